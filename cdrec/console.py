@@ -1,0 +1,77 @@
+"""What the terminal shows: results on stdout; progress, notes and errors on stderr."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import click
+from rich.box import SIMPLE_HEAD
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+
+from cdrec.errors import CdrecError
+
+# Ids, paths and run names pass through these, so nothing is read as markup.
+_console = partial(Console, markup=False, emoji=False, highlight=False)
+_PIPE_WIDTH = 200
+
+
+class Command(click.Command):
+    """A command that ends in one message, not a traceback, on bad input or a failing disk."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with plain_errors():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly on `| head`
+    except (CdrecError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+
+
+def note(message: str) -> None:
+    click.echo(message, err=True)
+
+
+@contextmanager
+def progress(label: str, total: float | None) -> Iterator[Callable[[float, str], None]]:
+    """Show a bar, and yield the function that sets its position and status."""
+    console = _console(stderr=True)
+    label_column, status_column = (
+        TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}")
+    )
+    columns = (label_column, BarColumn(20), TimeElapsedColumn(), status_column)
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task(label, total=total, status="")
+        yield lambda done, status: bar.update(task, completed=done, status=status)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    """Print rows whose first `text_columns` cells are words and whose others are figures."""
+    columns = [
+        Column(name, justify="left" if index < text_columns else "right", overflow="fold")
+        for index, name in enumerate(header)
+    ]
+    table = Table(*columns, box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
+    console = _console()
+    if not console.is_terminal:
+        console.width = _PIPE_WIDTH
+    console.print(title, style="bold", soft_wrap=True)
+    console.print(table)
+    console.print()
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))

@@ -1,0 +1,1 @@
+"""Read, filter, split, audit and store a dataset. Never imports torch."""

@@ -1,0 +1,81 @@
+"""What a dataset holds, and what in it could flatter a result."""
+
+from typing import Any
+
+import numpy as np
+
+from cdrec.data.crosslisting import LOOSE, Overlap, repeated
+from cdrec.data.dataset import SPLIT_NAMES, Dataset, Split
+from cdrec.data.history import COLD_BELOW, DOMAINS, Domain, Interactions
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    """The facts that a run carries, so that a report needs no dataset."""
+    settings, provenance = dataset.provenance["settings"], dataset.provenance
+    return {
+        "name": dataset.name,
+        "fingerprint": dataset.fingerprint,
+        "split": "given" if any(file["role"] == "target_test" for file in provenance["inputs"]) else settings["split"],
+        "users_kept": settings["users"],
+        "cross_listed_rows_kept": provenance["cross_listing"]["rows"] * settings["keep_cross_listed"],
+        "review_copies_kept": settings["keep_review_copies"],
+        "target_rows_of_dropped_users": sum(
+            step["target"] for step in provenance["steps"] if step["step"] == "users of one domain only"
+        ),
+        "links": len(dataset.links),
+    } | {domain: _sizes(dataset, domain) for domain in DOMAINS}
+
+
+def _sizes(dataset: Dataset, domain: Domain) -> dict[str, int]:
+    events = dataset.events[domain]
+    counts = np.bincount(events["split"].cat.codes, minlength=len(Split)).tolist()
+    sizes = {"users": events["user"].nunique(), "items": len(dataset.items[domain]), "interactions": len(events)}
+    return sizes | dict(zip(SPLIT_NAMES, counts, strict=True))
+
+
+def audit(dataset: Dataset) -> dict[str, Any]:
+    source, target = (dataset.interactions(domain) for domain in DOMAINS)
+    training, test = dataset.interactions("target", Split.TRAIN), dataset.interactions("target", Split.TEST)
+    visible_source = dataset.interactions("source", Split.TRAIN, Split.VALID)
+    test_users, found = np.unique(test.user), dataset.provenance["cross_listing"]
+    overlap = Overlap.of(source.matrix, target.matrix, dataset.item_ids("source"), dataset.item_ids("target"))
+    same_product = overlap.twins(LOOSE) + (overlap.same_id() if found["item_ids"] == "shared" else 0)
+    return (
+        describe(dataset)
+        | {
+            "users": len(dataset.users),
+            "shared_users": overlap.source.shape[0],
+            "test_users": len(test_users),
+            "cold_test_users": int((training.user_degree[test_users] < COLD_BELOW).sum()),
+            "test_users_without_training": int((training.user_degree[test_users] == 0).sum()),
+            "test_cases_of_unseen_items": int((training.item_degree[test.item] == 0).sum()),
+            "item_ids": found["item_ids"],
+            "cross_listed_items": found["items"],
+            "cross_listed_rows": found["rows"],
+            "leaked_test_fraction": float(repeated(test.user, test.item, visible_source.matrix, same_product).mean()),
+        }
+        | _review_copies(dataset)
+        | _later_source_events(visible_source, test)
+    )
+
+
+def _review_copies(dataset: Dataset) -> dict[str, int]:
+    target = dataset.events["target"]
+    held_out = target["review"][target["split"].isin(["valid", "test"]) & (target["review"] != 0)]
+    training = np.concatenate([events["review"][events["split"] == "train"] for events in dataset.events.values()])
+    removed = [step for step in dataset.provenance["steps"] if step["step"] == "copies of one review"]
+    return {
+        "review_copies_removed": sum(step[domain] for step in removed for domain in DOMAINS),
+        "held_out_with_training_copy": int(held_out.isin(training).sum()),
+    }
+
+
+def _later_source_events(source: Interactions, test: Interactions) -> dict[str, int | None]:
+    """Source events that reach a model although they follow a test event: of the same user, and of anyone."""
+    first_test = np.full(test.n_users, np.inf)
+    np.fmin.at(first_test, test.user, test.time)
+    has_times = np.isfinite(first_test).any() and np.isfinite(source.time).any()
+    return {
+        "later_source_events_of_same_user": int((source.time > first_test[source.user]).sum()) if has_times else None,
+        "later_source_events_of_any_user": int((source.time > first_test.min()).sum()) if has_times else None,
+    }

@@ -1,0 +1,86 @@
+"""Attach titles, categories and links to a dataset's items."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cdrec.data.crosslisting import IdSpace
+from cdrec.data.dataset import LINK_COLUMNS
+from cdrec.data.history import DOMAINS, Domain
+from cdrec.data.readers.asins import with_leading_zeros
+from cdrec.data.readers.products import Products, read_links, read_metadata
+from cdrec.data.readers.tables import Input, origin_of
+from cdrec.data.rows import positions
+from cdrec.errors import CdrecError
+
+# Another category's metadata still describes the few cross-listed items, so a match this thin is a wrong file.
+_LEAST_ITEMS_DESCRIBED, _LEAST_PRODUCTS_USED = 0.05, 0.5
+
+
+def build_catalogue(
+    item_ids: dict[Domain, pd.Index], id_space: IdSpace, meta: Sequence[Path], links: Sequence[Input], skip_broken: bool
+) -> tuple[dict[Domain, pd.DataFrame], pd.DataFrame, list[dict[str, Any]]]:
+    """Each domain's item table, the links table, and what was read from each file."""
+    keys = {domain: with_leading_zeros(ids) for domain, ids in item_ids.items()}
+    wanted = {key for domain in DOMAINS for key in keys[domain].tolist()} if meta else set()
+    details, tables, account = [], [], []
+    for path in meta:
+        products = read_metadata(path, wanted, skip_broken)
+        described = max(keys[domain].isin(products.details.index).mean() for domain in DOMAINS)
+        if described < _LEAST_ITEMS_DESCRIBED and len(products.details) < _LEAST_PRODUCTS_USED * products.rows:
+            raise CdrecError(
+                f"{path} describes {len(products.details):,} of the dataset's {len(wanted):,} items. "
+                "Is it the metadata of another category or edition?"
+            )
+        details.append(products.details)
+        tables.append(_numbered(products.links, keys))
+        account.append(_entry(products, tables[-1]))
+    # Where ids merely collide, a table cannot say which domain it means. It is taken to mean the target.
+    linkable: dict[Domain, pd.Index] = item_ids if id_space == "shared" else {"target": item_ids["target"]}
+    for source in links:
+        products = read_links(source, skip_broken)
+        tables.append(_numbered(products.links, linkable))
+        if tables[-1].empty:
+            raise CdrecError(
+                f"No link in {origin_of(source)} joins two of the dataset's items. Does it belong to other data?"
+            )
+        account.append(_entry(products, tables[-1]))
+    table = pd.concat(tables or [_numbered(pd.DataFrame(columns=LINK_COLUMNS, dtype="str"), keys)])
+    items = {domain: _item_table(item_ids[domain], keys[domain], details) for domain in DOMAINS}
+    return items, table.drop_duplicates().sort_values(LINK_COLUMNS, ignore_index=True), account
+
+
+def _entry(products: Products, kept: pd.DataFrame) -> dict[str, Any]:
+    return {"format": products.format, "rows": products.rows, "skipped": products.skipped, "links_kept": len(kept)}
+
+
+def _numbered(links: pd.DataFrame, item_ids: dict[Domain, pd.Index]) -> pd.DataFrame:
+    """The links between two different items of the dataset, by item number."""
+
+    def numbers(column: str, ids: pd.Index) -> np.ndarray:
+        exact = positions(links[column], ids)
+        return np.where(exact >= 0, exact, positions(with_leading_zeros(pd.Index(links[column])), ids))
+
+    starts, ends = (
+        {domain: numbers(column, ids) for domain, ids in item_ids.items()} for column in ("item", "related_item")
+    )
+    distinct = (links["item"] != links["related_item"]).to_numpy()
+    tables = []
+    for domain, start in starts.items():
+        for related_domain, end in ends.items():
+            keep = (start >= 0) & (end >= 0) & distinct
+            columns = (domain, start[keep], links["relation"].array[keep], related_domain, end[keep])
+            tables.append(pd.DataFrame(dict(zip(LINK_COLUMNS, columns, strict=True))))
+    return pd.concat(tables)
+
+
+def _item_table(ids: pd.Index, keys: pd.Index, details: list[pd.DataFrame]) -> pd.DataFrame:
+    known = pd.concat(details or [pd.DataFrame(columns=["title", "categories"])])
+    known = known[~known.index.duplicated()].reindex(keys)
+    categories = known["categories"].astype(object).where(known["categories"].notna(), None)
+    return pd.DataFrame(
+        {"id": ids, "title": known["title"].astype("str").fillna("").array, "categories": categories.to_numpy()}
+    )

@@ -1,0 +1,130 @@
+"""A prepared two-domain dataset and its folder of Parquet tables."""
+
+import hashlib
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cdrec.data.history import DOMAINS, Domain, History, Interactions, binary_matrix
+from cdrec.errors import CdrecError
+from cdrec.storage import new_folder, read_manifest, reading, write_json
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+LINK_COLUMNS = ["domain", "item", "relation", "related_domain", "related_item"]
+
+
+class Split(IntEnum):
+    TRAIN = 0
+    VALID = 1
+    TEST = 2
+    WITHHELD = 3  # source events later than the user's held-out target event
+
+
+SPLIT_NAMES = [split.name.lower() for split in Split]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Tables that refer to users and items by row number. docs/data.md describes their columns."""
+
+    name: str
+    users: pd.DataFrame
+    items: dict[Domain, pd.DataFrame]
+    events: dict[Domain, pd.DataFrame]
+    links: pd.DataFrame
+    provenance: dict[str, Any]  # inputs, settings and what each step removed
+
+    @property
+    def seed(self) -> int:
+        return self.provenance["settings"]["seed"]
+
+    @cached_property
+    def user_ids(self) -> pd.Index:
+        return pd.Index(self.users["id"])
+
+    def item_ids(self, domain: Domain) -> pd.Index:
+        return pd.Index(self.items[domain]["id"])
+
+    def interactions(self, domain: Domain, *splits: Split) -> Interactions:
+        """The domain's rows in the given splits, or in all of them."""
+        events = self.events[domain]
+        keep = np.isin(events["split"].cat.codes, splits or list(Split))
+        user, item, order = (events[name].to_numpy()[keep].astype(np.int64) for name in ("user", "item", "order"))
+        return Interactions(
+            user, item, order, events["time"].to_numpy()[keep], len(self.users), len(self.items[domain])
+        )
+
+    def history(self, *splits: Split) -> History:
+        source, target = (self.interactions(domain, *splits) for domain in DOMAINS)
+        return History(source, target, self.user_ids, self.item_ids("source"))
+
+    def target_links(self) -> sparse.csr_array:
+        """Directed target items x target items: also bought, also viewed, bought together, or the user's own."""
+        links = self.links
+        links = links[
+            (links["domain"] == "target")
+            & (links["related_domain"] == "target")
+            & (links["relation"] != "buy_after_viewing")
+        ]
+        n_items = len(self.items["target"])
+        return binary_matrix(links["item"].to_numpy(), links["related_item"].to_numpy(), (n_items, n_items))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of everything that can change a result. Names, titles and file formats are not part of it."""
+        digest = hashlib.sha256(str(self.seed).encode())
+        tables = [self.users[["id"]], self.links[LINK_COLUMNS]]
+        for domain in DOMAINS:
+            tables += [self.items[domain][["id"]], self.events[domain][["user", "item", "split", "order", "time"]]]
+        for table in tables:
+            for _, column in table.items():
+                digest.update(len(column).to_bytes(8, "little") + _column_bytes(column))
+        return digest.hexdigest()
+
+    def save(self, path: Path) -> None:
+        tables = {"users": self.users, "links": self.links}
+        for domain in DOMAINS:
+            tables |= {domain: self.events[domain], f"{domain}_items": self.items[domain]}
+        manifest = {"format_version": FORMAT_VERSION, "name": self.name, "fingerprint": self.fingerprint}
+        with new_folder(path) as folder:
+            for name, table in tables.items():
+                table.to_parquet(folder / f"{name}.parquet", index=False)
+            write_json(folder / MANIFEST, manifest | self.provenance)
+
+    @classmethod
+    def load(cls, path: Path) -> "Dataset":
+        manifest = read_manifest(path / MANIFEST, "dataset", FORMAT_VERSION)
+
+        def table(name: str) -> pd.DataFrame:
+            with reading(path / f"{name}.parquet") as file:
+                return pd.read_parquet(file)
+
+        items = {domain: table(f"{domain}_items") for domain in DOMAINS}
+        events = {domain: table(domain) for domain in DOMAINS}
+        with reading(path):
+            for rows in events.values():
+                rows["split"] = rows["split"].astype("category").cat.set_categories(SPLIT_NAMES)
+            del manifest["format_version"]
+            name, fingerprint = manifest.pop("name"), manifest.pop("fingerprint")
+            dataset = cls(name, table("users"), items, events, table("links"), manifest)
+            if dataset.fingerprint != fingerprint:
+                raise CdrecError(
+                    f"{path} was changed after it was prepared: its fingerprint differs. Prepare it again."
+                )
+        return dataset
+
+
+def _column_bytes(column: pd.Series) -> bytes:
+    """A form that no library version changes, so that stored fingerprints stay valid."""
+    if column.name == "split":
+        column = column.cat.codes
+    if pd.api.types.is_numeric_dtype(column):
+        return np.nan_to_num(column.to_numpy("<f8"), nan=-np.inf, neginf=-np.inf).tobytes()
+    return "\0".join(column.tolist()).encode()

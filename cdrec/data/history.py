@@ -1,0 +1,83 @@
+"""Interactions as arrays: the only view of a dataset that models get."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+Domain = Literal["source", "target"]
+DOMAINS: tuple[Domain, Domain] = ("source", "target")
+COLD_BELOW = 5  # a user with fewer training interactions in a domain is cold there
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions:
+    """Distinct (user, item) pairs of one domain, sorted by user and then by `order`."""
+
+    user: np.ndarray
+    item: np.ndarray
+    order: np.ndarray  # sorts a user's events in time, across both domains
+    time: np.ndarray  # Unix seconds; NaN without times
+    n_users: int
+    n_items: int
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def select(self, keep: np.ndarray) -> "Interactions":
+        return replace(self, user=self.user[keep], item=self.item[keep], order=self.order[keep], time=self.time[keep])
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """The binary users x items matrix."""
+        return binary_matrix(self.user, self.item, (self.n_users, self.n_items))
+
+    @cached_property
+    def user_degree(self) -> np.ndarray:
+        return np.bincount(self.user, minlength=self.n_users)
+
+    @cached_property
+    def item_degree(self) -> np.ndarray:
+        return np.bincount(self.item, minlength=self.n_items)
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The events a model may see. Users are numbered alike in both domains; items are numbered per domain."""
+
+    source: Interactions
+    target: Interactions
+    user_ids: pd.Index
+    source_item_ids: pd.Index
+
+    def __getitem__(self, domain: Domain) -> Interactions:
+        return self.source if domain == "source" else self.target
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+
+def binary_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Ones at the given positions; a repeated position counts once."""
+    matrix = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)
+    matrix.data[:] = 1
+    return matrix
+
+
+def place_in_group(groups: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... within each run of equal values."""
+    index = np.arange(len(groups))
+    starts = np.ones(len(groups), bool)
+    starts[1:] = groups[1:] != groups[:-1]
+    return index - np.maximum.accumulate(np.where(starts, index, 0))
+
+
+def row_blocks(costs: np.ndarray, budget: int = 1 << 23) -> list[slice]:
+    """Consecutive rows in blocks of about `budget` total cost, so that sparse products stay small."""
+    starts = np.flatnonzero(place_in_group(np.cumsum(costs) // budget) == 0).tolist()
+    return [slice(start, stop) for start, stop in pairwise([*(starts or [0]), len(costs)])]

@@ -1,0 +1,41 @@
+"""Say what one raw file is."""
+
+from pathlib import Path
+from typing import Any
+
+from cdrec.data.readers.columns import MissingColumnError
+from cdrec.data.readers.events import Events, ReadSettings, read_events
+from cdrec.data.readers.products import Products, is_metadata, read_links, read_metadata
+
+
+def inspect_file(path: Path, settings: ReadSettings) -> dict[str, Any]:
+    if not settings.columns and is_metadata(path):
+        return _describe_products(read_metadata(path, None, settings.skip_broken))
+    try:
+        return _describe_events(read_events(path, settings, optional=("time",)))
+    except MissingColumnError as no_events:
+        try:
+            return _describe_products(read_links(path, settings.skip_broken))
+        except MissingColumnError:
+            raise no_events from None
+
+
+def _describe_products(products: Products) -> dict[str, Any]:
+    counts = {"rows": products.rows, "users": 0, "items": len(products.details), "duplicates": 0}
+    return {"format": products.format} | counts | {"links": len(products.links), "skipped": products.skipped}
+
+
+def _describe_events(events: Events) -> dict[str, Any]:
+    rows = events.rows
+    has_times = "time" in rows and rows["time"].notna().any()
+    return {
+        "format": events.format,
+        "rows": len(rows),
+        "users": rows["user"].nunique(),
+        "items": rows["item"].nunique(),
+        "duplicates": int(rows.duplicated(["user", "item"]).sum()),
+        "links": 0,
+        "skipped": events.skipped,
+        "first_row": {"user": rows["user"].iloc[0], "item": rows["item"].iloc[0]} if len(rows) else None,
+        "time_range": [rows["time"].min(), rows["time"].max()] if has_times else None,
+    }

@@ -1,0 +1,148 @@
+"""Raw files to a two-domain dataset."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cdrec import __version__
+from cdrec.data import filters
+from cdrec.data.catalogue import build_catalogue
+from cdrec.data.dataset import SPLIT_NAMES, Dataset, Split
+from cdrec.data.history import DOMAINS, Domain
+from cdrec.data.readers.events import Events, ReadSettings, read_events
+from cdrec.data.readers.files import RawFile
+from cdrec.data.readers.tables import Input, origin_of
+from cdrec.data.rows import Rows
+from cdrec.data.settings import PrepareSettings
+from cdrec.data.splits import assign_splits, order_events
+from cdrec.errors import CdrecError
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Paths or data frames. With `source_domain` or `target_domain`, only rows of that domain are taken."""
+
+    source: Input
+    target: Input
+    source_test: Input | None = None
+    target_test: Input | None = None
+    source_domain: str | None = None
+    target_domain: str | None = None
+    meta: Sequence[Path | str] = ()
+    links: Sequence[Input] = ()
+    reading: ReadSettings = field(default_factory=ReadSettings)
+
+
+def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str | None = None) -> Dataset:
+    settings = settings or PrepareSettings()
+    meta = [Path(path) for path in inputs.meta]
+    item_files = [_identify("meta", path) for path in meta] + [_identify("links", links) for links in inputs.links]
+    rows, event_files = _read(inputs, settings)
+    rows_read = {
+        domain: sum(file["rows"] + file["skipped"] for file in event_files if file["role"].startswith(domain))
+        for domain in DOMAINS
+    }
+
+    filters.require_shared_users(rows, "in the input")
+    cross_listing = filters.remove_cross_listed(rows, settings)
+    if settings.min_rating is not None:
+        filters.remove_low_ratings(rows, settings.min_rating)
+    filters.remove_duplicates(rows)
+    filters.mark_reviews(rows)
+    if not settings.keep_review_copies:
+        filters.remove_review_copies(rows, across_domains=not settings.keep_cross_listed)
+    filters.remove_sparse(rows, settings)
+    filters.require_shared_users(rows, "after filtering")
+    for domain, given in zip(DOMAINS, (inputs.source_test, inputs.target_test), strict=True):
+        if given is not None and Split.TEST not in rows.column(domain, "split"):
+            raise CdrecError(f"The filters removed every row of {origin_of(given)}.")
+
+    rows.drop_unused_ids()
+    order_events(rows, settings.ties)
+    assign_splits(rows, settings)
+    events = {domain: _event_table(domain, rows.frames.pop(domain), settings) for domain in DOMAINS}
+    items, links, found = build_catalogue(
+        rows.item_ids, cross_listing["item_ids"], meta, inputs.links, inputs.reading.skip_broken
+    )
+    provenance = {
+        "cdrec": __version__,
+        "inputs": event_files + [file | counts for file, counts in zip(item_files, found, strict=True)],
+        "settings": asdict(settings),
+        "reading": asdict(inputs.reading)
+        | {"source_domain": inputs.source_domain, "target_domain": inputs.target_domain},
+        "rows_read": rows_read,
+        "steps": rows.steps,
+        "cross_listing": cross_listing,
+    }
+    name = (
+        name
+        or f"{inputs.source_domain or _short_name(inputs.source, 'source')} to {inputs.target_domain or _short_name(inputs.target, 'target')}"
+    )
+    return Dataset(name, pd.DataFrame({"id": rows.user_ids}), items, events, links, provenance)
+
+
+def _read(inputs: Inputs, settings: PrepareSettings) -> tuple[Rows, list[dict[str, Any]]]:
+    parts: dict[Domain, dict[Split, pd.DataFrame]] = {domain: {} for domain in DOMAINS}
+    skipped, files = dict.fromkeys(DOMAINS, 0), []
+    already_read: dict[object, Events] = {}  # one file can hold both domains
+    for domain in DOMAINS:
+        label = getattr(inputs, f"{domain}_domain")
+        required = ("domain",) * (label is not None) + ("rating",) * (settings.min_rating is not None)
+        for split, role in ((Split.TRAIN, domain), (Split.TEST, f"{domain}_test")):
+            if (source := getattr(inputs, role)) is None:
+                continue
+            key = (id(source) if isinstance(source, pd.DataFrame) else Path(source), required)
+            events = (
+                replace(already_read[key], skipped=0)
+                if key in already_read
+                else read_events(source, inputs.reading, required, ("time", "text"))
+            )
+            already_read[key] = events
+            part = parts[domain][split] = events.rows if label is None else _rows_of_domain(events.rows, label, source)
+            skipped[domain] += events.skipped
+            files.append(
+                _identify(role, source) | {"format": events.format, "rows": len(part), "skipped": events.skipped}
+            )
+    rows = Rows.of(parts, settings.seed)
+    if inputs.reading.skip_broken:
+        rows.record("broken lines", skipped)
+    return rows, files
+
+
+def _rows_of_domain(rows: pd.DataFrame, label: str, source: Input) -> pd.DataFrame:
+    labels = rows["domain"].cat.categories
+    chosen = rows["domain"].isin(labels[labels.str.casefold() == label.strip().casefold()])
+    if not chosen.any():
+        raise CdrecError(f"{origin_of(source)} has no rows of domain {label!r}. It has: {', '.join(labels[:20])}.")
+    return rows[chosen].drop(columns="domain")
+
+
+def _identify(role: str, source: Input) -> dict[str, Any]:
+    if isinstance(source, pd.DataFrame):
+        return {"role": role, "file": None}
+    with RawFile(Path(source)).path.open("rb") as file:
+        return {"role": role, "file": Path(source).name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+
+
+def _event_table(domain: Domain, frame: pd.DataFrame, settings: PrepareSettings) -> pd.DataFrame:
+    for split in (Split.TRAIN, Split.VALID, Split.TEST) if domain == "target" else (Split.TRAIN,):
+        if not (frame["split"] == split).any():
+            raise CdrecError(
+                f"The {settings.split} split leaves the {domain} no {SPLIT_NAMES[split]} rows out of {len(frame):,}. "
+                "Use more data, weaker filters or another --split."
+            )
+    frame["split"] = pd.Categorical.from_codes(frame["split"], SPLIT_NAMES)
+    return frame[["user", "item", "split", "order", "time", "review"]]
+
+
+def _short_name(source: Input, otherwise: str) -> str:
+    if isinstance(source, pd.DataFrame):
+        return otherwise
+    path = Path(source).resolve()
+    stem = re.sub(r"^(reviews|ratings)_|(_5)?\..*", "", path.name)
+    return path.parent.name if stem in ("", "train") else stem

@@ -1,0 +1,1 @@
+"""Raw files to tables of events, products and links."""

@@ -1,0 +1,84 @@
+"""Which column of a table plays which role."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from cdrec.errors import CdrecError
+
+_ITEM = "parent_asin asin item_id item iid product_id product sku item_sku product_sku movie_id book_id business_id article_id"
+_RELATED = "related_item related_item_id related_asin related linked_item target_item to_item item_b item2 target dst to tail_id"
+# Earlier names win, so that the 2023 edition's `parent_asin` comes before its `asin`.
+USUAL_NAMES = {
+    "user": "reviewer_id user_id user uid customer_id customer reviewer visitor_id member_id client_id user_name",
+    "item": _ITEM,
+    "time": "unix_review_time timestamp time ts datetime date event_time created_at review_time review_date order_date",
+    "rating": "overall rating ratings stars star_rating score",
+    "domain": "domain domain_id category",
+    "text": "review_text text review",
+    "linking_item": f"{_ITEM} source_item from_item item_a item1 source src from head_id",
+    "related_item": _RELATED,
+    "relation": "relation relation_id relation_type link_type type",
+}
+
+
+class MissingColumnError(CdrecError):
+    pass
+
+
+def plain_name(name: object) -> str:
+    """Without case, separators or RecBole's `:type`."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", str(name).strip().lower())
+
+
+@dataclass(frozen=True)
+class Roles:
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    chosen: Mapping[str, str] = field(default_factory=dict)  # the user's own column names or numbers
+
+    def find(self, names: Sequence[object]) -> dict[str, int]:
+        """The position of each role's column among `names`, for those that have one."""
+        plain, found = [plain_name(name) for name in names], dict[str, int]()
+        for role in self.required + self.optional:
+            chosen = [self.chosen[role]] if role in self.chosen else []
+            for name in map(plain_name, chosen + USUAL_NAMES[role].split()):
+                if name in plain and plain.index(name) not in found.values():
+                    found[role] = plain.index(name)
+                    break
+        return found
+
+    def match(self, names: Sequence[object], origin: str) -> dict[str, int]:
+        """As `find`, but a missing or doubled column is an error."""
+        plain, found = [plain_name(name) for name in names], self.find(names)
+        for role, chosen in self.chosen.items():
+            if chosen.isdecimal() and 0 < int(chosen) <= len(names):
+                found[role] = int(chosen) - 1
+        for role in (*self.required, *self.chosen):
+            if role not in found:
+                listed = ", ".join(str(name)[:40] for name in names[:20])
+                if role in self.chosen:
+                    raise MissingColumnError(f"{origin} has no column {self.chosen[role]!r}. It has: {listed}.")
+                fix = "Name them item and related_item" if role.endswith("_item") else f"Name it with --{role}-column"
+                raise MissingColumnError(f"{origin} has no {role.replace('_', ' ')} column among: {listed}. {fix}.")
+        if len(set(found.values())) < len(found):
+            raise CdrecError(f"{origin}: one column cannot play two roles. Name both the user and the item column.")
+        for role, position in found.items():
+            if plain.count(plain[position]) > 1 and not self.chosen.get(role, "").isdecimal():
+                raise CdrecError(f"{origin} has two columns named {names[position]!r}.")
+        return found
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: dict[str, pa.Array]  # by role
+    lines: np.ndarray  # where each row stands in its file
+
+
+@dataclass(frozen=True)
+class Table:
+    format: str
+    batches: Iterator[Batch]

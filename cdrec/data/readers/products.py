@@ -1,0 +1,131 @@
+"""Read what is known about items: Amazon's product metadata of every edition, and tables of links."""
+
+import html
+import re
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cdrec.console import progress
+from cdrec.data.readers.columns import Roles
+from cdrec.data.readers.events import ReadSettings, read_rows
+from cdrec.data.readers.files import BrokenLines, RawFile
+from cdrec.data.readers.records import describes_products, holds_records, keys_of, parse_record, sample_records
+from cdrec.data.readers.tables import Input
+from cdrec.errors import CdrecError
+
+LINK_ROLES = Roles(("linking_item", "related_item"), ("relation",))
+_RELATIONS = {
+    "also_bought": "also_bought",
+    "also_buy": "also_bought",
+    "also_viewed": "also_viewed",
+    "also_view": "also_viewed",
+    "bought_together": "bought_together",
+    "buy_after_viewing": "buy_after_viewing",
+}
+_ASIN_FIELD = re.compile(rb"""asin['"]\s*:\s*['"]([^'"]*)""")
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    format: str
+    rows: int
+    skipped: int
+    details: pd.DataFrame  # title and categories, indexed by item id
+    links: pd.DataFrame  # item, relation, related_item: distinct, directed
+
+
+def is_metadata(path: Path) -> bool:
+    file = RawFile(path)
+    return holds_records(file) and describes_products(keys_of(sample_records(file)))
+
+
+def read_metadata(path: Path, wanted: Set[str] | None = None, skip_broken: bool = False) -> Products:
+    """With `wanted`, only those items' lines are parsed and only links among them are kept."""
+    file = RawFile(path)
+    keys = keys_of(sample_records(file)) if holds_records(file) else []
+    if not describes_products(keys):
+        raise CdrecError(
+            f"{path} is not Amazon product metadata. Reviews go to --source and --target, and link tables to --links."
+        )
+    broken, rows = BrokenLines(str(path), skip_broken), 0
+    details: dict[str, tuple[str, list[str]]] = {}
+    links: list[tuple[str, str, list[str]]] = []
+    with progress(f"Reading {path}", None) as show:
+        for chunk in file.chunks():
+            for number, line in chunk.numbered_lines():
+                rows += 1
+                if _can_pass_over(line, wanted) or (record := parse_record(line, number, broken)) is None:
+                    continue
+                asin = record.get("parent_asin") or record.get("asin")
+                if not isinstance(asin, str | int):
+                    broken.found(number, "no asin")
+                elif (asin := _padded(str(asin))) and (wanted is None or asin in wanted):
+                    # The 2018 files list some products twice. Taking the larger keeps the order of lines out of it.
+                    details[asin] = max(details.get(asin, ("", [])), _details(record))
+                    links += [(asin, relation, ends) for relation, ends in _links(record, wanted)]
+            show(0, f"line {rows:,}")
+    table = pd.DataFrame(links, columns=["item", "relation", "related_item"]).explode("related_item").astype("str")
+    frame = pd.DataFrame(list(details.values()), pd.Index(list(details), dtype="str"), ["title", "categories"])
+    return Products(_format_name(keys), rows - broken.count, broken.count, frame, table.drop_duplicates())
+
+
+def read_links(source: Input, skip_broken: bool = False) -> Products:
+    table = read_rows(source, LINK_ROLES, ReadSettings(skip_broken=skip_broken))
+    links = table.rows.astype("str").rename(columns={"linking_item": "item"})
+    relation = links["relation"].str.lower().str.replace(r"[ -]", "_", regex=True) if "relation" in links else "related"
+    links = links.assign(relation=relation)[["item", "relation", "related_item"]].replace({"relation": _RELATIONS})
+    details = pd.DataFrame({"title": "", "categories": None}, pd.Index(links["item"].unique()))
+    return Products("links", len(links), table.skipped, details, links.drop_duplicates())
+
+
+def _format_name(keys: list[str]) -> str:
+    if "parent_asin" in keys:
+        return "amazon-2023-metadata"
+    return (
+        "amazon-2018-metadata"
+        if {"also_buy", "also_view", "main_cat", "category"} & set(keys)
+        else "amazon-2014-metadata"
+    )
+
+
+def _padded(asin: str) -> str:
+    return asin.zfill(10) if asin.isdecimal() else asin
+
+
+def _can_pass_over(line: bytes, wanted: Set[str] | None) -> bool:
+    """Parsing is the slow part, so a whole-looking line that names only other items is not parsed."""
+    if wanted is None or not line.endswith((b"}", b"}\r")):
+        return False
+    asins = _ASIN_FIELD.findall(line)
+    return bool(asins) and wanted.isdisjoint(_padded(asin.decode(errors="replace")) for asin in asins)
+
+
+def _strings(value: Any) -> list[str]:
+    """Fields hold a string, a list, a list of lists or nothing, varying from line to line."""
+    entries = [
+        entry
+        for part in (value if isinstance(value, list) else [value])
+        for entry in (part if isinstance(part, list) else [part])
+    ]
+    return [entry for entry in entries if isinstance(entry, str) and entry]
+
+
+def _details(record: dict[str, Any]) -> tuple[str, list[str]]:
+    def clean(text: str) -> str:
+        return html.unescape(text).encode(errors="replace").decode()
+
+    names = _strings(
+        record.get("categories") or record.get("category") or record.get("main_category") or record.get("main_cat")
+    )
+    return clean(" ".join(_strings(record.get("title")))), list(dict.fromkeys(map(clean, names)))
+
+
+def _links(record: dict[str, Any], wanted: Set[str] | None) -> Iterator[tuple[str, list[str]]]:
+    holder = related if isinstance(related := record.get("related"), dict) else record
+    for key, relation in _RELATIONS.items():
+        if ends := [end for end in _strings(holder.get(key)) if wanted is None or end in wanted]:
+            yield relation, ends

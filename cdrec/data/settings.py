@@ -1,0 +1,38 @@
+"""The choices that turn raw events into a dataset."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args, get_origin, get_type_hints
+
+from cdrec.errors import CdrecError
+
+
+@dataclass(frozen=True)
+class PrepareSettings:
+    """`cdrec prepare --help` explains each. The first choice is the default."""
+
+    users: Literal["all", "shared"] = "all"
+    item_ids: Literal["auto", "shared", "separate"] = "auto"
+    split: Literal["random", "leave-one-out", "temporal"] = "random"
+    ties: Literal["hash", "input"] = "hash"
+    split_source: bool = False
+    min_rating: float | None = None
+    min_user: int = 1
+    min_item: int = 1
+    core: bool = False
+    keep_cross_listed: bool = False
+    keep_review_copies: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, kind in get_type_hints(type(self)).items():
+            value = getattr(self, name)
+            if get_origin(kind) is Literal:
+                valid, expected = value in get_args(kind), f"one of {', '.join(get_args(kind))}"
+            elif kind is int:
+                valid, expected = isinstance(value, int) and 0 <= value < 2**63, "a whole number, 0 or more"
+            elif kind is bool:
+                valid, expected = isinstance(value, bool), "true or false"
+            else:
+                valid, expected = value is None or isinstance(value, int | float), "a number"
+            if not valid:
+                raise CdrecError(f"{name} must be {expected}, not {value!r}.")

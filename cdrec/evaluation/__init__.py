@@ -1,0 +1,1 @@
+"""The one evaluator: scores to ranks, ranks to metrics."""

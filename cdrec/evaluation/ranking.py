@@ -1,0 +1,93 @@
+"""Scores to ranks. Equal scores go to the lower item number, which `prepare` assigned by a hash."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdrec.data.history import Interactions
+from cdrec.errors import CdrecError
+from cdrec.evaluation.cases import Cases
+from cdrec.evaluation.negatives import Negatives
+from cdrec.models.base import Model, Scorer
+
+_BLOCK = {"cpu": 1 << 22, "cuda": 1 << 27}  # scores held at once
+
+
+@dataclass(frozen=True)
+class Ranking:
+    full: np.ndarray  # each case's rank, from 1
+    sampled: dict[int, np.ndarray]  # the same, by number of negatives
+    top: np.ndarray  # users x depth: the best items of each user with a case; -1 where none is left
+
+
+@torch.no_grad()
+def rank_cases(
+    model: Model, cases: Cases, device: torch.device, negatives: Sequence[Negatives] = (), depth: int = 0
+) -> Ranking:
+    scorer = model.eval().scorer(cases.domain, cases.history)
+    held_out, seen = cases.held_out, cases.history[cases.domain]
+    users, user_index = np.unique(held_out.user, return_inverse=True)
+    ranking = Ranking(
+        np.zeros(len(held_out), np.int64),
+        {sampler.count: np.zeros(len(held_out), np.int64) for sampler in negatives},
+        np.zeros((len(users), min(depth, seen.n_items)), np.int32),
+    )
+    size = max(1, _BLOCK[device.type] // seen.n_items)
+    for start in range(0, len(users), size):
+        scores = _unseen_scores(scorer, users[start : start + size], seen, device)
+        if depth:
+            ranking.top[start : start + size] = top_items(scores, ranking.top.shape[1]).cpu().numpy()
+        first, last = np.searchsorted(user_index, [start, start + size])
+        for case in range(first, last, size):
+            block = slice(case, min(case + size, last))
+            rows, items = (
+                torch.from_numpy(x).to(device) for x in (user_index[block] - start, held_out.item[block, None])
+            )
+            case_scores = scores if last - first == len(scores) else scores.index_select(0, rows)
+            own = case_scores.gather(1, items)
+            ranking.full[block] = _full_rank(case_scores, own, items).cpu().numpy()
+            for sampler in negatives:
+                numbers = torch.from_numpy(sampler.draw(held_out.user[block], held_out.item[block])).to(device)
+                ahead = _comes_first(case_scores.gather(1, numbers), numbers, own, items)
+                ranking.sampled[sampler.count][block] = ahead.sum(1).cpu().numpy() + 1
+    return ranking
+
+
+def _unseen_scores(scorer: Scorer, users: np.ndarray, seen: Interactions, device: torch.device) -> Tensor:
+    scores = scorer(torch.from_numpy(users).to(device))
+    if scores.shape != (len(users), seen.n_items):
+        raise CdrecError(f"The model scored a {tuple(scores.shape)} block where {len(users), seen.n_items} was due.")
+    scores = scores.to(device, torch.float32).contiguous()
+    if not all(bound.isfinite() for bound in scores.aminmax()):
+        raise CdrecError("The model gave NaN or infinite scores. If it was being trained, try a lower --lr.")
+    rows, items = (torch.from_numpy(index).to(device) for index in seen.matrix[users].nonzero())
+    scores[rows, items] = -torch.inf
+    return scores
+
+
+def _comes_first(rivals: Tensor, numbers: Tensor, own: Tensor, items: Tensor) -> Tensor:
+    return (rivals > own) | ((rivals == own) & (numbers < items))
+
+
+def _full_rank(scores: Tensor, own: Tensor, items: Tensor) -> Tensor:
+    """Comparing into floats is several times faster than summing booleans, so only rows with ties do the latter."""
+    flags = torch.empty_like(scores)
+    ahead = torch.gt(scores, own, out=flags).sum(1).long()
+    tied = (torch.eq(scores, own, out=flags).sum(1) > 1).nonzero()[:, 0]
+    numbers = torch.arange(scores.shape[1], device=scores.device)
+    ahead[tied] = _comes_first(scores[tied], numbers, own[tied], items[tied]).sum(1)
+    return ahead + 1
+
+
+def top_items(scores: Tensor, depth: int) -> Tensor:
+    """Each row's best items, in the order that ranks count them. Items scored -inf become -1."""
+    values, items = scores.topk(min(depth + 1, scores.shape[1]))
+    tied = (values[:, 1:] == values[:, :-1]).any(1).nonzero()[:, 0]
+    # topk breaks ties at will, so those rows are redone on integers that hold the score, then the item number.
+    bits = (scores[tied] + 0.0).view(torch.int32)
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).long() << 32
+    items[tied] = keys.sub_(torch.arange(scores.shape[1], device=scores.device)).topk(items.shape[1]).indices
+    return items.masked_fill_(values == -torch.inf, -1)[:, :depth]

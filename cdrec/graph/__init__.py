@@ -1,0 +1,1 @@
+"""Heterographs and aggregation over them. The only importer of DGL."""

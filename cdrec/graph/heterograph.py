@@ -1,0 +1,110 @@
+"""Typed graphs, and the one aggregation primitive that every graph model is built on."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdrec.graph import backend
+
+EdgeType = tuple[str, str, str]  # sender's node type, relation, receiver's node type
+
+
+class Adjacency:
+    """Edges of one type. `adjacency.sum(x)` gives each receiver the sum of its senders' rows of `x`.
+
+    Edges carry no weights, because only an unweighted sum takes DGL's fast CPU kernel. Degree normalisations
+    factor into scalings of the nodes.
+    """
+
+    def __init__(self, graph: Any, device: torch.device, symmetric: bool = False) -> None:
+        self._structure, self.device, self._symmetric = graph, device, symmetric
+        self.kernel = backend.kernel_for(device)
+        self.degree: Tensor = graph.in_degrees().to(device, torch.float32)[:, None]
+
+    @property
+    def reversed(self) -> "Adjacency":
+        return self if self._symmetric else self._reversed
+
+    @cached_property
+    def _reversed(self) -> "Adjacency":
+        return Adjacency(backend.load_dgl().reverse(self._structure), self.device)
+
+    def sum(self, x: Tensor) -> Tensor:
+        return _Sum.apply(x, self) if x.requires_grad and torch.is_grad_enabled() else self._sum(x)
+
+    def _sum(self, x: Tensor) -> Tensor:
+        if self.kernel == "torch-csr":
+            return self._csr.to(x.dtype) @ x
+        graph, function = self._graph, backend.load_dgl().function
+        if not graph.num_edges():
+            return x.new_zeros(graph.num_dst_nodes(), x.shape[1])
+        graph.srcdata["x"] = x.detach().contiguous()
+        graph.update_all(function.copy_u("x", "message"), function.sum("message", "total"))
+        del graph.srcdata["x"]
+        return graph.dstdata.pop("total")
+
+    @cached_property
+    def _graph(self) -> Any:
+        return self._structure.to(self.device)
+
+    @cached_property
+    def _csr(self) -> Tensor:
+        graph = self._structure
+        starts, senders, _ = graph.adj_tensors("csc")
+        shape = (graph.num_dst_nodes(), graph.num_src_nodes())
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+            matrix = torch.sparse_csr_tensor(starts, senders, torch.ones(len(senders)), shape, check_invariants=False)
+            return matrix.to(self.device)
+
+
+class _Sum(torch.autograd.Function):
+    """The gradient of a sum over edges is the sum over the reversed edges, so nothing is kept for it."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, adjacency: Adjacency) -> Tensor:
+        ctx.adjacency = adjacency
+        return adjacency.sum(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.adjacency.reversed.sum(gradient), None
+
+
+class Heterograph:
+    """A DGL heterograph. Its structure stays on the CPU; its adjacencies compute on `device`."""
+
+    def __init__(
+        self, nodes: Mapping[str, int], edges: Mapping[EdgeType, tuple[np.ndarray, np.ndarray]], device: torch.device
+    ) -> None:
+        self.device = device
+        self.dgl = backend.load_dgl().heterograph(
+            {kind: _sorted_edges(*ends) for kind, ends in edges.items()}, dict(nodes), idtype=torch.int32
+        )
+
+    def adjacency(self, kind: EdgeType) -> Adjacency:
+        return Adjacency(self.dgl[kind], self.device)
+
+    def undirected(self, *node_types: str) -> Adjacency:
+        """Both directions of every edge among `node_types`, over one table that stacks those types in order."""
+        counts = [self.dgl.num_nodes(node_type) for node_type in node_types]
+        first_row = {node_type: sum(counts[:index]) for index, node_type in enumerate(node_types)}
+        starts, ends = [], []
+        for kind in self.dgl.canonical_etypes:
+            if kind[0] in first_row and kind[2] in first_row:
+                start, end = self.dgl.edges(etype=kind)
+                starts.append(start.numpy() + first_row[kind[0]])
+                ends.append(end.numpy() + first_row[kind[2]])
+        edges = _sorted_edges(np.concatenate(starts + ends), np.concatenate(ends + starts))
+        return Adjacency(backend.load_dgl().graph(edges, num_nodes=sum(counts)), self.device, symmetric=True)
+
+
+def _sorted_edges(senders: np.ndarray, receivers: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Sorted edges give sorted CSR rows, which cuSPARSE expects and the CPU cache prefers."""
+    keys = np.sort(senders.astype(np.int64) << 32 | receivers)
+    return torch.from_numpy((keys >> 32).astype(np.int32)), torch.from_numpy(keys.astype(np.int32))

@@ -1,0 +1,55 @@
+"""A user-item graph with prompt nodes attached to its users."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from cdrec.graph.heterograph import Adjacency, Heterograph
+from cdrec.graph.interactions import CHOSE, InteractionGraph
+
+HARD = ("hard_prompt", "hints", "user")
+SOFT = ("soft_prompt", "steers", "user")
+
+
+@dataclass(frozen=True, eq=False)
+class PromptGraph(InteractionGraph):
+    """Edge dropout removes interactions only; prompts stay attached."""
+
+    prompt_user: np.ndarray  # one entry for each hard prompt of each user
+    prompt_item: np.ndarray
+    n_soft: int  # soft prompts are joined to every user
+
+    @cached_property
+    def hard_items(self) -> np.ndarray:
+        """The item that each hard-prompt node stands for."""
+        return np.unique(self.prompt_item)
+
+    @cached_property
+    def heterograph(self) -> Heterograph:
+        rows = self.interactions
+        nodes = {
+            "user": rows.n_users,
+            "item": rows.n_items,
+            "hard_prompt": len(self.hard_items),
+            "soft_prompt": self.n_soft,
+        }
+        edges = {
+            CHOSE: (rows.user, rows.item),
+            HARD: (np.searchsorted(self.hard_items, self.prompt_item), self.prompt_user),
+            SOFT: np.divmod(np.arange(self.n_soft * rows.n_users), rows.n_users),
+        }
+        return Heterograph(nodes, edges, self.device)
+
+    @cached_property
+    def hard(self) -> Adjacency:
+        return self.heterograph.adjacency(HARD)
+
+    @cached_property
+    def soft(self) -> Adjacency:
+        return self.heterograph.adjacency(SOFT)
+
+    @cached_property
+    def prompt_count(self) -> Tensor:
+        return self.hard.degree + self.soft.degree

@@ -1,0 +1,48 @@
+"""The contract between a model and the shared training loop and evaluator."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from cdrec.data.history import Domain, History
+
+Scorer = Callable[[Tensor], Tensor]
+"""Maps user numbers to a new users x items matrix of finite scores over a whole domain. Higher is better."""
+
+
+class Triples(NamedTuple):
+    user: Tensor  # [batch]
+    items: Tensor  # [batch, 1 + negatives], the positive first
+
+
+class UserPairs(NamedTuple):
+    """Each user's examples in both domains, side by side. Axis 1 follows `DOMAINS`."""
+
+    user: Tensor  # [batch]
+    items: Tensor  # [batch, 2, 1 + negatives]
+    labels: Tensor  # like `items`; one positive per domain, in a random place
+    present: Tensor  # [batch, 2, 1]; 0 where the user has no example in that domain
+
+
+class Model(nn.Module):
+    """A model without gradients needs only `scorer`. Parameters that require gradients count as tuned."""
+
+    domains: tuple[Domain, ...] = ("target",)  # those it can score
+    deterministic = False  # true if no seed can change its scores
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        """Called in evaluation mode and without gradients; valid until the weights change.
+
+        `history` holds the events before the cases being ranked: training events, and at test validation events
+        too. Sequence models read their input from it. Others can ignore it.
+        """
+        raise NotImplementedError
+
+    def loss(self, batch: Any) -> Tensor:
+        """The objective on one batch of the sampler that the recipe pairs with this model."""
+        raise NotImplementedError
+
+    def start_epoch(self, rng: np.random.Generator) -> None:
+        """Redraw whatever changes once an epoch, such as graph views."""

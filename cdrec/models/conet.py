@@ -1,0 +1,86 @@
+"""CoNet (Hu, Zhang and Yang, CIKM 2018): two MLP towers joined by cross connections."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cdrec.data.history import DOMAINS, Domain, History, Interactions
+from cdrec.models.base import Model, Scorer, UserPairs
+from cdrec.models.layers import Affine, affine_maps, finish_mlp, linear_stack, mlp_scorer, table, take
+from cdrec.models.losses import l2, paired_bce
+
+CROSSED_LAYERS = 2
+
+
+class CoNet(Model):
+    domains = DOMAINS
+
+    def __init__(self, history: History, *, dim: int, hidden: Sequence[int], l1: float, l2: float) -> None:
+        super().__init__()
+        widths = [2 * dim, *hidden]
+        self.users = table(history.n_users, dim)
+        self.items = nn.ParameterDict({domain: table(history[domain].n_items, dim) for domain in DOMAINS})
+        self.towers = nn.ModuleList(linear_stack([*widths, 1]) for _ in DOMAINS)
+        self.cross = nn.ParameterList(
+            0.01 * torch.randn(outputs, inputs) for inputs, outputs in pairwise(widths[: CROSSED_LAYERS + 1])
+        )
+        self.l1, self.l2 = l1, l2
+        for domain in DOMAINS:
+            self.register_buffer(f"last_{domain}_item", _last_items(history[domain]))
+
+    def _network(self, domain: Domain) -> list[Affine]:
+        """One domain's logit as a plain MLP over [user; own item; user; other item].
+
+        A crossed layer is the block matrix [[W_own, H], [H, W_other]]. The last needs only its upper half.
+        """
+        own, other = (affine_maps(self.towers[index].children()) for index in _own_first(domain))
+        layers = list(own)
+        for index, cross in enumerate(self.cross):
+            weight, bias = torch.cat([own[index][0], cross], dim=1), own[index][1]
+            if index + 1 < len(self.cross):
+                weight = torch.cat([weight, torch.cat([cross, other[index][0]], dim=1)])
+                bias = torch.cat([bias, other[index][1]])
+            layers[index] = weight, bias
+        return layers
+
+    def _first_layer(self, layer: Affine, users: Tensor, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        """Split in two: what the user and the other domain's item add, and what the scored item adds."""
+        user_weight, own_weight, user_weight_again, other_weight = layer[0].chunk(4, dim=1)
+        context = F.linear(users, user_weight + user_weight_again, layer[1]) + F.linear(other, other_weight)
+        return context, F.linear(own, own_weight)
+
+    def loss(self, batch: UserPairs) -> Tensor:
+        users = take(self.users, batch.user[:, None])
+        items = [
+            take(self.items[domain], batch.items[:, index]) * batch.present[:, index, None]
+            for index, domain in enumerate(DOMAINS)
+        ]
+        scores = []
+        for domain in DOMAINS:
+            first, *rest = self._network(domain)
+            context, candidates = self._first_layer(first, users, *(items[index] for index in _own_first(domain)))
+            scores.append(finish_mlp(context + candidates, rest))
+        sparsity = sum(cross.abs().sum() for cross in self.cross)
+        size = l2(users) + l2(items[0]) + l2(items[1])
+        return paired_bce(torch.stack(scores, dim=1), batch) + self.l1 * sparsity + self.l2 * size
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        other = DOMAINS[_own_first(domain)[1]]
+        last = self.get_buffer(f"last_{other}_item")
+        partners = self.items[other][last] * (last >= 0)[:, None]
+        first, *rest = self._network(domain)
+        return mlp_scorer(*self._first_layer(first, self.users, self.items[domain], partners), rest)
+
+
+def _own_first(domain: Domain) -> tuple[int, int]:
+    return (0, 1) if domain == DOMAINS[0] else (1, 0)
+
+
+def _last_items(interactions: Interactions) -> Tensor:
+    """Each user's latest item, or -1."""
+    degree = interactions.user_degree
+    return torch.from_numpy(np.where(degree > 0, interactions.item[np.cumsum(degree) - 1], -1))

@@ -1,0 +1,58 @@
+"""Choose PGPRec's hard prompts from training interactions and item links."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cdrec.data.history import Interactions, binary_matrix, place_in_group, row_blocks
+
+PromptRanking = Literal["dot", "links"]
+_NEIGHBOURS = 30  # about as many links as Amazon's metadata gives an item within its category
+_PAIR_BUDGET = 1 << 17
+
+
+def choose_hard_prompts(
+    interactions: Interactions, links: sparse.csr_array, item_vectors: Tensor, count: int, ranking: PromptRanking
+) -> dict[str, Tensor]:
+    """Each user's best `count` among the items linked from the user's own, as `user` and `item` columns.
+
+    "dot" is the paper's equation 9. "links" counts the user's items that link to a candidate, and lets equation 9
+    break ties.
+    """
+    vectors = item_vectors.cpu().numpy()
+    users, items = [], []
+    for block in row_blocks(interactions.matrix @ links.sum(axis=1), _PAIR_BUDGET):
+        owned = interactions.matrix[block]
+        votes = owned @ links
+        votes = (votes - votes * owned).tocoo()
+        affinity = np.einsum("ij,ij->i", (owned @ vectors)[votes.row], vectors[votes.col])
+        best = _best_per_row(votes, count, *([votes.data] if ranking == "links" else []), affinity)
+        users.append(votes.row[best] + block.start)
+        items.append(votes.col[best])
+    return {
+        "user": torch.from_numpy(np.concatenate(users)).long(),
+        "item": torch.from_numpy(np.concatenate(items)).long(),
+    }
+
+
+def cooccurrence_links(interactions: Interactions) -> sparse.csr_array:
+    """Link each item to those that share the most training users with it."""
+    matrix, by_item = interactions.matrix, interactions.matrix.T.tocsr()
+    starts, ends = [], []
+    for block in row_blocks(by_item @ interactions.user_degree):
+        together = (by_item[block] @ matrix).tocoo()
+        together.data[together.row + block.start == together.col] = 0
+        together.eliminate_zeros()
+        best = _best_per_row(together, _NEIGHBOURS, together.data)
+        starts.append(together.row[best] + block.start)
+        ends.append(together.col[best])
+    return binary_matrix(np.concatenate(starts), np.concatenate(ends), (interactions.n_items, interactions.n_items))
+
+
+def _best_per_row(entries: sparse.coo_array, count: int, *merits: np.ndarray) -> np.ndarray:
+    """Positions of each row's `count` highest entries. Later merits break ties; then the lower column wins."""
+    order = np.lexsort((entries.col, *(-merit for merit in reversed(merits)), entries.row))
+    return order[place_in_group(entries.row[order]) < count]

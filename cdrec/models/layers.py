@@ -1,0 +1,75 @@
+"""Building blocks that models share."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cdrec.models.base import Scorer, Triples
+
+Affine = tuple[Tensor, Tensor]  # weight and bias
+
+# Hidden values in one block of a pairwise network: what a CPU's cache holds, or enough to fill a GPU.
+_PAIR_BLOCK = {"cpu": 1 << 19, "cuda": 1 << 27}
+
+
+def table(rows: int, width: int) -> nn.Parameter:
+    return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, width)))
+
+
+def take(vectors: Tensor, rows: Tensor) -> Tensor:
+    """`vectors[rows]`, with a gradient that is faster and, on the CPU, repeats exactly."""
+    return vectors.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def node_rows(batch: Triples, first_item: int) -> Tensor:
+    """Each example's rows in a node table: user, positive, negatives."""
+    return torch.cat([batch.user[:, None], batch.items + first_item], dim=1)
+
+
+def dot_scores(vectors: Tensor) -> Tensor:
+    """Scores of each example's items, from vectors laid out as `node_rows`."""
+    user, items = vectors.split([1, vectors.shape[1] - 1], dim=1)
+    return (user * items).sum(-1)
+
+
+def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
+    """Cuts four 16-bit draws from each random number, which on the CPU is several times faster than torch's."""
+    if not training or not rate:
+        return x
+    bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+    draws = bits.view(torch.int16)[: x.numel()].view(x.shape).to(x.dtype)
+    return x * draws.ge_(rate * 2**16 - 2**15).div_(1 - rate)
+
+
+def linear_stack(widths: Sequence[int]) -> nn.ModuleList:
+    layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths)]
+    for layer in layers:
+        nn.init.xavier_uniform_(layer.weight)
+        nn.init.zeros_(layer.bias)
+    return nn.ModuleList(layers)
+
+
+def affine_maps(stack: Iterable[nn.Module]) -> list[Affine]:
+    return [(layer.get_parameter("weight"), layer.get_parameter("bias")) for layer in stack]
+
+
+def finish_mlp(first: Tensor, layers: Sequence[Affine], rate: float = 0, training: bool = False) -> Tensor:
+    """The logit of a ReLU network, from its first layer's output (which is overwritten) and its other layers."""
+    for weight, bias in layers:
+        first = F.linear(dropout(first.relu_(), rate, training), weight, bias)
+    return first.squeeze(-1)
+
+
+def dot_scorer(users: Tensor, items: Tensor) -> Scorer:
+    return lambda user: users[user] @ items.T
+
+
+def mlp_scorer(user_part: Tensor, item_part: Tensor, layers: Sequence[Affine]) -> Scorer:
+    """Scores every pair with a network whose first layer is `user_part[u] + item_part[i]`."""
+    block = max(1, _PAIR_BLOCK[item_part.device.type] // item_part.numel())
+    return lambda user: torch.cat(
+        [finish_mlp(part[:, None] + item_part, layers) for part in user_part[user].split(block)]
+    )

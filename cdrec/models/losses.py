@@ -1,0 +1,36 @@
+"""Objectives that models share. Scores are [batch, 1 + negatives], the positive first."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from cdrec.models.base import UserPairs
+
+
+def bpr(scores: Tensor) -> Tensor:
+    return F.softplus(scores[:, 1:] - scores[:, :1]).mean()
+
+
+def bce(scores: Tensor) -> Tensor:
+    labels = torch.zeros_like(scores)
+    labels[:, 0] = 1
+    return F.binary_cross_entropy_with_logits(scores, labels)
+
+
+def paired_bce(scores: Tensor, batch: UserPairs, positive_weight: float = 1) -> Tensor:
+    """The sum over both domains of the mean loss of that domain's examples. `scores` is shaped like the labels."""
+    weights = (1 + (positive_weight - 1) * batch.labels) * batch.present
+    losses = F.binary_cross_entropy_with_logits(scores, batch.labels, weights, reduction="none")
+    return (losses.mean(2).sum(0) / batch.present.sum((0, 2)).clamp(min=1)).sum()
+
+
+def l2(vectors: Tensor) -> Tensor:
+    """Half the squared norm of a batch's vectors, per example."""
+    return vectors.square().sum() / (2 * len(vectors))
+
+
+def info_nce(first: Tensor, second: Tensor, counts: Tensor, temperature: float) -> Tensor:
+    """Contrast two views of distinct nodes. A node's loss counts as often as the node occurs in the batch."""
+    logits = (F.normalize(first) / temperature) @ F.normalize(second).T
+    losses = F.cross_entropy(logits, torch.arange(len(logits), device=logits.device), reduction="none")
+    return (losses * counts).sum() / counts.sum()

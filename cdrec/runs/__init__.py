@@ -1,0 +1,1 @@
+"""One recipe on one dataset: train it, test it, store it and open it again."""

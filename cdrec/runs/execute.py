@@ -1,0 +1,105 @@
+"""Run a recipe: train without the test split, then rank it, then store everything."""
+
+import hashlib
+import statistics
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cdrec.data.audit import describe
+from cdrec.data.dataset import Dataset, Split
+from cdrec.evaluation.cases import Cases
+from cdrec.evaluation.evaluator import evaluate
+from cdrec.evaluation.results import STORED_NEGATIVES, Results
+from cdrec.graph.backend import kernel_for
+from cdrec.models.base import Model
+from cdrec.runs.environment import versions
+from cdrec.runs.recipe import Recipe
+from cdrec.runs.stored import Run
+from cdrec.storage import new_folder, require_unused, write_json
+from cdrec.training.checkpoint import save_weights
+from cdrec.training.device import choose_device, reuse_freed_memory
+from cdrec.training.loop import STOPPING_METRIC, Stage
+from cdrec.training.settings import TrainingSettings
+from cdrec.training.trainer import Trainer
+
+
+def new_trainer(name: str, dataset: Dataset, seed: int, device: torch.device, refit: bool = False) -> Trainer:
+    """The one place that decides what training may see."""
+    reuse_freed_memory()
+    if refit:
+        return Trainer(name, dataset.history(Split.TRAIN, Split.VALID), None, dataset.target_links(), seed, device)
+    validation = Cases.of(dataset, "target", Split.VALID)
+    return Trainer(name, validation.history, validation, dataset.target_links(), seed, device)
+
+
+def train_run(
+    recipe: Recipe,
+    settings: TrainingSettings,
+    data: Path,
+    out: Path,
+    seed: int = 0,
+    device: str = "auto",
+    refit: bool = False,
+) -> Run:
+    require_unused(out)
+    out.resolve().parent.mkdir(parents=True, exist_ok=True)  # a bad path should fail before training, not after
+    started, dataset, where = time.perf_counter(), Dataset.load(data), choose_device(device)
+    trainer = new_trainer(recipe.name, dataset, seed, where)
+    model = recipe.train(trainer, settings).to(where)
+    valid, stages = evaluate(model, dataset, Split.VALID, where), trainer.stages
+    if refit:
+        trainer = new_trainer(recipe.name, dataset, seed, where, refit=True)
+        trainer.refit_epochs = {name: stage.best_epoch for name, stage in stages.items()}
+        model = recipe.train(trainer, settings).to(where)
+    test = evaluate(model, dataset, Split.TEST, where, STORED_NEGATIVES)
+    config = {
+        "model": recipe.name,
+        "recipe": {"shipped": recipe.is_shipped, "sha256": hashlib.sha256(recipe.path.read_bytes()).hexdigest()},
+        "settings": asdict(settings),
+        "seed": seed,
+        "refit": refit,
+        "deterministic": model.deterministic,
+        "labels": sorted(set(trainer.labels)),
+        "dataset": {"path": str(data.resolve())} | describe(dataset),
+        "device": str(where),
+        "kernel": kernel_for(where),
+        "threads": torch.get_num_threads(),
+        "versions": versions(),
+    }
+    metrics = _accuracy(valid, test) | _cost(model, stages) | {"seconds": time.perf_counter() - started}
+    history = [{"stage": name} | asdict(epoch) for name, stage in stages.items() for epoch in stage.epochs]
+    with new_folder(out) as folder:
+        Run(out, config, metrics, test).write(folder)
+        write_json(folder / "history.json", {"valid_metric": STOPPING_METRIC, "epochs": history})
+        save_weights(trainer.weights, folder)
+    return Run.load(out)
+
+
+def _accuracy(valid: Results, test: Results) -> dict[str, Any]:
+    metrics = {"valid": valid.summary("target")}
+    for domain in test.domains:
+        for group in test.groups(domain):
+            key = ("source_test" if domain == "source" else "test") + ("" if group == "all" else f"_{group}")
+            metrics[key] = test.summary(domain, group)
+    return metrics
+
+
+def _cost(model: Model, stages: dict[str, Stage]) -> dict[str, Any]:
+    """The headline figures are those of the last stage."""
+    per_stage = {
+        name: {
+            "epochs": len(stage.epochs),
+            "best_epoch": stage.best_epoch,
+            "seconds_per_epoch": statistics.median(epoch.seconds for epoch in stage.epochs),
+            "seconds": stage.seconds,
+        }
+        for name, stage in stages.items()
+    }
+    last = next(reversed(per_stage.values()), {"epochs": 0, "best_epoch": 0, "seconds_per_epoch": 0.0})
+    tuned = next((stage.tuned_parameters for stage in reversed(stages.values())), 0)
+    total = sum(parameter.numel() for parameter in model.parameters())
+    return last | {"parameters": {"tuned": tuned, "total": total}, "stages": per_stage}

@@ -1,0 +1,54 @@
+"""A recipe as a command. `python recipes/sgl.py` and `cdrec train sgl` are both this."""
+
+import sys
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from cdrec.console import Command, note
+from cdrec.runs.recipe import Recipe
+from cdrec.training.settings import Setting
+
+
+def main(module_name: str) -> None:
+    """The last line of a recipe: `main(__name__)`."""
+    recipe_command(Recipe.from_module(sys.modules[module_name]))()
+
+
+def recipe_command(recipe: Recipe) -> click.Command:
+    @click.command(recipe.name, cls=Command, help=recipe.description, context_settings={"show_default": True})
+    @click.option("--data", required=True, type=click.Path(path_type=Path), help="A folder written by `cdrec prepare`.")
+    @click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder for the run.")
+    @click.option("--seed", default=0, type=click.IntRange(0), help="Seed of the weights and of sampling.")
+    @click.option("--device", default="auto", help="cpu, cuda or cuda:N. auto takes the GPU when there is one.")
+    @click.option("--refit", is_flag=True, help="Train again with the validation data, for the epochs that it chose.")
+    def command(data: Path, out: Path, seed: int, device: str, refit: bool, **settings: Any) -> None:
+        from cdrec.runs.execute import train_run
+        from cdrec.runs.summary import print_results
+
+        run = train_run(recipe, recipe.settings(**settings), data, out, seed, device, refit)
+        print_results(run, run.test)
+        note(f"Wrote {out}")
+
+    command.params += [_option(setting) for setting in recipe.settings.describe()]
+    return command
+
+
+def _option(setting: Setting) -> click.Option:
+    flag, kind, default = "--" + setting.name.replace("_", "-"), setting.kind, setting.default
+    extras: dict[str, Any] = {}
+    if kind is bool:
+        flag += f"/--no-{flag[2:]}"
+    elif get_origin(kind) is Literal:
+        kind = click.Choice(get_args(kind), case_sensitive=False)
+    elif get_origin(kind) is tuple:
+        kind, default, extras = _whole_numbers, ",".join(map(str, default)), {"metavar": "N,N,..."}
+    elif get_origin(kind) is UnionType:
+        kind = get_args(kind)[0]
+    return click.Option([flag], type=kind, default=default, help=setting.option.help, **extras)
+
+
+def _whole_numbers(text: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in text.split(","))

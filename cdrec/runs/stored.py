@@ -1,0 +1,35 @@
+"""A finished run as its folder holds it. Opening one needs no torch and executes nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cdrec.evaluation.results import Results
+from cdrec.storage import read_json, read_manifest, reading, write_json
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    path: Path
+    config: dict[str, Any]
+    metrics: dict[str, Any]
+    test: Results
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / "config.json", {"format_version": FORMAT_VERSION} | self.config)
+        write_json(folder / "metrics.json", self.metrics)
+        self.test.ranks.to_parquet(folder / "ranks.parquet", index=False)
+        self.test.exposure.to_parquet(folder / "exposure.parquet", index=False)
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        config = read_manifest(path / "config.json", "run", FORMAT_VERSION)
+        tables = []
+        for name in ("ranks", "exposure"):
+            with reading(path / f"{name}.parquet") as file:
+                tables.append(pd.read_parquet(file))
+        return cls(path, config, read_json(path / "metrics.json"), Results(*tables))

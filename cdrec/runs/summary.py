@@ -1,0 +1,18 @@
+"""One run's test results as terminal tables."""
+
+from collections.abc import Sequence
+
+from cdrec.console import print_table
+from cdrec.evaluation.results import Results, protocol_name
+from cdrec.runs.stored import Run
+
+
+def print_results(run: Run, results: Results, negatives: int | None = None, cutoffs: Sequence[int] = (10,)) -> None:
+    model = run.config["model"] + "".join(f" [{label}]" for label in run.config["labels"])
+    for domain in results.domains:
+        groups = results.groups(domain)
+        summaries = [results.summary(domain, group, negatives, cutoffs) for group in groups]
+        rows: list[list[object]] = [["users", *(results.cases(domain, group)["user"].nunique() for group in groups)]]
+        rows += [[name, *(f"{each[name]:.4f}" if name in each else "" for each in summaries)] for name in summaries[0]]
+        title = f"{model} on {run.config['dataset']['name']}: {domain} test, {protocol_name(negatives)}"
+        print_table(title, ["", *groups], rows)

@@ -1,0 +1,1 @@
+"""Paired tests, equivalence tests and Holm's correction for any per-user table."""

@@ -1,0 +1,65 @@
+"""Result folders that appear whole or not at all, and the manifests that identify them."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cdrec.errors import CdrecError
+
+
+def require_unused(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise CdrecError(f"{path} already exists. Choose another --out, or remove it first.")
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `path` when the block succeeds, and is removed when it does not."""
+    require_unused(path)
+    final = path.resolve()
+    scratch = final.with_name(f".{final.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        scratch.mkdir(parents=True)
+        yield scratch
+        if final.is_dir():
+            final.rmdir()
+        scratch.rename(final)
+    except OSError as error:
+        raise CdrecError(f"Cannot write {path}: {error.strerror or error}. Nothing was left there.") from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    """Name the stored file that the block fails to read."""
+    try:
+        yield path
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise CdrecError(f"{path} is missing or damaged: {error}") from error
+
+
+def write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_bytes())
+
+
+def read_manifest(path: Path, kind: str, supported_version: int) -> dict[str, Any]:
+    if not path.is_file():
+        raise CdrecError(f"{path.parent} is not a cdrec {kind}: it has no {path.name}.")
+    manifest = read_json(path)
+    with reading(path):
+        if manifest["format_version"] > supported_version:
+            raise CdrecError(
+                f"{path.parent} has {kind} format {manifest['format_version']}, and this cdrec reads up to "
+                f"{supported_version}. Upgrade cdrec."
+            )
+    return manifest

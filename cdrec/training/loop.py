@@ -1,0 +1,111 @@
+"""The one training loop."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdrec.console import note, progress
+from cdrec.errors import CdrecError
+from cdrec.evaluation.cases import Cases
+from cdrec.evaluation.metrics import per_user
+from cdrec.evaluation.ranking import rank_cases
+from cdrec.models.base import Model
+from cdrec.training.sampling import Sampler
+from cdrec.training.settings import TrainingSettings
+
+STOPPING_METRIC = "ndcg@10"
+Weights = dict[str, Tensor]
+StopOn = Cases | Literal["loss"]
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    loss: float
+    valid: float | None  # the stopping metric
+    seconds: float  # sampling and steps, without validation
+
+
+@dataclass
+class Stage:
+    tuned_parameters: int
+    best_epoch: int = 0
+    seconds: float = 0
+    epochs: list[Epoch] = field(default_factory=list)
+
+    def status(self) -> str:
+        best = self.epochs[self.best_epoch - 1]
+        merit = f"loss {best.loss:.4f}" if best.valid is None else f"validation {STOPPING_METRIC} {best.valid:.4f}"
+        return f"epoch {len(self.epochs)}, keeping epoch {best.epoch} with {merit}"
+
+
+def copy_weights(model: Model) -> Weights:
+    return {name: tensor.detach().clone() for name, tensor in model.state_dict().items()}
+
+
+def run_stage(
+    model: Model,
+    sampler: Sampler,
+    settings: TrainingSettings,
+    stop_on: StopOn | None,
+    rng: np.random.Generator,
+    device: torch.device,
+    label: str,
+) -> Stage:
+    """Train until validation cases, or the loss, stop improving, and leave the best weights in the model.
+
+    With nothing to stop on, train for exactly `settings.epochs`.
+    """
+    started = time.perf_counter()
+    tuned = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.Adam(tuned, lr=settings.lr, fused=True)
+    stage, best_merit, best_weights = Stage(sum(map(Tensor.numel, tuned))), -math.inf, Weights()
+    cases = stop_on.of_first_users(settings.valid_users) if isinstance(stop_on, Cases) else None
+    with progress(label, settings.epochs) as show:
+        for number in range(1, settings.epochs + 1):
+            epoch_started = time.perf_counter()
+            loss = _run_epoch(model, sampler, optimizer, rng, settings.batch_size, device)
+            seconds = time.perf_counter() - epoch_started
+            if not math.isfinite(loss):
+                raise CdrecError(f"{label} diverged in epoch {number}: the loss is {loss}. Try a lower --lr.")
+            valid = _validate(model, cases, device) if cases else None
+            stage.epochs.append(Epoch(number, loss, valid, seconds))
+            # A loss never quite stops falling, so only its first three digits count.
+            merit = valid if valid is not None else -float(f"{loss:.3g}") if stop_on else number
+            if merit > best_merit:
+                stage.best_epoch, best_merit, best_weights = number, merit, copy_weights(model)
+            show(number, stage.status())
+            if number - stage.best_epoch >= settings.patience:
+                break
+    model.load_state_dict(best_weights)
+    stage.seconds = time.perf_counter() - started
+    note(f"{label}: {stage.status()}; {stage.seconds:.1f} s")
+    return stage
+
+
+def _run_epoch(
+    model: Model,
+    sampler: Sampler,
+    optimizer: torch.optim.Optimizer,
+    rng: np.random.Generator,
+    size: int,
+    device: torch.device,
+) -> float:
+    model.train().start_epoch(rng)
+    losses = []
+    for batch in sampler(rng, size, device):
+        loss = model.loss(batch)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.detach())
+    return torch.stack(losses).mean().item()
+
+
+def _validate(model: Model, cases: Cases, device: torch.device) -> float:
+    return float(per_user(cases.held_out.user, rank_cases(model, cases, device).full, [STOPPING_METRIC]).mean().item())

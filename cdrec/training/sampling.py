@@ -1,0 +1,89 @@
+"""Samplers: each draws a whole epoch of examples in array operations, then cuts it into batches."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdrec.data.history import DOMAINS, Domain, History, Interactions, place_in_group
+from cdrec.errors import CdrecError
+from cdrec.models.base import Triples, UserPairs
+
+Sampler = Callable[[np.random.Generator, int, torch.device], Iterable[Any]]
+"""Given randomness, the batch size and the device, yields one epoch of batches for `Model.loss`."""
+
+
+class TripleSampler:
+    """Every interaction once an epoch, with negatives drawn uniformly from the items the user has not trained on."""
+
+    def __init__(self, interactions: Interactions, negatives: int = 1) -> None:
+        # A user who has every item has no negative, and so no example.
+        rows = interactions.select(interactions.user_degree[interactions.user] < interactions.n_items)
+        if not len(rows):
+            raise CdrecError("There is nothing to learn: every user has every item of the domain.")
+        self.rows, self.negatives = rows, negatives
+        self.first_row = np.cumsum(rows.user_degree) - rows.user_degree
+        # For each of a user's items in rising order, how many items below it the user lacks.
+        self._lacking_below = np.sort(rows.user * rows.n_items + rows.item) - place_in_group(rows.user)
+
+    def candidates(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each of the rows, its item and then negatives. The n-th item a user lacks is found without rejection."""
+        user, n_items = self.rows.user[rows, None], self.rows.n_items
+        nth = rng.integers(n_items - self.rows.user_degree[user], size=(len(rows), self.negatives))
+        skipped = np.searchsorted(self._lacking_below, user * n_items + nth, side="right") - self.first_row[user]
+        return np.hstack([self.rows.item[rows, None], nth + skipped])
+
+    def batches(self, rows: np.ndarray, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[Triples]:
+        columns = self.rows.user[rows], self.candidates(rows, rng)
+        return map(Triples._make, _shuffled_batches(columns, rng, size, device))
+
+    def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[Triples]:
+        return self.batches(np.arange(len(self.rows)), rng, size, device)
+
+
+class TwoDomainSampler:
+    """A batch from each domain at every step. An epoch is one pass over the target, and as many source rows."""
+
+    def __init__(self, history: History, negatives: int = 1) -> None:
+        self.source, self.target = (TripleSampler(history[domain], negatives) for domain in DOMAINS)
+
+    def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[dict[Domain, Triples]]:
+        rows = np.sort(np.resize(rng.permutation(len(self.source.rows)), len(self.target.rows)))
+        for source, target in zip(
+            self.source.batches(rows, rng, size, device), self.target(rng, size, device), strict=True
+        ):
+            yield {"source": source, "target": target}
+
+
+class UserPairSampler:
+    """Source and target examples of one user side by side, paired without regard to their labels.
+
+    An epoch holds every interaction: a user's shorter domain is filled up by repeating its training rows.
+    """
+
+    def __init__(self, history: History, negatives: int = 1) -> None:
+        self.samplers = [TripleSampler(history[domain], negatives) for domain in DOMAINS]
+        lengths = np.maximum(*(sampler.rows.user_degree for sampler in self.samplers))
+        self.user, self.width = np.repeat(np.arange(history.n_users), lengths), 1 + negatives
+
+    def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[UserPairs]:
+        items = np.zeros((len(self.user), 2, self.width), np.int64)
+        present = np.zeros((len(self.user), 2, 1), np.float32)
+        for side, sampler in enumerate(self.samplers):
+            rows, has_rows = sampler.rows, sampler.rows.user_degree[self.user] > 0
+            user = self.user[has_rows]
+            shuffled_within_user = np.argsort(rows.user << 32 | rng.integers(2**32, size=len(rows)))
+            chosen = shuffled_within_user[sampler.first_row[user] + place_in_group(user) % rows.user_degree[user]]
+            items[has_rows, side], present[has_rows, side] = sampler.candidates(chosen, rng), 1
+        places = (np.arange(self.width) + rng.integers(self.width, size=present.shape)) % self.width
+        columns = self.user, np.take_along_axis(items, places, axis=2), (places == 0).astype(np.float32), present
+        return map(UserPairs._make, _shuffled_batches(columns, rng, size, device))
+
+
+def _shuffled_batches(
+    columns: tuple[np.ndarray, ...], rng: np.random.Generator, size: int, device: torch.device
+) -> Iterator[tuple[Tensor, ...]]:
+    order = rng.permutation(len(columns[0]))
+    return zip(*(torch.from_numpy(column[order]).to(device).split(size) for column in columns), strict=True)

@@ -1,0 +1,86 @@
+"""Settings of recipes. A field's annotation carries its help text and limits; one name serves every model."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+
+from cdrec.errors import CdrecError
+
+
+@dataclass(frozen=True)
+class Option:
+    help: str = ""
+    least: float = -math.inf
+    most: float = math.inf
+
+
+Epochs = Annotated[int, Option("Most epochs of each training stage.", 1)]
+Patience = Annotated[int, Option("Stop after this many epochs without a better validation NDCG@10.", 1)]
+BatchSize = Annotated[int, Option("Positive examples in a step.", 1)]
+LearningRate = Annotated[float, Option("Adam's learning rate.", 0)]
+ValidUsers = Annotated[int, Option("Most users that early stopping ranks after an epoch.", 1)]
+Dim = Annotated[int, Option("Size of the user and item vectors.", 1, 4096)]
+Layers = Annotated[int, Option("Graph layers.", 0, 64)]
+Hidden = Annotated[tuple[int, ...], Option("Widths of the hidden layers, such as 32,16,8.", 1, 4096)]
+TrainNegatives = Annotated[int, Option("Negatives drawn for each positive in training.", 1, 1000)]
+L2 = Annotated[float, Option("Weight of the squared norm of the batch's vectors.", 0)]
+Dropout = Annotated[float, Option("Share of hidden values dropped in training.", 0, 0.99)]
+ContrastWeight = Annotated[float, Option("Weight of InfoNCE beside BPR.", 0)]
+DropRate = Annotated[float, Option("Share of the edges that a view drops.", 0, 0.99)]
+Temperature = Annotated[float, Option("Temperature of InfoNCE.", 0.001)]
+Pretrain = Annotated[bool, Option("Start from user vectors trained on the source domain.")]
+PretrainEpochs = Annotated[int | None, Option("Most epochs on the source domain.  [default: --epochs]", 1)]
+PretrainRate = Annotated[float, Option("Adam's learning rate on the source domain.", 0)]
+Pretrained = Annotated[str | None, Option("Reuse the pre-trained encoder of the run in this folder.")]
+
+
+class Setting(NamedTuple):
+    name: str
+    kind: Any
+    option: Option
+    default: Any
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """What the training loop reads. A recipe's `Settings` extends it, and may change these defaults."""
+
+    epochs: Epochs = 200
+    patience: Patience = 10
+    batch_size: BatchSize = 1024
+    lr: LearningRate = 0.003
+    valid_users: ValidUsers = 5000
+
+    @classmethod
+    def describe(cls) -> Iterator[Setting]:
+        hints = get_type_hints(cls, include_extras=True)
+        for field in fields(cls):
+            hint = hints[field.name]
+            kind, option = get_args(hint)[:2] if get_origin(hint) is Annotated else (hint, Option())
+            yield Setting(field.name, kind, option, field.default)
+
+    def __post_init__(self) -> None:
+        for name, kind, option, _ in self.describe():
+            value, flag = getattr(self, name), "--" + name.replace("_", "-")
+            if get_origin(kind) is Literal and value not in get_args(kind):
+                raise CdrecError(f"{flag} must be one of {', '.join(map(str, get_args(kind)))}, not {value!r}.")
+            for number in value if isinstance(value, tuple) else [value]:
+                if isinstance(number, int | float) and not (
+                    math.isfinite(number) and option.least <= number <= option.most
+                ):
+                    limits = f"at least {option.least}" + (
+                        f" and at most {option.most}" if option.most < math.inf else ""
+                    )
+                    raise CdrecError(f"{flag} must be {limits}, not {number}.")
+
+
+@dataclass(frozen=True)
+class PretrainingSettings(TrainingSettings):
+    """For recipes that first train a graph encoder on the source domain."""
+
+    dim: Dim = 64
+    layers: Layers = 3
+    pretrain_epochs: PretrainEpochs = None
+    pretrain_lr: PretrainRate = 0.003
+    pretrained: Pretrained = None

@@ -1,0 +1,84 @@
+"""What a recipe works with: the training data, and stages that are seeded, recorded and stored."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from cdrec.data.history import History
+from cdrec.errors import CdrecError
+from cdrec.evaluation.cases import Cases
+from cdrec.models.base import Model
+from cdrec.training.loop import Stage, StopOn, Weights, copy_weights, run_stage
+from cdrec.training.sampling import Sampler
+from cdrec.training.settings import TrainingSettings
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+
+@dataclass(eq=False)
+class Trainer:
+    """A stage whose weights are already known is skipped, so running a recipe again rebuilds a stored model."""
+
+    name: str
+    history: History
+    validation: Cases | None  # None in a refit, whose history includes the validation events
+    links: sparse.csr_array = field(repr=False)
+    seed: int
+    device: torch.device
+    weights: dict[str, Weights] = field(default_factory=dict)
+    refit_epochs: Mapping[str, int] = field(default_factory=dict)
+    stages: dict[str, Stage] = field(default_factory=dict)
+    labels: list[str] = field(default_factory=list)  # what reports must say about the run
+
+    def __post_init__(self) -> None:
+        self._reseed("")
+
+    def _reseed(self, finished_stage: str) -> None:
+        """What follows a stage draws the same numbers whether that stage was trained or loaded."""
+        self.rng = np.random.default_rng([self.seed, zlib.crc32(finished_stage.encode())])
+        torch.manual_seed(self.rng.integers(2**63).item())
+
+    @property
+    def has_links(self) -> bool:
+        return self.links.nnz > 0
+
+    def use_links(self) -> sparse.csr_array:
+        """The dataset's links among target items. They can reflect held-out purchases, so the run is labelled."""
+        if not self.has_links:
+            raise CdrecError("This dataset has no links among its target items. Prepare it with --meta or --links.")
+        self.labels.append("item links")
+        return self.links
+
+    def remember(self, stage: str, compute: Callable[[], Weights]) -> Weights:
+        """Run a stage and keep its tensors with the run. This also serves stages without gradients."""
+        if stage not in self.weights:
+            self.weights[stage] = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
+        self._reseed(stage)
+        return self.weights[stage]
+
+    def fit(
+        self,
+        model: AnyModel,
+        sampler: Sampler,
+        settings: TrainingSettings,
+        stage: str = "train",
+        stop_on: StopOn | None = None,
+    ) -> AnyModel:
+        """Train with early stopping on the target's validation cases, or on other cases or the "loss"."""
+        if stage in self.stages:
+            raise CdrecError(f"The recipe trains two stages named {stage!r}. Give `fit` a distinct `stage` for each.")
+
+        def train() -> Weights:
+            label, schedule, rule = f"{self.name} {stage}", settings, stop_on or self.validation
+            if self.refit_epochs:
+                label, schedule, rule = f"{label} (refit)", replace(settings, epochs=self.refit_epochs[stage]), None
+            self.stages[stage] = run_stage(model, sampler, schedule, rule, self.rng, self.device, label)
+            return copy_weights(model)
+
+        model.to(self.device).load_state_dict(self.remember(stage, train))
+        return model

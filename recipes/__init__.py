@@ -1,0 +1,1 @@
+"""One runnable script a model. Installed as `cdrec.recipes`."""

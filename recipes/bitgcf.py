@@ -1,0 +1,42 @@
+"""BiTGCF: a graph per domain, exchanging user vectors after every layer.
+
+Liu, Li, Li and Pan, "Cross Domain Recommendation via Bi-directional Transfer Graph Collaborative Filtering
+Networks", CIKM 2020.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from cdrec.models.bitgcf import BiTGCF
+from cdrec.runs.script import main
+from cdrec.training.sampling import TwoDomainSampler
+from cdrec.training.settings import L2, Dim, Dropout, Layers, LearningRate, Option, TrainingSettings, TrainNegatives
+from cdrec.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Settings(TrainingSettings):
+    lr: LearningRate = 0.003
+    dim: Dim = 64
+    layers: Layers = 3
+    train_negatives: TrainNegatives = 4
+    retention: Annotated[float, Option("How much of its own user vector a domain keeps (lambda).", 0, 1)] = 0.8
+    dropout: Dropout = 0.1
+    l2: L2 = 1e-5
+
+
+def train(trainer: Trainer, settings: Settings) -> BiTGCF:
+    model = BiTGCF(
+        trainer.history,
+        trainer.device,
+        dim=settings.dim,
+        layers=settings.layers,
+        retention=settings.retention,
+        dropout=settings.dropout,
+        l2=settings.l2,
+    )
+    return trainer.fit(model, TwoDomainSampler(trainer.history, settings.train_negatives), settings)
+
+
+if __name__ == "__main__":
+    main(__name__)

@@ -1,0 +1,33 @@
+"""CMF: matrix factorisation of both domains with one user table.
+
+Singh and Gordon, "Relational Learning via Collective Matrix Factorization", KDD 2008.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from cdrec.models.cmf import CMF
+from cdrec.runs.script import main
+from cdrec.training.sampling import TwoDomainSampler
+from cdrec.training.settings import Dim, LearningRate, Option, TrainingSettings, TrainNegatives
+from cdrec.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Settings(TrainingSettings):
+    lr: LearningRate = 0.003
+    dim: Dim = 64
+    train_negatives: TrainNegatives = 1
+    source_weight: Annotated[float, Option("The source domain's share of the loss.", 0, 1)] = 0.5
+    norm_penalty: Annotated[float, Option("Weight of the unsquared norms of the batch's vectors.", 0)] = 0.0
+
+
+def train(trainer: Trainer, settings: Settings) -> CMF:
+    model = CMF(
+        trainer.history, dim=settings.dim, source_weight=settings.source_weight, norm_penalty=settings.norm_penalty
+    )
+    return trainer.fit(model, TwoDomainSampler(trainer.history, settings.train_negatives), settings)
+
+
+if __name__ == "__main__":
+    main(__name__)

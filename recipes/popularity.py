@@ -1,0 +1,19 @@
+"""Popularity: the items with the most training interactions, for everyone.
+
+Nothing is trained, so the training options have no effect.
+"""
+
+from cdrec.models.popularity import Popularity
+from cdrec.runs.script import main
+from cdrec.training.settings import TrainingSettings
+from cdrec.training.trainer import Trainer
+
+Settings = TrainingSettings
+
+
+def train(trainer: Trainer, settings: Settings) -> Popularity:
+    return Popularity(trainer.history)
+
+
+if __name__ == "__main__":
+    main(__name__)

@@ -1,0 +1,49 @@
+"""PPGN: graph convolutions over both domains, then one MLP per domain.
+
+Zhao, Li and Fu, "Cross-Domain Recommendation via Preference Propagation GraphNet", CIKM 2019.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from cdrec.models.ppgn import PPGN
+from cdrec.runs.script import main
+from cdrec.training.sampling import UserPairSampler
+from cdrec.training.settings import (
+    Dim,
+    Dropout,
+    Hidden,
+    LearningRate,
+    Option,
+    TrainingSettings,
+    TrainNegatives,
+    ValidUsers,
+)
+from cdrec.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Settings(TrainingSettings):
+    lr: LearningRate = 0.003
+    valid_users: ValidUsers = 1500
+    dim: Dim = 8
+    graph_widths: Annotated[tuple[int, ...], Option("Widths of the graph layers.", 1, 4096)] = (32, 32, 16, 16, 8)
+    hidden: Hidden = (32, 16, 8)
+    train_negatives: TrainNegatives = 4
+    dropout: Dropout = 0.1
+
+
+def train(trainer: Trainer, settings: Settings) -> PPGN:
+    model = PPGN(
+        trainer.history,
+        trainer.device,
+        dim=settings.dim,
+        graph_widths=settings.graph_widths,
+        hidden=settings.hidden,
+        dropout=settings.dropout,
+    )
+    return trainer.fit(model, UserPairSampler(trainer.history, settings.train_negatives), settings)
+
+
+if __name__ == "__main__":
+    main(__name__)
