@@ -1,6 +1,7 @@
 """What the terminal shows: results on stdout; progress, notes and errors on stderr."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -34,7 +35,7 @@ def plain_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise  # click ends quietly on `| head`
     except (CdrecError, OSError) as error:
-        raise click.ClickException(str(error)) from error
+        raise click.ClickException(printable(str(error))) from error
 
 
 def note(message: str) -> None:
@@ -56,20 +57,31 @@ def progress(label: str, total: float | None) -> Iterator[Callable[[float, str],
         yield lambda done, status: bar.update(task, completed=done, status=status)
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+def printable(text: str) -> str:
+    """An id or a name cannot send control codes to the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def print_table(
+    title: str, header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1, legend: str = ""
+) -> None:
     """Print rows whose first `text_columns` cells are words and whose others are figures."""
     columns = [
         Column(name, justify="left" if index < text_columns else "right", overflow="fold")
         for index, name in enumerate(header)
     ]
-    table = Table(*columns, box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(
+        *columns, box=SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=any(header)
+    )
     for row in rows:
-        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
+        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in row))
     console = _console()
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
-    console.print(title, style="bold", soft_wrap=True)
+    console.print(printable(title), style="bold")
     console.print(table)
+    if legend:
+        console.print(printable(legend), style="dim")
     console.print()
 
 

@@ -106,7 +106,7 @@ class Overlap:
         count = common.sum(0)
         arrangements = _log_falling(self.source.sum(0)[source], count) + _log_falling(target_degree[target], count)
         chance = arrangements - special.gammaln(count + 1) + common.T @ np.log(activity)
-        return chance + np.log(max(1, np.count_nonzero(target_degree >= 2)))
+        return chance + np.log(np.count_nonzero(target_degree >= 2) or 1)
 
 
 def repeated(

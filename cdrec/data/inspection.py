@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cdrec.data.readers.columns import MissingColumnError
 from cdrec.data.readers.events import Events, ReadSettings, read_events
 from cdrec.data.readers.products import Products, is_metadata, read_links, read_metadata
@@ -36,6 +38,12 @@ def _describe_events(events: Events) -> dict[str, Any]:
         "duplicates": int(rows.duplicated(["user", "item"]).sum()),
         "links": 0,
         "skipped": events.skipped,
-        "first_row": {"user": rows["user"].iloc[0], "item": rows["item"].iloc[0]} if len(rows) else None,
-        "time_range": [rows["time"].min(), rows["time"].max()] if has_times else None,
+        "first_user": rows["user"].iloc[0],
+        "first_item": rows["item"].iloc[0],
+        "earliest": _moment(rows["time"].min()) if has_times else None,
+        "latest": _moment(rows["time"].max()) if has_times else None,
     }
+
+
+def _moment(seconds: float) -> str:
+    return f"{np.datetime64(int(seconds), 's')}Z"

@@ -79,10 +79,7 @@ def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str |
         "steps": rows.steps,
         "cross_listing": cross_listing,
     }
-    name = (
-        name
-        or f"{inputs.source_domain or _short_name(inputs.source, 'source')} to {inputs.target_domain or _short_name(inputs.target, 'target')}"
-    )
+    name = name or " to ".join(_short_name(inputs, domain) for domain in DOMAINS)
     return Dataset(name, pd.DataFrame({"id": rows.user_ids}), items, events, links, provenance)
 
 
@@ -140,9 +137,10 @@ def _event_table(domain: Domain, frame: pd.DataFrame, settings: PrepareSettings)
     return frame[["user", "item", "split", "order", "time", "review"]]
 
 
-def _short_name(source: Input, otherwise: str) -> str:
-    if isinstance(source, pd.DataFrame):
-        return otherwise
+def _short_name(inputs: Inputs, domain: Domain) -> str:
+    source, label = getattr(inputs, domain), getattr(inputs, f"{domain}_domain")
+    if label or isinstance(source, pd.DataFrame):
+        return label or domain
     path = Path(source).resolve()
     stem = re.sub(r"^(reviews|ratings)_|(_5)?\..*", "", path.name)
     return path.parent.name if stem in ("", "train") else stem

@@ -25,7 +25,7 @@ def order_events(rows: Rows, ties: str) -> None:
         _stable_sort(sequence, _dense_ranks(np.nan_to_num(time, nan=-np.inf, neginf=-np.inf))), user
     )
     order, n_source = place_in_group(user[sequence]).astype(np.int32), len(rows.frames["source"])
-    for domain, mine, first in (("source", sequence < n_source, 0), ("target", sequence >= n_source, n_source)):
+    for domain, mine, first in zip(DOMAINS, (sequence < n_source, sequence >= n_source), (0, n_source), strict=True):
         rows.frames[domain] = (
             rows.frames[domain].take(sequence[mine] - first).reset_index(drop=True).assign(order=order[mine])
         )
@@ -36,7 +36,7 @@ def _dense_ranks(values: np.ndarray) -> np.ndarray:
 
 
 def _stable_sort(sequence: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """`sequence` sorted by its rows' small keys. Sorting packed integers is several times faster than a stable argsort."""
+    """`sequence` by its rows' small keys. Sorting packed integers is several times faster than a stable argsort."""
     packed = keys[sequence].astype(np.int64, copy=False) << 32
     packed |= np.arange(len(sequence))
     packed.sort()

@@ -14,7 +14,7 @@ class Negatives:
         self._scarce = owned.n_items < 4 * (count + owned.user_degree.max())
 
     def draw(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """A row for each case. Where the catalogue has too few, the case's own item fills the row: it changes no rank."""
+        """A row for each case. Where there are too few, the case's own item fills the row: it changes no rank."""
         keys = mix(self.seed, self.count, users, items)[:, None]
         owned = self.owned.matrix[users].astype(bool).toarray()
         if not self._scarce:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cdrec.data.history import COLD_BELOW, DOMAINS, Domain
+from cdrec.errors import CdrecError
 from cdrec.evaluation.metrics import CUTOFFS, metric_names, per_user
 
 STORED_NEGATIVES = (99, 999)
@@ -39,6 +40,8 @@ class Results:
 
     def per_user(self, domain: Domain, group: str, metrics: Iterable[str], negatives: int | None) -> pd.DataFrame:
         cases = self.cases(domain, group)
+        if cases.empty:
+            raise CdrecError(f"The run has no {domain} test cases" + ("." if group == "all" else f" of {group} users."))
         return per_user(
             cases["user"].to_numpy(), cases[rank_column(negatives)].to_numpy(), metrics, negatives is not None
         )

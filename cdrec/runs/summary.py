@@ -1,10 +1,15 @@
-"""One run's test results as terminal tables."""
+"""One run's test results as terminal tables, and user by user."""
 
 from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
 
 from cdrec.console import print_table
+from cdrec.evaluation.metrics import metric_names
 from cdrec.evaluation.results import Results, protocol_name
 from cdrec.runs.stored import Run
+from cdrec.storage import require_unused
 
 
 def print_results(run: Run, results: Results, negatives: int | None = None, cutoffs: Sequence[int] = (10,)) -> None:
@@ -16,3 +21,14 @@ def print_results(run: Run, results: Results, negatives: int | None = None, cuto
         rows += [[name, *(f"{each[name]:.4f}" if name in each else "" for each in summaries)] for name in summaries[0]]
         title = f"{model} on {run.config['dataset']['name']}: {domain} test, {protocol_name(negatives)}"
         print_table(title, ["", *groups], rows)
+
+
+def write_per_user(results: Results, negatives: int | None, cutoffs: Sequence[int], path: Path) -> None:
+    require_unused(path)
+    tables = [
+        results.per_user(domain, group, metric_names(cutoffs), negatives).assign(domain=domain, group=group)
+        for domain in results.domains
+        for group in results.groups(domain)
+        if group != "all"
+    ]
+    pd.concat(tables).assign(protocol=protocol_name(negatives)).reset_index().to_parquet(path)

@@ -30,7 +30,7 @@ def pretrain_users(
 ) -> tuple[Tensor, Tensor]:
     """The numbers of the users that the source knows, and their layer-0 vectors.
 
-    A model that learns to rank stops on source rows that are set aside. One that does not stops when its loss levels off.
+    A model that `ranks` stops on source rows that are set aside. Another stops when its loss levels off.
     """
 
     def encoder() -> Weights:
@@ -38,6 +38,7 @@ def pretrain_users(
             return _reuse(Path(settings.pretrained), trainer.history, settings)
         return _train(trainer, build, settings, ranks)
 
+    trainer.labels.append("pre-trained")
     stored = trainer.remember("encoder", encoder)
     users = _user_numbers(stored["user_keys"], trainer.history)
     return users[users >= 0], stored["vectors"][users >= 0]

@@ -34,6 +34,7 @@ class Trainer:
     refit_epochs: Mapping[str, int] = field(default_factory=dict)
     stages: dict[str, Stage] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)  # what reports must say about the run
+    _replaying: bool = False
 
     def __post_init__(self) -> None:
         self._reseed("")
@@ -42,6 +43,10 @@ class Trainer:
         """What follows a stage draws the same numbers whether that stage was trained or loaded."""
         self.rng = np.random.default_rng([self.seed, zlib.crc32(finished_stage.encode())])
         torch.manual_seed(self.rng.integers(2**63).item())
+
+    def replay(self, weights: dict[str, Weights]) -> None:
+        """Load every stage from `weights`, and never train."""
+        self.weights, self._replaying = weights, True
 
     @property
     def has_links(self) -> bool:
@@ -57,6 +62,8 @@ class Trainer:
     def remember(self, stage: str, compute: Callable[[], Weights]) -> Weights:
         """Run a stage and keep its tensors with the run. This also serves stages without gradients."""
         if stage not in self.weights:
+            if self._replaying:
+                raise CdrecError(f"The run has no weights for stage {stage!r}. Is this the recipe that trained it?")
             self.weights[stage] = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
         self._reseed(stage)
         return self.weights[stage]

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from cdrec.errors import CdrecError
 
-_ITEM = "parent_asin asin item_id item iid product_id product sku item_sku product_sku movie_id book_id business_id article_id"
-_RELATED = "related_item related_item_id related_asin related linked_item target_item to_item item_b item2 target dst to tail_id"
+_ITEM = "parent_asin asin item_id item iid product_id product sku product_sku movie_id book_id business_id article_id"
+_RELATED = "related_item related_item_id related_asin related linked_item target_item to_item item2 target to tail_id"
 # Earlier names win, so that the 2023 edition's `parent_asin` comes before its `asin`.
 USUAL_NAMES = {
     "user": "reviewer_id user_id user uid customer_id customer reviewer visitor_id member_id client_id user_name",
@@ -19,7 +19,7 @@ USUAL_NAMES = {
     "rating": "overall rating ratings stars star_rating score",
     "domain": "domain domain_id category",
     "text": "review_text text review",
-    "linking_item": f"{_ITEM} source_item from_item item_a item1 source src from head_id",
+    "linking_item": f"{_ITEM} source_item from_item item1 source from head_id",
     "related_item": _RELATED,
     "relation": "relation relation_id relation_type link_type type",
 }

@@ -22,6 +22,11 @@ def read_delimited(file: RawFile, roles: Roles, broken: BrokenLines) -> Table:
 def _batches(file: RawFile, layout: Layout, broken: BrokenLines) -> Iterator[Batch]:
     names = [str(index) for index in range(layout.width)]
     uneven: list[pyarrow.csv.InvalidRow] = []
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        uneven.append(row)
+        return "skip"
+
     read = pyarrow.csv.ReadOptions(
         use_threads=False, block_size=CHUNK_BYTES, skip_rows=layout.skipped_lines, column_names=names
     )
@@ -29,7 +34,7 @@ def _batches(file: RawFile, layout: Layout, broken: BrokenLines) -> Iterator[Bat
         delimiter=layout.separator,
         newlines_in_values=True,
         ignore_empty_lines=False,
-        invalid_row_handler=lambda row: uneven.append(row) or "skip",
+        invalid_row_handler=set_aside,
     )
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()))
     rows_read, dropped = 0, list[int]()

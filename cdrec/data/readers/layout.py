@@ -39,11 +39,11 @@ def find_layout(file: RawFile, roles: Roles) -> Layout:
             # A title can mention users and items too, but is rarely as wide as the data.
             if roles.find(row).keys() >= set(roles.required) and (separator != " " or len(row) == width):
                 return _with_header(file, roles, separator, rows, index)
-    separator = next((separator for separator, rows in parsed.items() if _usual_width(rows) > 1), None)
-    if separator is None:
+    separator = next((separator for separator, rows in parsed.items() if _usual_width(rows) > 1), "")
+    if not separator:
         raise CdrecError(
-            f"{file.path} is not a table that cdrec recognises. It needs at least two columns, separated by tabs, commas, "
-            f"semicolons, bars or spaces, but starts with {file.head.strip()[:60]!r}."
+            f"{file.path} is not a table that cdrec recognises. It needs at least two columns, separated by tabs, "
+            f"commas, semicolons, bars or spaces, but starts with {file.head.strip()[:60]!r}."
         )
     rows = parsed[separator]
     width = _usual_width(rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from cdrec.data.readers.files import BrokenLines, RawFile
 from cdrec.data.readers.records import holds_records, read_records
 from cdrec.errors import CdrecError
 
-Input = Path | str | pd.DataFrame
+Input: TypeAlias = Path | str | pd.DataFrame
 
 
 def origin_of(source: Input) -> str:

@@ -1,0 +1,42 @@
+"""`cdrec compare`."""
+
+from pathlib import Path
+
+import click
+
+from cdrec.cli.options import PATH
+from cdrec.console import Command, note
+from cdrec.stats.margin import Margin
+from cdrec.storage import require_unused
+
+
+@click.command(cls=Command)
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
+@click.option("--reference", type=PATH, required=True, help="The run that the others are tested against.")
+@click.option("--out", type=PATH, required=True, help="A new folder for report.html, .md, .tex and .json.")
+@click.option("--negatives", type=int, help="Rank among 99 or 999 sampled items.  [default: all items]")
+@click.option(
+    "--margin",
+    default="5%",
+    show_default=True,
+    help="Equivalence margin: a share of the reference's mean, or a plain difference such as 0.05.",
+)
+@click.option(
+    "--metric", "metrics", multiple=True, help="Such as hr@5 or mrr. Repeatable.  [default: recall@10, ndcg@10]"
+)
+def compare(
+    runs: tuple[Path, ...], reference: Path, out: Path, negatives: int | None, margin: str, metrics: tuple[str, ...]
+) -> None:
+    """Test runs against a reference, and write a report.
+
+    Gives the paired t-test and TOST with Holm's correction, for all, cold and regular users. Runs that differ only in
+    seed count as one model.
+    """
+    from cdrec.report.render import print_report, write_report
+    from cdrec.study.comparison import DEFAULT_METRICS, compare_runs
+
+    require_unused(out)
+    report = compare_runs(runs, reference, metrics or DEFAULT_METRICS, negatives, Margin.parse(margin))
+    write_report(report, out)
+    print_report(report)
+    note(f"Wrote {out / 'report.html'}, with .md, .tex and .json beside it")

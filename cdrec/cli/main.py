@@ -1,0 +1,22 @@
+"""The `cdrec` command. Each subcommand imports what it needs when it runs, so that start-up stays quick."""
+
+import click
+
+from cdrec import __version__
+from cdrec.cli.compare import compare
+from cdrec.cli.data import audit, download, inspect
+from cdrec.cli.prepare import prepare
+from cdrec.cli.runs import evaluate, train
+from cdrec.cli.setup import demo, doctor
+
+
+@click.group(
+    commands=[download, inspect, prepare, audit, train, evaluate, compare, demo, doctor],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__)
+def main() -> None:
+    """Cross-domain recommendation: prepare a dataset, train models, and compare them.
+
+    To see the whole job on synthetic data, run `cdrec demo`.
+    """

@@ -1,0 +1,98 @@
+"""`cdrec prepare`."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+import click
+from click.core import ParameterSource
+
+from cdrec.cli.options import PATH, raw_help, reading_options, take_read_settings
+from cdrec.console import Command, note
+from cdrec.data.pairs import default_raw_folder, load_pair
+from cdrec.data.settings import PrepareSettings
+from cdrec.storage import require_unused
+
+
+def _setting(name: str, help: str) -> Any:
+    """The option for a field of `PrepareSettings`, with that field's type and default."""
+    kind, default = get_type_hints(PrepareSettings)[name], getattr(PrepareSettings, name)
+    flag = "--" + name.replace("_", "-")
+    if kind is bool:
+        return click.option(flag, is_flag=True, help=help)
+    parser = (
+        click.Choice(get_args(kind), case_sensitive=False)
+        if isinstance(default, str)
+        else float
+        if default is None
+        else int
+    )
+    return click.option(flag, type=parser, default=default, show_default=True, help=help)
+
+
+@click.command(cls=Command)
+@click.argument("pair", required=False)
+@click.option("--source", type=PATH, help="Events of the domain that lends knowledge.")
+@click.option("--target", type=PATH, help="Events of the domain to recommend in.")
+@click.option("--out", type=PATH, required=True, help="A new folder for the dataset.")
+@click.option("--meta", type=PATH, multiple=True, help="Amazon product metadata, for titles and links. Repeatable.")
+@click.option(
+    "--links", type=PATH, multiple=True, help="A table of item, related_item and optionally relation. Repeatable."
+)
+@click.option("--raw", type=PATH, help=raw_help)
+@click.option("--no-meta", is_flag=True, help="Leave out a PAIR's metadata, and with it the item links.")
+@click.option("--name", help="The dataset's name in reports.  [default: from the file names]")
+@_setting("users", "Keep every user, or only those with events in both domains.")
+@_setting(
+    "split",
+    "8:1:1 of the target's rows at random; each user's last two events; or 8:1:1 by time, in both domains.",
+)
+@_setting("split_source", "Hold out source rows too, for models that score both domains.")
+@click.option("--source-test", type=PATH, help="The source's test rows, where the split is given.")
+@click.option("--target-test", type=PATH, help="The target's test rows. Validation is cut from its training rows.")
+@_setting("min_rating", "Drop lower ratings, and rows without one.")
+@_setting("min_item", "Drop items with fewer rows in their domain.")
+@_setting("min_user", "Then drop a user's rows in a domain where there are fewer.")
+@_setting("core", "Repeat those filters until they remove nothing.")
+@_setting("item_ids", "Whether an id means the same product in both domains.")
+@_setting("keep_cross_listed", "Keep source rows that repeat a target row. They leak test answers.")
+@_setting("keep_review_copies", "Keep one review's copies across a product's variants. They leak too.")
+@_setting("ties", "Order events of equal time by a hash, or as in the files, source first.")
+@_setting("seed", "Seed of the split, of ties and of sampled negatives.")
+@click.option("--source-domain", metavar="VALUE", help="For one file with a domain column: the source's value.")
+@click.option("--target-domain", metavar="VALUE", help="The target's value. --target then defaults to --source.")
+@reading_options
+def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: str | None, **options: Any) -> None:
+    """Turn raw files into a two-domain dataset.
+
+    Give --source and --target: Amazon reviews or ratings of any edition, or your own CSV, TSV, Parquet, JSON Lines or
+    RecBole files, compressed or not. Or give a PAIR, such as sport-phone or the path of a definition, after
+    `cdrec download`. Options override a PAIR's settings.
+    """
+    from cdrec.data import prepare as preparation
+    from cdrec.data.account import print_account
+
+    require_unused(out)
+    context, settings = click.get_current_context(), PrepareSettings()
+    chosen = {field.name: options.pop(field.name) for field in fields(settings)}
+    chosen = {
+        key: value for key, value in chosen.items() if context.get_parameter_source(key) != ParameterSource.DEFAULT
+    }
+    if pair:
+        if options["source"] or options["target"]:
+            raise click.UsageError("Give either a PAIR, or --source and --target.")
+        definition = load_pair(pair)
+        options["source"], options["target"], *meta = definition.paths(
+            raw or default_raw_folder(), metadata=not no_meta
+        )
+        options["meta"], settings, name = (*meta, *options["meta"]), definition.settings, name or definition.name
+    elif options["target_domain"]:
+        options["target"] = options["target"] or options["source"]
+    if not (options["source"] and options["target"]):
+        raise click.UsageError("Give --source and --target, or a PAIR.")
+    reading = take_read_settings(options)
+    inputs = preparation.Inputs(reading=reading, **options)
+    dataset = preparation.prepare(inputs, replace(settings, **chosen), name)
+    dataset.save(out)
+    print_account(dataset)
+    note(f"Wrote {out}")

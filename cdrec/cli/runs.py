@@ -1,0 +1,88 @@
+"""`cdrec train` and `evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cdrec.cli.options import PATH, device_option, json_option
+from cdrec.console import Command, note, plain_errors, print_json
+from cdrec.runs.recipe import Recipe, shipped_recipes, summary_line
+from cdrec.runs.script import recipe_command
+
+if TYPE_CHECKING:
+    from cdrec.data.history import Domain
+
+
+class Recipes(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(shipped_recipes())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        with plain_errors():
+            return recipe_command(Recipe.load(cmd_name))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Models"):
+            formatter.write_dl([(name, summary_line(path)) for name, path in shipped_recipes().items()])
+
+
+@click.group(cls=Recipes, subcommand_metavar="MODEL --data DATA --out RUN [OPTIONS]", options_metavar="")
+def train() -> None:
+    """Train a model and rank the test cases.
+
+    MODEL is a name below, or the path of a recipe of your own. `cdrec train MODEL --help` lists its options.
+    """
+
+
+@click.command(cls=Command)
+@click.argument("folder", metavar="RUN", type=PATH)
+@click.option(
+    "--negatives", type=click.IntRange(1, 10**9), help="Rank among this many sampled items.  [default: all items]"
+)
+@click.option("-k", "--k", "cutoffs", type=click.IntRange(1, 10**8), multiple=True, help="A list length. Repeatable.")
+@click.option(
+    "--domain", type=click.Choice(["target", "source"]), default="target", help="For --json.  [default: target]"
+)
+@click.option(
+    "--group", type=click.Choice(["all", "cold", "regular"]), default="all", help="For --json.  [default: all]"
+)
+@click.option("--per-user", type=PATH, help="Also write each user's metrics to this new Parquet file.")
+@click.option("--data", type=PATH, help="The dataset, if it has moved.")
+@click.option("--recipe", type=PATH, help="The recipe, if it is your own.")
+@device_option
+@json_option
+def evaluate(
+    folder: Path,
+    negatives: int | None,
+    cutoffs: tuple[int, ...],
+    domain: "Domain",
+    group: str,
+    per_user: Path | None,
+    data: Path | None,
+    recipe: Path | None,
+    device: str,
+    as_json: bool,
+) -> None:
+    """Show a run's test metrics.
+
+    The run's stored ranks answer full ranking and 99 or 999 negatives, for k up to 100. Anything else loads the
+    dataset and the model again.
+    """
+    from cdrec.evaluation.metrics import CUTOFFS
+    from cdrec.runs.reopen import results_for
+    from cdrec.runs.stored import Run
+    from cdrec.runs.summary import print_results, write_per_user
+
+    run = Run.load(folder)
+    results = results_for(run, negatives, max(cutoffs or CUTOFFS), data, recipe, device)
+    if as_json:
+        print_json(
+            results.summary(domain, group, negatives, cutoffs or CUTOFFS)
+            | ({"negatives": negatives} if negatives else {})
+        )
+    else:
+        print_results(run, results, negatives, cutoffs or (10,))
+    if per_user:
+        write_per_user(results, negatives, cutoffs or (10,), per_user)
+        note(f"Wrote {per_user}")

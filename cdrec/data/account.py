@@ -1,0 +1,66 @@
+"""A dataset's preparation and audit as terminal tables."""
+
+from typing import Any
+
+from cdrec.console import print_table
+from cdrec.data.audit import describe
+from cdrec.data.dataset import SPLIT_NAMES, Dataset
+from cdrec.data.history import COLD_BELOW, DOMAINS
+
+_FINDINGS = {
+    "users": "Users",
+    "shared_users": "Users in both domains",
+    "test_users": "Target test users",
+    "cold_test_users": f"  cold: fewer than {COLD_BELOW} training interactions",
+    "test_users_without_training": "  with no training interaction",
+    "test_cases_of_unseen_items": "Test cases whose item has no training interaction",
+    "links": "Item links",
+    "item_ids": "Item id space",
+    "cross_listed_items": "Cross-listed items in the input",
+    "cross_listed_rows": "  source rows that repeat a target row",
+    "cross_listed_rows_kept": "  of those, kept in this dataset",
+    "leaked_test_fraction": "Test cases that the source may give away",
+    "review_copies_removed": "Copies of one review removed",
+    "held_out_with_training_copy": "Held-out rows with a copy in training",
+    "later_source_events_of_same_user": "Visible source events after that user's test event",
+    "later_source_events_of_any_user": "Visible source events after anyone's test event",
+}
+
+
+def print_account(dataset: Dataset) -> None:
+    provenance, facts = dataset.provenance, describe(dataset)
+    rows = [["rows read", *(provenance["rows_read"][domain] for domain in DOMAINS)]]
+    rows += [[f"removed: {step['step']}", *(step[domain] for domain in DOMAINS)] for step in provenance["steps"]]
+    rows.append(["rows kept", *(facts[domain]["interactions"] for domain in DOMAINS)])
+    found = provenance["cross_listing"]
+    judge = "their shared ids" if found["item_ids"] == "shared" else "their users, since the ids are unrelated"
+    fate = "were kept, and give away held-out items" if facts["cross_listed_rows_kept"] else "were removed"
+    legend = f"Cross-listed items, judged by {judge}: {found['items']:,}."
+    if found["rows"]:
+        legend += f" The {found['rows']:,} source rows that repeat a target row {fate}."
+    print_table(f"Preparing {dataset.name}", ["", *DOMAINS], rows, legend=legend)
+    files = [
+        [file["role"], file["file"] or "data frame", file["format"], file["rows"], file["skipped"]]
+        for file in provenance["inputs"]
+    ]
+    print_table("Inputs", ["", "file", "format", "rows", "broken lines"], files, text_columns=3)
+    _print_sizes(facts)
+
+
+def print_audit(facts: dict[str, Any]) -> None:
+    _print_sizes(facts)
+    shown = facts | {"leaked_test_fraction": f"{facts['leaked_test_fraction']:.1%}"}
+    rows = [[label, "no times" if shown[key] is None else shown[key]] for key, label in _FINDINGS.items()]
+    legend = (
+        "The test for given-away cases is loose: on data without cross-listing it finds up to about 1% by coincidence."
+    )
+    print_table("Audit", ["", ""], rows, legend=legend)
+
+
+def _print_sizes(facts: dict[str, Any]) -> None:
+    keys = ["users", "items", *(name for name in SPLIT_NAMES if any(facts[domain][name] for domain in DOMAINS))]
+    legend = f"{facts['links']:,} item links. Fingerprint {facts['fingerprint'][:12]}."
+    if "withheld" in keys:
+        legend += " Withheld source events come after their user's held-out event; no model sees them."
+    rows = [[key, *(facts[domain][key] for domain in DOMAINS)] for key in keys]
+    print_table(f"{facts['name']}, {facts['split']} split", ["", *DOMAINS], rows, legend=legend)

@@ -1,0 +1,83 @@
+"""Declarative definitions of dataset pairs: which files, from where, and with which filters."""
+
+import os
+import tomllib
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+
+from cdrec.data.settings import PrepareSettings
+from cdrec.errors import CdrecError
+
+
+def default_raw_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cdrec" / "raw"
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    reviews: str
+    metadata: str | None = None
+
+    def __post_init__(self) -> None:
+        for file in filter(None, (self.reviews, self.metadata)):
+            if Path(file).name != file or file.startswith("."):
+                raise ValueError(f"{file!r} must be a plain file name; folders belong in base_url")
+
+
+@dataclass(frozen=True)
+class Pair:
+    source: Category
+    target: Category
+    settings: PrepareSettings
+    base_url: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.source.name} to {self.target.name}"
+
+    def files(self, metadata: bool = True) -> list[str]:
+        """The source's reviews, the target's, and the target's metadata, whose links PGPRec uses."""
+        return [
+            self.source.reviews,
+            self.target.reviews,
+            *([self.target.metadata] if metadata and self.target.metadata else []),
+        ]
+
+    def paths(self, raw: Path, metadata: bool = True) -> list[Path]:
+        if missing := [name for name in self.files(metadata) if not (raw / name).is_file()]:
+            raise CdrecError(f"{raw} lacks {', '.join(missing)}. Run `cdrec download` for this pair, or give --raw.")
+        return [raw / name for name in self.files(metadata)]
+
+
+def shipped_pairs() -> dict[str, Pair]:
+    """Every definition, in both directions."""
+    pairs = {}
+    for path in sorted(Path(str(files("cdrec.data_prep"))).glob("*.toml")):
+        pair = pairs[path.stem] = _read(path)
+        pairs["-".join(reversed(path.stem.split("-")))] = replace(pair, source=pair.target, target=pair.source)
+    return pairs
+
+
+def load_pair(name_or_path: str) -> Pair:
+    shipped = shipped_pairs()
+    if pair := shipped.get(name_or_path.lower().replace("_", "-")):
+        return pair
+    if not Path(name_or_path).is_file():
+        raise CdrecError(
+            f"Unknown pair {name_or_path!r}. Choose {', '.join(shipped)}, or give a definition's .toml file."
+        )
+    return _read(Path(name_or_path))
+
+
+def _read(path: Path) -> Pair:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        source, target = Category(**table.pop("source")), Category(**table.pop("target"))
+        settings = PrepareSettings(**{key.replace("-", "_"): value for key, value in table.pop("settings", {}).items()})
+        return Pair(source, target, settings, **table)
+    except KeyError as error:
+        raise CdrecError(f"{path} has no [{error.args[0]}] table.") from error
+    except (ValueError, TypeError, AttributeError, RecursionError, CdrecError) as error:
+        raise CdrecError(f"{path} is not a valid pair definition: {error}") from error

@@ -1,0 +1,72 @@
+"""What a report says in words: findings, caveats and method."""
+
+from cdrec.data.history import COLD_BELOW
+from cdrec.report.report import Report, distinct, where
+
+_PHRASES = {
+    "better": "Better than",
+    "worse": "Worse than",
+    "equivalent": "Equivalent to",
+    "inconclusive": "Inconclusive against",
+}
+
+
+def metric_title(metric: str) -> str:
+    return metric.capitalize() if metric.startswith(("recall", "precision")) else metric.upper()
+
+
+def findings(report: Report) -> list[str]:
+    lines = []
+    for metric in distinct(report.comparisons, "metric"):
+        rows = where(report.comparisons, domain="target", group="all", metric=metric)
+        sentences = [
+            f"{phrase} {report.reference}: {', '.join(models)}."
+            for verdict, phrase in _PHRASES.items()
+            if (models := distinct(where(rows, verdict=verdict), "model"))
+        ]
+        lines.append(f"{metric_title(metric)}, all users. {' '.join(sentences)}")
+    return lines
+
+
+def caveats(report: Report) -> list[str]:
+    dataset, lines = report.dataset, []
+    if rows := dataset["cross_listed_rows_kept"]:
+        lines.append(
+            f"The source keeps {rows:,} cross-listed rows, which give away held-out items. "
+            "These figures are no evidence of transfer."
+        )
+    if dataset["review_copies_kept"]:
+        lines.append("Copies of one review were kept, so a training copy can give away a held-out one.")
+    if any(row["protocol"] != "full" for row in report.scores):
+        lines.append(
+            f"Each test item is ranked among {report.protocol}. "
+            "These figures are far higher than those of full ranking."
+        )
+    if single := [model["model"] for model in report.models if len(model["seeds"]) == 1 and not model["deterministic"]]:
+        lines.append(f"One seed only, so training noise is not covered: {', '.join(single)}.")
+    if small := where(report.comparisons, verdict="inconclusive", too_little_data=True):
+        lines.append(
+            f"In {len(small)} of {len(report.comparisons)} comparisons the data is too small to decide: no difference "
+            "was found, yet even a difference of zero would not have shown equivalence at this margin."
+        )
+    if linked := [model["model"] for model in report.models if "item links" in model["labels"]]:
+        lines.append(
+            f"Item links were used by {', '.join(linked)}. "
+            "Amazon computed its links from all purchases, held-out ones included."
+        )
+    if rows := dataset["target_rows_of_dropped_users"]:
+        lines.append(
+            f"Only shared users were kept. That left out {rows:,} target rows, which any model could have learned from."
+        )
+    return lines
+
+
+def method(report: Report) -> str:
+    return (
+        f"Protocol: {report.protocol} on the test split. The unit is the user; cold users have fewer than {COLD_BELOW} "
+        "training interactions in the domain. Differences are model minus reference, with a two-sided paired t-test. "
+        f"Equivalence is a paired TOST with a margin of {report.margin}. Holm's method corrects each of the two over "
+        "the models, for one domain, metric and user group, at the 5% level. With several seeds, the standard error "
+        "includes each model's seed variance. Intervals and smallest margins are not corrected. "
+        "Inconclusive does not mean equivalent."
+    )

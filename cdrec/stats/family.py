@@ -1,0 +1,70 @@
+"""Several models against one reference on one metric, with Holm's correction and a verdict each."""
+
+import gc
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import pandas as pd
+from statsmodels.stats.multitest import multipletests
+
+from cdrec.errors import CdrecError
+from cdrec.stats.margin import Margin
+from cdrec.stats.paired import ALPHA, PairedTest, paired_test
+
+Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    model: str
+    test: PairedTest
+    p_difference_holm: float
+    p_equivalence_holm: float
+
+    @property
+    def direction(self) -> Literal["better", "worse"] | None:
+        """Set when the difference is significant, even inside the margin."""
+        return None if self.p_difference_holm >= ALPHA else "better" if self.test.difference > 0 else "worse"
+
+    @property
+    def verdict(self) -> Verdict:
+        return "equivalent" if self.p_equivalence_holm < ALPHA else self.direction or "inconclusive"
+
+    def as_row(self) -> dict[str, Any]:
+        derived = {"smallest_margin": self.test.smallest_margin, "too_little_data": self.test.too_little_data}
+        holm = {"p_difference_holm": self.p_difference_holm, "p_equivalence_holm": self.p_equivalence_holm}
+        return (
+            {"model": self.model}
+            | asdict(self.test)
+            | derived
+            | holm
+            | {"direction": self.direction, "verdict": self.verdict}
+        )
+
+
+def compare_family(
+    models: Mapping[str, pd.DataFrame], reference: pd.DataFrame, margin: Margin, identical: Collection[str] = ()
+) -> list[Comparison]:
+    """Each table has a row for each user, indexed by user id, and a column for each seed."""
+    tests, width = {}, margin.width(float(reference.to_numpy().mean()))
+    for name, table in models.items():
+        paired = table.reindex(reference.index) if table.index.is_unique and len(table) == len(reference) else None
+        if paired is None or paired.isna().any(axis=None) or reference.isna().any(axis=None):
+            raise CdrecError(
+                f"{name} and the reference do not have one score for each of the same users, so they cannot be paired."
+            )
+        tests[name] = paired_test(paired.to_numpy(), reference.to_numpy(), width, name in identical)
+    if not tests:
+        return []
+    differences = _holm([test.p_difference for test in tests.values()])
+    equivalences = _holm([test.p_equivalence for test in tests.values()])
+    return [Comparison(*row) for row in zip(tests, tests.values(), differences, equivalences, strict=True)]
+
+
+def _holm(p_values: list[float]) -> list[float]:
+    gc.freeze()  # statsmodels runs a full garbage collection in each call, which costs far more than the correction
+    try:
+        return multipletests(p_values, method="holm")[1].tolist()
+    finally:
+        gc.unfreeze()

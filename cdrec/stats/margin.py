@@ -1,0 +1,32 @@
+"""The largest difference that still counts as equivalent."""
+
+import math
+from dataclasses import dataclass
+
+from cdrec.errors import CdrecError
+
+
+@dataclass(frozen=True)
+class Margin:
+    value: float = 0.05
+    relative: bool = True  # to the reference's mean
+
+    @classmethod
+    def parse(cls, text: str) -> "Margin":
+        """`5%` is relative; `0.05` is in the metric's own units."""
+        relative = text.strip().endswith("%")
+        try:
+            value = float(text.strip().removesuffix("%")) / (100 if relative else 1)
+        except ValueError:
+            value = math.nan
+        if not 0 < value <= 1:
+            raise CdrecError(
+                f"A margin is a share of the reference such as 5%, or a difference such as 0.05; not {text!r}."
+            )
+        return cls(value, relative)
+
+    def width(self, reference_mean: float) -> float:
+        return self.value * abs(reference_mean) if self.relative else self.value
+
+    def __str__(self) -> str:
+        return f"{100 * self.value:g}% of the reference's mean" if self.relative else f"{self.value:g}"

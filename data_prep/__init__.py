@@ -1,0 +1,1 @@
+"""Definitions of the dataset pairs. Installed as `cdrec.data_prep`."""

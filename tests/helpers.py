@@ -1,0 +1,94 @@
+import json
+
+import numpy as np
+import pandas as pd
+import torch
+from click.testing import CliRunner
+
+from cdrec.cli.main import main
+from cdrec.data.history import History, Interactions
+from cdrec.data.prepare import Inputs, prepare
+from cdrec.data.settings import PrepareSettings
+from cdrec.runs.execute import new_trainer, train_run
+from cdrec.runs.recipe import Recipe
+
+CPU = torch.device("cpu")
+
+
+def interactions(matrix):
+    user, item = np.nonzero(matrix)
+    return Interactions(user, item, np.arange(len(user)), np.full(len(user), np.nan), *np.shape(matrix))
+
+
+def history(source, target):
+    users, items = (pd.RangeIndex(count).astype("str") for count in np.shape(source))
+    return History(interactions(source), interactions(target), users, items)
+
+
+def dense_adjacency(matrix):
+    matrix = torch.as_tensor(np.asarray(matrix), dtype=torch.float64)
+    users, items = matrix.shape
+    adjacency = torch.zeros(users + items, users + items, dtype=torch.float64)
+    adjacency[:users, users:], adjacency[users:, :users] = matrix, matrix.T
+    return adjacency
+
+
+def dense_sym(matrix):
+    adjacency = dense_adjacency(matrix)
+    root = adjacency.sum(1).clamp(min=1).sqrt()
+    return adjacency / root[:, None] / root
+
+
+def assert_close(actual, expected):
+    torch.testing.assert_close(actual.double().cpu(), torch.as_tensor(expected).double(), rtol=1e-4, atol=1e-5)
+
+
+def planted_dataset(world, absent=0, **settings):
+    source, target = world.events()
+    users = source["user"].unique()
+    source, target = (
+        source[~source["user"].isin(users[:absent])],
+        target[~target["user"].isin(users[absent : 2 * absent])],
+    )
+    return prepare(Inputs(source, target, links=[world.links()]), PrepareSettings(**settings), "Planted")
+
+
+def prepared(source, target, **settings):
+    return prepare(Inputs(source, target), PrepareSettings(**settings))
+
+
+def named_rows(dataset, domain):
+    events = dataset.events[domain]
+    return events.assign(user=dataset.user_ids[events["user"]], item=dataset.item_ids(domain)[events["item"]])
+
+
+def pairs(frame):
+    return set(zip(frame["user"], frame["item"], strict=True))
+
+
+def fit(name, dataset, seed=0, device=CPU, **options):
+    """The trained model and its trainer, with nothing stored."""
+    recipe, trainer = Recipe.load(name), new_trainer(name, dataset, seed, device)
+    return recipe.train(trainer, recipe.settings(**options)).to(device), trainer
+
+
+def train(name, data, out, seed=0, refit=False, **options):
+    recipe = Recipe.load(str(name))
+    return train_run(recipe, recipe.settings(**options), data, out, seed, "cpu", refit)
+
+
+def cli(*arguments):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return result.stdout
+
+
+def cli_json(*arguments):
+    return json.loads(cli(*arguments, "--json"))
+
+
+def cli_error(*arguments):
+    """An uncaught exception fails the test, so a message here also means no traceback."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code != 0, result.stdout
+    return result.stderr

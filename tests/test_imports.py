@@ -1,0 +1,33 @@
+"""Imports point one way."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+FOUNDATION = {"__version__", "console", "errors", "storage"}
+ORDER = ["data", "graph", "models", "evaluation", "stats", "report", "training", "runs", "recipes", "study", "cli"]
+
+
+def imports(place):
+    folder = ROOT / ("recipes" if place == "recipes" else f"cdrec/{place}")
+    nodes = [node for path in folder.rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+    names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    return names | {
+        f"{node.module}.{alias.name}" for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names
+    }
+
+
+@pytest.mark.parametrize("place", ORDER)
+def test_a_place_imports_only_earlier_ones(place):
+    used = {name.split(".")[1] for name in imports(place) if name.startswith("cdrec.")}
+    assert used and used <= FOUNDATION | set(ORDER[: ORDER.index(place) + 1])
+
+
+@pytest.mark.parametrize("place", ORDER)
+def test_torch_and_dgl_stay_in_their_places(place):
+    assert place == "graph" or not any(name.startswith("dgl") or name.endswith("load_dgl") for name in imports(place))
+    assert place not in ("data", "stats", "report", "cli") or not any(
+        name.startswith("torch") for name in imports(place)
+    )
