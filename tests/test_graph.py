@@ -46,10 +46,12 @@ def test_smoothing(device):
 
 
 @pytest.mark.parametrize("layers", [0, 1, 2, 3])
-def test_layer_sum(device, layers):
+def test_layer_mean(device, layers):
     graph = InteractionGraph(interactions(MATRIX), device)
     powers = sum(torch.linalg.matrix_power(dense_sym(MATRIX), power) for power in range(layers + 1))
-    assert_is_linear_map(lambda x: graph.layer_sum(x, layers), powers, device)
+    rows = torch.tensor([3, 7, 7, 35, 41, 0], device=device)
+    assert_is_linear_map(lambda x: graph.layer_mean(x, rows, layers)[0], powers[rows.cpu()] / (layers + 1), device)
+    assert_is_linear_map(lambda x: graph.layer_mean(x, rows, layers)[1], torch.eye(50).double()[rows.cpu()], device)
 
 
 def test_joined_average(device):

@@ -65,7 +65,7 @@ def test_layer_and_gradients_match_a_dense_version(n_soft, on_view):
             )
         users, items = torch.stack(rows), sym.T @ users
         layers.append(torch.cat([users, items]))
-    expected, actual, weights = sum(layers) / 3, model.encode(graph, torch.arange(9)), torch.randn(9, 3)
+    expected, actual, weights = sum(layers) / 3, model.encode(graph, torch.arange(9))[0], torch.randn(9, 3)
     assert_close(actual, expected)
     gradients = (
         torch.autograd.grad((output * weights).sum(), tuned, materialize_grads=True) for output in (actual, expected)
@@ -77,9 +77,11 @@ def test_layer_and_gradients_match_a_dense_version(n_soft, on_view):
 def test_the_penalty_covers_tuned_vectors_only():
     _, model = hand_made([(0, 2), (0, 4)], 1)
     torch.nn.init.normal_(model.offsets)
+    model.start_epoch(np.random.default_rng(0))
     batch = Triples(torch.tensor([1, 3]), torch.tensor([[2, 0], [2, 1]]))
     expected = (model.offsets[0].square().sum() + model.soft_prompts.square().sum()) / 2
-    assert_close(model.penalty(torch.cat([batch.user[:, None], batch.items + 4], dim=1)), expected)
+    penalised, model.l2 = model.loss(batch), 0
+    assert_close(penalised - model.loss(batch), 0.1 * expected)
 
 
 @pytest.mark.parametrize(("ranking", "expected"), [("dot", {(0, 3), (1, 3)}), ("links", {(0, 2), (1, 3)})])

@@ -1,5 +1,6 @@
 """Synthetic shoppers with planted cross-domain structure, and raw files in Amazon's 2014 layout."""
 
+import gzip
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,14 +36,14 @@ class World:
         source = self._choices("source", rng.integers(12, 25, self.users), rng)
         is_cold = rng.random(self.users) < 0.5
         target = self._choices(
-            "target", np.where(is_cold, rng.integers(1, 4, self.users), rng.integers(7, 15, self.users)), rng
+            "target", np.where(is_cold, rng.integers(1, 3, self.users), rng.integers(7, 15, self.users)), rng
         )
         copied = target[target["item"].isin(self._asins("target")[self.tastes : self.tastes + self.cross_listed])]
         return pd.concat([source, copied], ignore_index=True), target
 
-    def links(self) -> pd.DataFrame:
-        """Eight links from each target item to items of its taste."""
-        start = np.repeat(np.arange(self.items), 8)
+    def links(self, each: int = 8) -> pd.DataFrame:
+        """Links from each target item to items of its taste."""
+        start = np.repeat(np.arange(self.items), each)
         end, asins = (
             self._item_of_taste(start % self.tastes, np.random.default_rng([self.seed, 1])),
             self._asins("target"),
@@ -71,11 +72,11 @@ def _ids(prefix: str, count: int, digits: int) -> pd.Index:
 
 
 def write_reviews(events: pd.DataFrame, path: Path, words: int = 8) -> None:
-    """Compressed if the name ends in .gz. A review has about `words` made-up words."""
+    """Gzipped. A review has about `words` made-up words."""
     rng = np.random.default_rng(len(events))
     vocabulary = np.array(["".join(rng.choice(list("etaoinshrdlu"), rng.integers(2, 8))) for _ in range(500)])
     texts = pa.array([" ".join(rng.choice(vocabulary, rng.integers(1, 2 * words))) for _ in range(_TEXTS)])
-    with pa.output_stream(path) as file:
+    with gzip.open(path, "wb", compresslevel=1) as file:
         for start in range(0, len(events), _ROWS_A_WRITE):
             rows = events.iloc[start : start + _ROWS_A_WRITE]
             user, item, time = (pa.array(rows[name]).cast(pa.string()) for name in ("user", "item", "time"))
@@ -92,7 +93,7 @@ def write_reviews(events: pd.DataFrame, path: Path, words: int = 8) -> None:
 
 
 def write_metadata(links: pd.DataFrame, path: Path) -> None:
-    with pa.output_stream(path) as file:
+    with gzip.open(path, "wb", compresslevel=1) as file:
         for asin, related in links.groupby("item")["related_item"].agg(list).items():
             product = {
                 "asin": asin,

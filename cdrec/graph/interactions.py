@@ -40,15 +40,36 @@ class InteractionGraph:
 
     @cached_property
     def scale(self) -> Tensor:
-        return self.adjacency.degree.rsqrt().nan_to_num(posinf=0)
+        """`D^-1/2`. An isolated node sends and receives nothing, so any value serves; 1 can be divided by."""
+        return self.adjacency.degree.clamp(min=1).rsqrt()
 
     def smooth(self, table: Tensor) -> Tensor:
         """`sym(A) table`, where `sym(A) = D^-1/2 A D^-1/2`."""
         return self.adjacency.sum(table * self.scale).mul_(self.scale)
 
-    def layer_sum(self, table: Tensor, layers: int) -> Tensor:
-        """`(I + sym(A) + ... + sym(A)^layers) table`."""
-        return _LayerSum.apply(table, self, layers) if layers else table
+    def hop(
+        self, table: Tensor, weight: Tensor, rows: Tensor, user_bias: Tensor | None = None, spend: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """With `y = weight * table`, plus `user_bias` on the users' rows: `A y` and `y[rows]`.
+
+        Propagation is bound by memory traffic. This makes one pass between two sums, in place where `table` may be
+        spent, and never spreads the gradient of `y[rows]` over a table of zeros.
+        """
+        return _Hop.apply(table, user_bias, self, weight, rows, spend)
+
+    def layer_mean(self, table: Tensor, rows: Tensor, layers: int) -> tuple[Tensor, Tensor]:
+        """The mean of `(sym(A)^l table)[rows]` for l from 0 to `layers`, and `table[rows]`."""
+        weight, scaled = self.scale, []
+        for layer in range(layers):
+            table, taken = self.hop(table, weight, rows, spend=layer > 0)
+            weight = self.scale.square()
+            scaled.append(taken)
+        return self.unscaled_mean([*scaled, table.index_select(0, rows) * weight[rows]], rows)
+
+    def unscaled_mean(self, scaled: list[Tensor], rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Between hops a layer is held times `scale`. Gives the layers' mean and the first layer without it."""
+        undo = 1 / self.scale[rows]
+        return sum(scaled[1:], scaled[0]) * (undo / len(scaled)), scaled[0] * undo
 
     def drop_edges(self, rate: float, rng: np.random.Generator) -> Self:
         """A random subgraph, with degrees of its own."""
@@ -56,21 +77,30 @@ class InteractionGraph:
         return replace(self, interactions=self.interactions.select(rng.permutation(edges) < int((1 - rate) * edges)))
 
 
-class _LayerSum(torch.autograd.Function):
-    """Horner's rule, with one pass over memory between sums. The map is its own adjoint, so nothing is kept."""
+class _Hop(torch.autograd.Function):
+    """The adjacency is its own adjoint, so the backward pass is the same sum and keeps no activations."""
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, graph: InteractionGraph, layers: int) -> Tensor:
-        ctx.graph, ctx.layers = graph, layers
-        scaled, scale_twice = table * graph.scale, graph.scale.square()
-        total = graph.adjacency.sum(scaled)
-        for _ in range(layers - 1):
-            total = graph.adjacency.sum(torch.addcmul(scaled, total, scale_twice, out=total))
-        return torch.addcmul(table, total, graph.scale, out=total)
+    def forward(
+        ctx: Any,
+        table: Tensor,
+        user_bias: Tensor | None,
+        graph: InteractionGraph,
+        weight: Tensor,
+        rows: Tensor,
+        spend: bool,
+    ) -> tuple[Tensor, Tensor]:
+        ctx.graph, ctx.weight, ctx.rows = graph, weight, rows
+        table = table.detach().mul_(weight) if spend else table * weight
+        if user_bias is not None:
+            table[: graph.n_users] += user_bias
+        return graph.adjacency.sum(table), table.index_select(0, rows)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.graph.layer_sum(gradient, ctx.layers), None, None
+    def backward(ctx: Any, of_sum: Tensor, of_rows: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = ctx.graph.adjacency.sum(of_sum).index_add_(0, ctx.rows, of_rows)
+        of_bias = gradient[: ctx.graph.n_users].clone() if ctx.needs_input_grad[1] else None
+        return gradient.mul_(ctx.weight), of_bias, None, None, None, None
 
 
 class JoinedGraph:

@@ -6,7 +6,7 @@ from torch import Tensor
 from cdrec.data.history import Domain, History
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Model, Scorer, Triples
-from cdrec.models.layers import dot_scorer, dot_scores, node_rows, table, take
+from cdrec.models.layers import dot_scorer, dot_scores, node_rows, table
 from cdrec.models.losses import bpr, l2
 
 
@@ -24,19 +24,21 @@ class LightGCN(Model):
     def adopt_users(self, users: Tensor, vectors: Tensor) -> None:
         self.users[users] = vectors
 
-    def encode(self, graph: InteractionGraph, rows: Tensor) -> Tensor:
-        return take(graph.layer_sum(self.table, self.layers), rows) / (self.layers + 1)
+    def encode(self, graph: InteractionGraph, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows' output vectors, and their layer 0."""
+        return graph.layer_mean(self.table, rows, self.layers)
 
     def encode_all(self) -> tuple[Tensor, Tensor]:
-        nodes = self.encode(self.graph, torch.arange(self.graph.n_nodes, device=self.graph.device))
+        nodes, _ = self.encode(self.graph, torch.arange(self.graph.n_nodes, device=self.graph.device))
         return nodes[: self.graph.n_users], nodes[self.graph.n_users :]
 
-    def penalty(self, rows: Tensor) -> Tensor:
-        return l2(take(self.table, rows))
+    def penalty(self, rows: Tensor, first_layer: Tensor) -> Tensor:
+        return l2(first_layer)
 
     def loss(self, batch: Triples) -> Tensor:
         rows = node_rows(batch, self.graph.n_users)
-        return bpr(dot_scores(self.encode(self.graph, rows))) + self.l2 * self.penalty(rows)
+        output, first_layer = (vectors.unflatten(0, rows.shape) for vectors in self.encode(self.graph, rows.flatten()))
+        return bpr(dot_scores(output)) + self.l2 * self.penalty(rows, first_layer)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         return dot_scorer(*self.encode_all())

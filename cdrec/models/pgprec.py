@@ -44,22 +44,31 @@ class PGPRec(SGL):
         self.soft_prompts = table(graph.n_soft, dim)
         self.value_map = nn.Parameter(torch.eye(dim))
 
-    def encode(self, graph: InteractionGraph, rows: Tensor) -> Tensor:
+    def encode(self, graph: InteractionGraph, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Equation 8. With `lam = prompts / neighbours`, `lam * mean(prompts)` is `sum(prompts) / neighbours`."""
         assert isinstance(graph, PromptGraph)
-        # With lam = prompts / neighbours, lam * mean(prompts) is sum(prompts) / neighbours.
-        prompt_weight = 1 / (graph.prompt_count + graph.adjacency.degree[: graph.n_users]).clamp(min=1)
-        kept = graph.scale.clone()
-        kept[: graph.n_users] *= 1 - graph.prompt_count * prompt_weight
-        soft = graph.soft.sum(self.soft_prompts)
-        total = layer = self.table.index_add(0, self.tuned_rows, self.offsets)
-        for _ in range(self.layers):
-            prompts = (graph.hard.sum(take(layer, self.hard_rows)) + soft) @ self.value_map
-            layer = graph.adjacency.sum(layer * graph.scale).mul_(kept)
-            layer[: graph.n_users].addcmul_(prompts, prompt_weight)
-            total = total + layer
-        return take(total, rows) / (self.layers + 1)
+        n_users, scale = graph.n_users, graph.scale
+        per_neighbour = 1 / (graph.prompt_count + graph.adjacency.degree[:n_users]).clamp(min=1)
+        neighbour_weight, prompt_weight = scale.square(), scale[:n_users] * per_neighbour
+        neighbour_weight[:n_users] *= 1 - graph.prompt_count * per_neighbour
+        soft, wanted, undo = (
+            graph.soft.sum(self.soft_prompts),
+            torch.cat([rows, self.hard_rows]),
+            1 / scale[self.hard_rows],
+        )
 
-    def penalty(self, rows: Tensor) -> Tensor:
+        table, weight, prompts, scaled = self.table.index_add(0, self.tuned_rows, self.offsets), scale, None, []
+        for _ in range(self.layers):
+            table, taken = graph.hop(table, weight, wanted, prompts, spend=True)
+            own, hard = taken.split([len(rows), len(self.hard_rows)])
+            prompts = (graph.hard.sum(hard * undo).add_(soft) @ self.value_map).mul_(prompt_weight)
+            weight = neighbour_weight
+            scaled.append(own)
+        last = take(table, rows) * weight[rows]
+        if prompts is not None:
+            last = last + take(prompts, rows.clamp(max=n_users - 1)) * (rows < n_users)[:, None]
+        return graph.unscaled_mean([*scaled, last], rows)
+
+    def penalty(self, rows: Tensor, first_layer: Tensor) -> Tensor:
         """Only tuned vectors can shrink: the offsets of the batch's items, and the soft prompts that every user has."""
-        offsets = torch.zeros_like(self.table).index_add_(0, self.tuned_rows, self.offsets)
-        return l2(take(offsets, rows)) + l2(self.soft_prompts[None])
+        return l2(first_layer - self.table[rows]) + l2(self.soft_prompts[None])

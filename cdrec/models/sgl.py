@@ -33,7 +33,7 @@ class SGL(LightGCN):
         users, user_counts = batch.user.unique(return_counts=True)
         items, item_counts = batch.items[:, 0].unique(return_counts=True)
         rows = torch.cat([users, items + self.graph.n_users])
-        first, second = (self.encode(view, rows).split([len(users), len(items)]) for view in self.views)
+        first, second = (self.encode(view, rows)[0].split([len(users), len(items)]) for view in self.views)
         temperature = self.contrast.temperature
         return info_nce(first[0], second[0], user_counts, temperature) + info_nce(
             first[1], second[1], item_counts, temperature

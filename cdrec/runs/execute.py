@@ -94,6 +94,7 @@ def _cost(model: Model, stages: dict[str, Stage]) -> dict[str, Any]:
         name: {
             "epochs": len(stage.epochs),
             "best_epoch": stage.best_epoch,
+            "steps_per_epoch": stage.epochs[0].steps,
             "seconds_per_epoch": statistics.median(epoch.seconds for epoch in stage.epochs),
             "seconds": stage.seconds,
         }

@@ -19,6 +19,8 @@ from cdrec.training.sampling import Sampler
 from cdrec.training.settings import TrainingSettings
 
 STOPPING_METRIC = "ndcg@10"
+# On small data ten epochs are too few steps: validation often dips for that long before it climbs.
+_PATIENT_EPOCHS, _PATIENT_STEPS = 10, 300
 Weights = dict[str, Tensor]
 StopOn = Cases | Literal["loss"]
 
@@ -28,6 +30,7 @@ class Epoch:
     epoch: int
     loss: float
     valid: float | None  # the stopping metric
+    steps: int
     seconds: float  # sampling and steps, without validation
 
 
@@ -69,18 +72,18 @@ def run_stage(
     with progress(label, settings.epochs) as show:
         for number in range(1, settings.epochs + 1):
             epoch_started = time.perf_counter()
-            loss = _run_epoch(model, sampler, optimizer, rng, settings.batch_size, device)
+            loss, steps = _run_epoch(model, sampler, optimizer, rng, settings.batch_size, device)
             seconds = time.perf_counter() - epoch_started
             if not math.isfinite(loss):
                 raise CdrecError(f"{label} diverged in epoch {number}: the loss is {loss}. Try a lower --lr.")
             valid = _validate(model, cases, device) if cases else None
-            stage.epochs.append(Epoch(number, loss, valid, seconds))
+            stage.epochs.append(Epoch(number, loss, valid, steps, seconds))
             # A loss never quite stops falling, so only its first three digits count.
             merit = valid if valid is not None else -float(f"{loss:.3g}") if stop_on else number
             if merit > best_merit:
                 stage.best_epoch, best_merit, best_weights = number, merit, copy_weights(model)
             show(number, stage.status())
-            if number - stage.best_epoch >= settings.patience:
+            if number - stage.best_epoch >= (settings.patience or max(_PATIENT_EPOCHS, _PATIENT_STEPS / steps)):
                 break
     model.load_state_dict(best_weights)
     stage.seconds = time.perf_counter() - started
@@ -95,7 +98,8 @@ def _run_epoch(
     rng: np.random.Generator,
     size: int,
     device: torch.device,
-) -> float:
+) -> tuple[float, int]:
+    """The mean loss and the number of steps."""
     model.train().start_epoch(rng)
     losses = []
     for batch in sampler(rng, size, device):
@@ -104,7 +108,7 @@ def _run_epoch(
         optimizer.step()
         optimizer.zero_grad()
         losses.append(loss.detach())
-    return torch.stack(losses).mean().item()
+    return torch.stack(losses).mean().item(), len(losses)
 
 
 def _validate(model: Model, cases: Cases, device: torch.device) -> float:

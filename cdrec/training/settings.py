@@ -16,7 +16,9 @@ class Option:
 
 
 Epochs = Annotated[int, Option("Most epochs of each training stage.", 1)]
-Patience = Annotated[int, Option("Stop after this many epochs without a better validation NDCG@10.", 1)]
+Patience = Annotated[
+    int | None, Option("Stop after this many epochs without a gain.  [default: 10, or 300 steps if that is longer]", 1)
+]
 BatchSize = Annotated[int, Option("Positive examples in a step.", 1)]
 LearningRate = Annotated[float, Option("Adam's learning rate.", 0)]
 ValidUsers = Annotated[int, Option("Most users that early stopping ranks after an epoch.", 1)]
@@ -47,7 +49,7 @@ class TrainingSettings:
     """What the training loop reads. A recipe's `Settings` extends it, and may change these defaults."""
 
     epochs: Epochs = 200
-    patience: Patience = 10
+    patience: Patience = None
     batch_size: BatchSize = 1024
     lr: LearningRate = 0.003
     valid_users: ValidUsers = 5000
