@@ -1,7 +1,9 @@
 """What the terminal shows: results on stdout; progress, notes and errors on stderr."""
 
+import io
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -24,6 +26,8 @@ class Command(click.Command):
     """A command that ends in one message, not a traceback, on bad input or a failing disk."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # for names that the terminal's encoding lacks
         with plain_errors():
             return super().invoke(ctx)
 

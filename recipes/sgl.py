@@ -39,7 +39,7 @@ def train(trainer: Trainer, settings: Settings) -> SGL:
 
     target = trainer.history.target
     model = build(InteractionGraph(target, trainer.device))
-    if settings.pretrain or settings.pretrained:
+    if settings.pretrain:
         model.adopt_users(*pretrain_users(trainer, build, settings))
     return trainer.fit(model, TripleSampler(target), settings)
 

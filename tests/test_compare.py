@@ -77,6 +77,14 @@ def test_seeds_are_one_model_and_variants_are_named(run_of, tmp_path):
     assert "training noise" not in terminal
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_seeds_that_reuse_encoders_are_one_model(run_of, tmp_path, shared):
+    runs = [run_of("sgl", seed, pretrained=str(run_of("sgl", 0 if shared else seed).path)) for seed in (0, 1)]
+    report, terminal = compare(tmp_path / "report", run_of("popularity"), *runs)
+    assert [model["seeds"] for model in report["models"]] == [[0], [0, 1]]
+    assert ("pre-training noise is not covered" in terminal) == shared
+
+
 def test_two_seeds_alone_are_compared_with_each_other(run_of, tmp_path):
     report, _ = compare(tmp_path / "report", run_of("lightgcn"), run_of("lightgcn", 1))
     assert "lightgcn-1" in row_of(report)["model"]

@@ -156,6 +156,15 @@ def test_an_encoder_serves_another_target_by_user_id(tmp_path):
     assert_close(torch.cosine_similarity(reused.users, expected), torch.ones(len(expected)))
 
 
+def test_an_encoder_of_another_kind_or_of_other_users_is_refused(run_of, small):
+    with pytest.raises(CdrecError, match="trained as SGL"):
+        fit("pgprec", small, pretrained=str(run_of("sgl").path))
+    with pytest.raises(CdrecError, match="needs --dim 64"):
+        fit("pgprec", small, dim=8, pretrained=str(run_of("pgprec").path))
+    with pytest.raises(CdrecError, match="lacks 165 of"):
+        fit("pgprec", planted_dataset(World(users=300, items=120, tastes=4)), pretrained=str(run_of("pgprec").path))
+
+
 def test_an_encoder_that_saw_cross_listed_rows_is_refused(tmp_path):
     world = World(users=80, items=40, tastes=4)
     planted_dataset(world, keep_cross_listed=True).save(tmp_path / "leaky")

@@ -107,6 +107,18 @@ def test_agreeing_on_a_few_users_is_not_equivalence_unless_the_runs_are_identica
     assert (result.verdict, result.p_difference_holm) == (verdict, 1)
 
 
+def test_one_slightly_different_user_is_no_proof_of_equivalence():
+    reference = np.linspace(0, 0.5, 20)[:, None]
+    assert paired_test(reference + 0.01 * (reference == 0), reference, 0.0125).p_equivalence > 0.4
+
+
+def test_equivalence_holds_its_rate_when_users_rarely_differ():
+    rng, reference = np.random.default_rng(4), np.zeros((300, 1))
+    for gap in (0.003, 0.008, 0.012, 0.02):
+        tests = [paired_test(1.0 * (rng.random((300, 1)) < gap), reference, gap) for _ in range(TRIALS)]
+        assert np.mean([test.p_equivalence < 0.05 for test in tests]) <= HIGHEST_RATE
+
+
 def test_different_users_are_refused():
     with pytest.raises(CdrecError, match="cannot be paired"):
         compare_family({"other": pd.DataFrame([0.1, 0.2], ["a", "b"])}, pd.DataFrame([0.1, 0.2], ["a", "c"]), Margin())

@@ -26,7 +26,8 @@ class TwinTest:
 
 
 STRICT = TwinTest(cosine=0.65, cosine_among_rivals=0.8, chance_twins=0.01)  # removes rows
-LOOSE = TwinTest(cosine=0.5, cosine_among_rivals=0.75, chance_twins=0.05)  # audits what is left
+LOOSE = TwinTest(cosine=0.6, cosine_among_rivals=0.75, chance_twins=0.05)  # audits what is left
+_CANDIDATE_COSINE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,16 +97,22 @@ class Overlap:
             several = together.data >= 2
             source, target = items[block][together.row[several]], together.col[several]
             cosine = together.data[several] / np.sqrt(source_degree[source] * target_degree[target])
-            found.append(pd.DataFrame({"source": source, "target": target, "cosine": cosine})[cosine >= LOOSE.cosine])
+            found.append(
+                pd.DataFrame({"source": source, "target": target, "cosine": cosine})[cosine >= _CANDIDATE_COSINE]
+            )
         return pd.concat(found, ignore_index=True)
 
     def _log_chance_twins(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """A bound on how many items would share these users if users chose items in proportion to their activity."""
-        common, target_degree = self.source[:, source] * self.target[:, target], self.target.sum(0)
+        """About how many items would share these users if users chose items in proportion to their activity."""
+        common, target_degree = self.source[:, source] * self.target[:, target], self.target.sum(0, np.float64)
         activity = np.sqrt(self.source.sum(1) / self.source.nnz * self.target.sum(1) / self.target.nnz)
-        count = common.sum(0)
-        arrangements = _log_falling(self.source.sum(0)[source], count) + _log_falling(target_degree[target], count)
-        chance = arrangements - special.gammaln(count + 1) + common.T @ np.log(activity)
+        count = common.sum(0, np.float64)
+        arrangements = _log_falling(self.source.sum(0, np.float64)[source], count) + _log_falling(
+            target_degree[target], count
+        )
+        users = self.source.shape[0]
+        without_replacement = count * np.log(users) - _log_falling(users, count)
+        chance = arrangements - special.gammaln(count + 1) + common.T @ np.log(activity) + without_replacement
         return chance + np.log(np.count_nonzero(target_degree >= 2) or 1)
 
 
@@ -118,6 +125,6 @@ def repeated(
     return np.asarray((other @ same_product).sorted_indices()[users, items]) > 0
 
 
-def _log_falling(n: np.ndarray, k: np.ndarray) -> np.ndarray:
+def _log_falling(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
     """The logarithm of n (n - 1) ... (n - k + 1)."""
     return special.gammaln(n + 1.0) - special.gammaln(n - k + 1.0)

@@ -51,15 +51,17 @@ def remove_duplicates(rows: Rows) -> None:
 
 
 def mark_reviews(rows: Rows) -> None:
-    """Replace `text` by `review`: a key that the copies of one review share, and 0 where there is no text or time."""
+    """Replace `text` by `review`: a key that the copies of one review share, or 0 where copies cannot be told."""
     users = hash_ids(rows.user_ids, rows.seed)
     for frame in rows.frames.values():
         frame["review"] = np.uint64(0)
         if "text" in frame:
             text, time = frame.pop("text").to_numpy(), frame["time"].to_numpy()
-            # A text that fills most of a file is a placeholder, as in anonymised data. A majority is also the median.
-            is_usual = text == np.partition(text, len(text) // 2)[len(text) // 2]
-            telling = (text != 0) & ~np.isnan(time) & ~(is_usual & (is_usual.mean() > 0.9))
+            # A text that fills a file is a placeholder, as in anonymised data. A majority is also the median.
+            placeholder = text == np.partition(text, len(text) // 2)[len(text) // 2]
+            # Amazon copies its few reviews without text too. Where they are common, they are plain purchases.
+            empty = text == 0
+            telling = ~(np.isnan(time) | (placeholder & (placeholder.mean() > 0.9)) | (empty & (empty.mean() > 0.05)))
             frame["review"] = mix(users[frame["user"]], time.view(np.uint64), text) * telling
 
 

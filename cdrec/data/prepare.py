@@ -40,6 +40,11 @@ class Inputs:
 
 def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str | None = None) -> Dataset:
     settings = settings or PrepareSettings()
+    if _key(inputs.source) == _key(inputs.target) and not (inputs.source_domain and inputs.target_domain):
+        raise CdrecError(
+            f"{origin_of(inputs.source)} is both source and target. If it has a domain column, give "
+            "--source-domain and --target-domain."
+        )
     meta = [Path(path) for path in inputs.meta]
     item_files = [_identify("meta", path) for path in meta] + [_identify("links", links) for links in inputs.links]
     rows, event_files = _read(inputs, settings)
@@ -93,7 +98,7 @@ def _read(inputs: Inputs, settings: PrepareSettings) -> tuple[Rows, list[dict[st
         for split, role in ((Split.TRAIN, domain), (Split.TEST, f"{domain}_test")):
             if (source := getattr(inputs, role)) is None:
                 continue
-            key = (id(source) if isinstance(source, pd.DataFrame) else Path(source), required)
+            key = (_key(source), required)
             events = (
                 replace(already_read[key], skipped=0)
                 if key in already_read
@@ -109,6 +114,10 @@ def _read(inputs: Inputs, settings: PrepareSettings) -> tuple[Rows, list[dict[st
     if inputs.reading.skip_broken:
         rows.record("broken lines", skipped)
     return rows, files
+
+
+def _key(source: Input) -> object:
+    return id(source) if isinstance(source, pd.DataFrame) else Path(source).resolve()
 
 
 def _rows_of_domain(rows: pd.DataFrame, label: str, source: Input) -> pd.DataFrame:

@@ -44,6 +44,10 @@ def caveats(report: Report) -> list[str]:
         )
     if single := [model["model"] for model in report.models if len(model["seeds"]) == 1 and not model["deterministic"]]:
         lines.append(f"One seed only, so training noise is not covered: {', '.join(single)}.")
+    if sharing := [
+        model["model"] for model in report.models if len({*model["encoder_seeds"]}) < len(model["encoder_seeds"])
+    ]:
+        lines.append(f"Seeds share a pre-trained encoder, so pre-training noise is not covered: {', '.join(sharing)}.")
     if small := where(report.comparisons, verdict="inconclusive", too_little_data=True):
         lines.append(
             f"In {len(small)} of {len(report.comparisons)} comparisons the data is too small to decide: no difference "

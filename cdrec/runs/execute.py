@@ -64,6 +64,7 @@ def train_run(
         "refit": refit,
         "deterministic": model.deterministic,
         "labels": sorted(set(trainer.labels)),
+        "encoder": trainer.encoder,
         "dataset": {"path": str(data.resolve())} | describe(dataset),
         "device": str(where),
         "kernel": kernel_for(where),

@@ -2,12 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from statsmodels.stats.weightstats import _tconfint_generic, _tstat_generic
 
 ALPHA = 0.05
+_ENOUGH_UNUSUAL_USERS = 10
 Interval = tuple[float, float]
+
+
+class Noise(NamedTuple):
+    variance: float  # of a mean
+    freedom: float
 
 
 @dataclass(frozen=True)
@@ -44,52 +51,44 @@ def paired_test(model: np.ndarray, reference: np.ndarray, margin: float, identic
     users, mean = len(differences), float(differences.mean())
     if identical:
         return PairedTest(users, 0, 0, users - 1, 0, (0, 0), (0, 0), margin, 1, 0)
-    if np.ptp(differences) < 1e-12:
-        return _without_spread(users, mean, margin)
     # Three independent sources of noise: which users were drawn, and each side's seeds.
-    samples = [sample for sample in (differences, model.mean(0), reference.mean(0)) if len(sample) > 1]
-    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
-    error = math.sqrt(variances.sum())
-    freedom = float(variances.sum() ** 2 / (variances**2 / [len(sample) - 1 for sample in samples]).sum())
-
-    def p_value(alternative: str, null: float) -> float:
-        return float(_tstat_generic(mean, 0, error, freedom, alternative, null)[1])
-
-    def interval(alpha: float) -> Interval:
-        low, high = _tconfint_generic(mean, error, freedom, alpha, "two-sided")
-        return float(low), float(high)
-
-    effect = mean / float(differences.std(ddof=1))
-    p_equivalence = max(p_value("larger", -margin), p_value("smaller", margin))
+    of_seeds = [_noise_of_mean(table.mean(0)) for table in (model, reference) if table.shape[1] > 1]
+    unusual = np.count_nonzero(np.abs(differences - np.median(differences)) > 1e-12)
+    # A few unusual users say little about the spread, and t would call three agreeing users equivalent. Four imagined
+    # users who differ by 1 make up for that; with no real one, this is about the rule of three.
+    cautious = Noise((differences.var() * users + 4) / users**2, users + 3)
+    plain = _noise_of_mean(differences) if unusual else cautious
+    for_difference = _combine([plain, *of_seeds])
+    for_equivalence = _combine([plain if unusual >= _ENOUGH_UNUSUAL_USERS else cautious, *of_seeds])
+    one_sided = _p_value(mean, for_equivalence, "larger", -margin), _p_value(mean, for_equivalence, "smaller", margin)
     return PairedTest(
-        users,
-        mean,
-        error,
-        freedom,
-        effect,
-        interval(ALPHA),
-        interval(2 * ALPHA),
-        margin,
-        p_value("two-sided", 0),
-        p_equivalence,
+        users=users,
+        difference=mean,
+        standard_error=math.sqrt(for_difference.variance),
+        degrees_of_freedom=for_difference.freedom,
+        effect_size=mean / float(differences.std(ddof=1)) if unusual else 0,
+        interval=_interval(mean, for_difference, ALPHA),
+        equivalence_interval=_interval(mean, for_equivalence, 2 * ALPHA),
+        margin=margin,
+        p_difference=_p_value(mean, for_difference, "two-sided", 0),
+        p_equivalence=max(one_sided),
     )
 
 
-def _without_spread(users: int, mean: float, margin: float) -> PairedTest:
-    """When every user shows the same difference there is no t statistic, and three such users prove nothing.
+def _noise_of_mean(sample: np.ndarray) -> Noise:
+    return Noise(sample.var(ddof=1) / len(sample), len(sample) - 1)
 
-    So ask instead how many other users could differ, by as much as possible, and yet all have been missed.
-    """
-    reach = 1 + abs(mean)
 
-    def p_beyond(distance: float) -> float:
-        return float(np.clip(1 - distance / reach, 0, 1) ** users)
+def _combine(parts: list[Noise]) -> Noise:
+    """With Satterthwaite's degrees of freedom."""
+    variance = float(sum(part.variance for part in parts))
+    return Noise(variance, float(variance**2 / sum(part.variance**2 / part.freedom for part in parts)))
 
-    def interval(alpha: float) -> Interval:
-        half = reach * (1 - (alpha / 2) ** (1 / users))
-        return mean - half, mean + half
 
-    p_difference, p_equivalence = min(1.0, 2 * p_beyond(abs(mean))), p_beyond(margin - abs(mean))
-    return PairedTest(
-        users, mean, 0, users - 1, 0, interval(ALPHA), interval(2 * ALPHA), margin, p_difference, p_equivalence
-    )
+def _p_value(mean: float, noise: Noise, alternative: str, null: float) -> float:
+    return float(_tstat_generic(mean, 0, math.sqrt(noise.variance), noise.freedom, alternative, null)[1])
+
+
+def _interval(mean: float, noise: Noise, alpha: float) -> Interval:
+    low, high = _tconfint_generic(mean, math.sqrt(noise.variance), noise.freedom, alpha, "two-sided")
+    return float(low), float(high)

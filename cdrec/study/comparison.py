@@ -99,6 +99,7 @@ def _describe(entrant: Entrant) -> Row:
         "labels": config["labels"] + ["refit"] * config["refit"],
         "deterministic": config["deterministic"],
         "seeds": [run.config["seed"] for run in runs],
+        "encoder_seeds": [run.config["encoder"]["seed"] for run in runs if run.config["encoder"]],
         "runs": [str(run.path) for run in runs],
         "exposure": mean(exposures, *exposures[0]),
         "parameters": mean([run.metrics["parameters"] for run in runs], "tuned", "total"),

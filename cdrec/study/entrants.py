@@ -1,5 +1,6 @@
 """Sort runs into the models that a report compares. Runs that differ only in seed are one model."""
 
+import hashlib
 import json
 import os
 from collections import Counter
@@ -46,11 +47,13 @@ def group_runs(runs: Sequence[Run]) -> list[Entrant]:
 
 
 def _choices(run: Run) -> dict[str, Any]:
-    recipe = run.config["recipe"]
-    return run.config["settings"] | {
-        "refit": run.config["refit"],
-        "recipe": "shipped" if recipe["shipped"] else recipe["sha256"][:8],
-    }
+    config = run.config
+    recipe = "shipped" if config["recipe"]["shipped"] else config["recipe"]["sha256"][:8]
+    choices = config["settings"] | {"refit": config["refit"], "recipe": recipe}
+    if choices.get("pretrained") and config["encoder"]:
+        # A reused encoder is known by how it was made, not by its folder or its seed.
+        choices["pretrained"] = hashlib.sha256(json.dumps(config["encoder"]["settings"]).encode()).hexdigest()[:8]
+    return choices
 
 
 def _name(run: Run, everyone: list[Run]) -> str:

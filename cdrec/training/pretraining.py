@@ -1,8 +1,10 @@
 """Train a graph encoder on the source domain, or take one from another run."""
 
+import json
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,7 @@ from cdrec.training.trainer import Trainer
 
 _STOPPING_SHARE = 0.05
 _MOST_STOPPING_CASES = 5000
+_MOST_UNKNOWN_USERS = 0.05
 
 
 def pretrain_users(
@@ -35,11 +38,13 @@ def pretrain_users(
 
     def encoder() -> Weights:
         if settings.pretrained:
-            return _reuse(Path(settings.pretrained), trainer.history, settings)
+            objective = type(build(InteractionGraph(trainer.history.source, trainer.device))).__name__
+            return _reuse(Path(settings.pretrained), trainer.history, settings, objective)
         return _train(trainer, build, settings, ranks)
 
-    trainer.labels.append("pre-trained")
     stored = trainer.remember("encoder", encoder)
+    trainer.labels.append("pre-trained")
+    trainer.encoder = _origin(stored)
     users = _user_numbers(stored["user_keys"], trainer.history)
     return users[users >= 0], stored["vectors"][users >= 0]
 
@@ -54,14 +59,19 @@ def _train(
     model = build(InteractionGraph(source, trainer.device))
     trainer.fit(model, TripleSampler(source), schedule, "pretrain", cases or "loss")
     users, user_keys = np.flatnonzero(source.user_degree), hash_ids(history.user_ids)
+    origin = {"objective": type(model).__name__, "seed": trainer.seed, "settings": asdict(settings)}
     # Ids are stored as hashes, which lets another dataset find its users and check what the encoder saw.
     return {
         "vectors": model.users.cpu()[users],
         "user_keys": _as_tensor(user_keys[users]),
         "row_users": _as_tensor(user_keys[history.source.user]),
         "row_keys": _row_keys(history),
-        "layers": torch.tensor(settings.layers),
+        "origin": torch.tensor(list(json.dumps(origin).encode()), dtype=torch.uint8),
     }
+
+
+def _origin(encoder: Weights) -> dict[str, Any]:
+    return json.loads(encoder["origin"].numpy().tobytes())
 
 
 def _source_cases(history: History, rng: np.random.Generator) -> Cases:
@@ -75,20 +85,30 @@ def _source_cases(history: History, rng: np.random.Generator) -> Cases:
     return Cases("source", source.select(held_out), replace(history, source=source.select(~held_out)))
 
 
-def _reuse(run: Path, history: History, settings: PretrainingSettings) -> Weights:
+def _reuse(run: Path, history: History, settings: PretrainingSettings, objective: str) -> Weights:
     encoder = load_weights(run).get("encoder")
     if encoder is None:
         raise CdrecError(f"{run} has no pre-trained encoder.")
-    dim, layers = encoder["vectors"].shape[1], encoder["layers"].item()
+    origin = _origin(encoder)
+    dim, layers = origin["settings"]["dim"], origin["settings"]["layers"]
     if (dim, layers) != (settings.dim, settings.layers):
         raise CdrecError(f"The encoder in {run} needs --dim {dim} --layers {layers}.")
+    if origin["objective"] != objective:
+        raise CdrecError(
+            f"The encoder in {run} was trained as {origin['objective']}, and this run asks for {objective}."
+        )
+    ours = np.flatnonzero(history.source.user_degree)
+    unknown = np.isin(ours, _user_numbers(encoder["user_keys"], history), invert=True)
+    if unknown.mean() > _MOST_UNKNOWN_USERS:
+        raise CdrecError(
+            f"The encoder in {run} lacks {unknown.sum():,} of this dataset's {len(ours):,} source users. "
+            "An encoder for several targets needs a dataset prepared with --users all."
+        )
     of_our_users = _user_numbers(encoder["row_users"], history) >= 0
-    if not of_our_users.any():
-        raise CdrecError(f"The encoder in {run} knows none of this dataset's users.")
     if foreign := int((of_our_users & ~torch.isin(encoder["row_keys"], _row_keys(history))).sum()):
         raise CdrecError(
-            f"The encoder in {run} saw {foreign:,} interactions of this dataset's users that are not in its source "
-            "training data, such as removed cross-listed rows. They could give away held-out items. "
+            f"The encoder in {run} saw {foreign:,} source rows of this dataset's users that are cross-listed, "
+            "filtered out or held out here. They could give away held-out items. "
             "Leave out --pretrained to pre-train on this dataset."
         )
     return encoder

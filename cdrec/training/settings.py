@@ -86,3 +86,8 @@ class PretrainingSettings(TrainingSettings):
     pretrain_epochs: PretrainEpochs = None
     pretrain_lr: PretrainRate = 0.003
     pretrained: Pretrained = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pretrained and not getattr(self, "pretrain", True):
+            raise CdrecError("--pretrained needs --pretrain.")

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -34,6 +34,7 @@ class Trainer:
     refit_epochs: Mapping[str, int] = field(default_factory=dict)
     stages: dict[str, Stage] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)  # what reports must say about the run
+    encoder: dict[str, Any] | None = None  # how its pre-trained encoder was made
     _replaying: bool = False
 
     def __post_init__(self) -> None:

@@ -57,6 +57,8 @@ class Roles:
         for role, chosen in self.chosen.items():
             if chosen.isdecimal() and 0 < int(chosen) <= len(names):
                 found[role] = int(chosen) - 1
+            elif plain_name(chosen) not in plain:
+                found.pop(role, None)  # a usual name must not stand in for a misspelt one
         for role in (*self.required, *self.chosen):
             if role not in found:
                 listed = ", ".join(str(name)[:40] for name in names[:20])

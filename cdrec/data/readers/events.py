@@ -87,7 +87,7 @@ def _complete_rows(batch: Batch, roles: Roles, broken: BrokenLines) -> Batch:
         for role, column in batch.columns.items()
     }
     ids = [role for role in roles.required if role != "rating"]
-    lacks = np.array([np.asarray(pc.equal(columns[role], "")) for role in ids])
+    lacks = np.array([np.asarray(pc.is_in(columns[role], pa.array(["", "-"]))) for role in ids])
     partial = lacks.any(0) & ~lacks.all(0)
     if partial.any():
         first = partial.argmax()

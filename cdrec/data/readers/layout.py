@@ -11,11 +11,12 @@ from cdrec.data.readers.columns import Roles
 from cdrec.data.readers.files import RawFile
 from cdrec.errors import CdrecError
 
-_SEPARATORS = {"\t": "tsv", ",": "csv", ";": "csv", "|": "csv", " ": "table"}
+# In the order they are tried: commas and spaces also occur inside values.
+_SEPARATORS = {"\t": "tsv", ";": "csv", "|": "csv", ",": "csv", " ": "table"}
 _SAMPLE_LINES = 200
 _SAMPLE_WIDTH = 100_000  # below the csv module's limit on a field
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
-_RATING = re.compile(r"[-+]?\d{1,3}([.,]\d+)?")
+_RATING = re.compile(r"[-+]?\d{1,3}([.,]\d+)?([eE][-+]?0+)?")
 _TIME = re.compile(r"-?\d{5,}(\.\d+)?|\d\.\d+e\+?\d+|.*\d+\W+\w+\W+\d+.*", re.IGNORECASE)
 Row = list[str]
 
@@ -36,7 +37,7 @@ def find_layout(file: RawFile, roles: Roles) -> Layout:
     for separator, rows in parsed.items():
         width = _usual_width(rows)
         for index, row in enumerate(rows):
-            # A title can mention users and items too, but is rarely as wide as the data.
+            # The words of a title can include "user" and "item" too.
             if roles.find(row).keys() >= set(roles.required) and (separator != " " or len(row) == width):
                 return _with_header(file, roles, separator, rows, index)
     separator = next((separator for separator, rows in parsed.items() if _usual_width(rows) > 1), "")
@@ -95,7 +96,7 @@ def _without_header(file: RawFile, roles: Roles, separator: str, first: int, dat
     names = [str(number) for number in range(1, len(columns) + 1)]
     if "user" not in roles.required:
         guess = ["item", "relation", "related_item"] if len(columns) > 2 else ["item", "related_item"]
-        if len(columns) > 2 and len(set(columns[2])) < len(set(columns[1])):
+        if len(columns) > 2 and _variety(columns[2]) < _variety(columns[1]):
             guess = ["item", "related_item", "relation"]
     else:
         guess = ["user", "item", *(_guess_role(column) for column in columns[2:])]
@@ -114,6 +115,11 @@ def _without_header(file: RawFile, roles: Roles, separator: str, first: int, dat
         ):
             names[index] = role
     return Layout(name, separator, first, len(columns), roles.match(names, f"{file.path}, which has no header,"), None)
+
+
+def _variety(column: tuple[str, ...]) -> tuple[int, bool]:
+    """Lower for relations, which are few and have no digits, than for ids."""
+    return len(set(column)), any(map(str.isdigit, column[0]))
 
 
 def _guess_role(column: tuple[str, ...]) -> str:

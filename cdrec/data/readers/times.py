@@ -10,6 +10,7 @@ from cdrec.errors import CdrecError
 
 _DAY_AND_MONTH = r"^(?P<first>\d{1,2})(?P<mark>[-/. ])(?P<second>\d{1,2})[-/., ]+\d{2,4}\b"
 _WHOLE_DATE = r"\d+\D+\d+\D+\d+|[A-Za-z]{3}.*\d\D+\d+|\d\W*[A-Za-z]{3,}\W*\d"
+_SPREADSHEET_DAY_OF_EPOCH = 25_569
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 
 
@@ -22,6 +23,8 @@ def numbers_to_seconds(numbers: np.ndarray) -> np.ndarray:
         )
         if days.notna().sum() == len(known):
             return _seconds(days)
+    if len(known) and known.min() >= 30_000 and known.max() <= 60_000:  # a spreadsheet's days, from 1982 to 2064
+        return np.round((numbers - _SPREADSHEET_DAY_OF_EPOCH) * 86_400)
     for limit, per_second in ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3)):
         numbers[np.abs(numbers) >= limit] /= per_second
     return numbers

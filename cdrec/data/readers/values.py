@@ -9,6 +9,7 @@ from cdrec.data.hashing import mix
 from cdrec.errors import CdrecError
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-")
+_THOUSANDS = "[,.' \xa0\u202f][0-9]{3}"
 _EXACT_FLOATS = 2**53
 
 
@@ -36,7 +37,12 @@ def as_categories(pieces: list[pa.Array], what: str) -> pd.Categorical:
     if len(rounded := ids[ids.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")]):
         raise CdrecError(f"{what} holds {rounded[0]!r}: a spreadsheet has rounded its ids. Export them as text.")
     categories = pd.Categorical.from_codes(encoded.indices.to_numpy(), ids, validate=False)
-    return renamed(categories, ids.str.removesuffix(".0")) if ids.str.fullmatch(r"\d+(\.0)?").all() else categories
+    # A column of whole numbers may have been formatted as such.
+    if ids.str.fullmatch(r"\d+(\.0)?").all():
+        return renamed(categories, ids.str.removesuffix(".0"))
+    if ids.str.fullmatch(f"[0-9]{{1,3}}({_THOUSANDS})*").all():
+        return renamed(categories, ids.str.replace(r"\D", "", regex=True))
+    return categories
 
 
 def renamed(categories: pd.Categorical, ids: pd.Index) -> pd.Categorical:
@@ -47,7 +53,7 @@ def renamed(categories: pd.Categorical, ids: pd.Index) -> pd.Categorical:
 
 def as_numbers(text: pd.Index) -> np.ndarray:
     """NaN for what is not a number. Reads a decimal comma, and thousands separators where there are two or more."""
-    grouped = text.str.fullmatch("-?[0-9]{1,3}([,.' \xa0\u202f][0-9]{3}){2,}")
+    grouped = text.str.fullmatch(f"-?[0-9]{{1,3}}({_THOUSANDS}){{2,}}")
     text = text.where(~grouped, text.str.replace(r"[^-\d]", "", regex=True))
     text = text.where(~text.str.fullmatch(r"-?\d+,(\d{1,2}|\d{4,})"), text.str.replace(",", "."))
     numbers = pd.to_numeric(text, errors="coerce").to_numpy(np.float64)

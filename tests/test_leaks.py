@@ -1,0 +1,124 @@
+"""Cross-listed products, and reviews copied across a product's variants."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import named_rows, pairs, prepared
+
+from cdrec.data.audit import audit
+from cdrec.data.synthetic import World
+
+SOURCE, TARGET = (
+    frame.drop_duplicates(["user", "item"]) for frame in World(users=800, items=900, cross_listed=40).events()
+)
+COPIES = SOURCE["item"].isin(TARGET["item"])
+
+
+def renamed(frame, rename):
+    return frame.assign(item=rename(frame["item"]))
+
+
+def by_first_appearance(items):
+    return pd.factorize(items)[0]
+
+
+def at_random(items):
+    codes, distinct = pd.factorize(items)
+    return np.random.default_rng(len(items)).permutation(len(distinct))[codes]
+
+
+@pytest.mark.parametrize("rename", [lambda items: items, lambda items: "sku-" + items], ids=["ASINs", "SKUs"])
+def test_shared_ids_decide(rename):
+    source, target = renamed(SOURCE, rename), renamed(TARGET, rename)
+    clean, leaky = prepared(source, target), prepared(source, target, keep_cross_listed=True)
+    assert pairs(named_rows(clean, "source")) == pairs(source[~COPIES])
+    test = named_rows(leaky, "target").query("split == 'test'")
+    assert audit(leaky)["leaked_test_fraction"] == pytest.approx(test["item"].isin(source["item"]).mean())
+    assert (audit(clean)["cross_listed_items"], audit(clean)["leaked_test_fraction"]) == (40, 0)
+
+
+def test_only_the_same_users_rows_are_removed_and_before_any_filter():
+    product = SOURCE["item"][COPIES].iloc[0]
+    stranger = pd.DataFrame({"user": ["someone else"], "item": product, "time": 0})
+    source, target = (
+        pd.concat([SOURCE, stranger]).assign(rating=5),
+        TARGET.assign(rating=np.where(TARGET["item"] == product, 1, 5)),
+    )
+    rows = named_rows(prepared(source, target, min_rating=3), "source")
+    assert rows["user"][rows["item"] == product].tolist() == ["someone else"]
+
+
+@pytest.mark.parametrize("rename", [by_first_appearance, at_random])
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_renumbered_twins_are_found_by_their_users(rename, missing):
+    source = renamed(
+        SOURCE.assign(copy=COPIES).sort_values("user").sample(frac=1 - missing, random_state=0).sort_values("user"),
+        rename,
+    )
+    target = renamed(TARGET.sample(frac=1 - missing, random_state=1).sort_values("user"), rename)
+    dataset = prepared(source, target)
+    kept = pairs(named_rows(dataset, "source"))
+    removed = np.array([pair not in kept for pair in zip(source["user"], source["item"].astype(str), strict=True)])
+    assert audit(dataset)["item_ids"] == "separate"
+    assert removed[source["copy"]].mean() > 0.97 - 1.2 * missing  # a copy whose original is missing repeats nothing
+    assert not removed[~source["copy"]].any()
+    assert (
+        audit(dataset)["leaked_test_fraction"]
+        < 0.01
+        < 0.05
+        < audit(prepared(source, target, keep_cross_listed=True))["leaked_test_fraction"]
+    )
+
+
+def test_an_item_that_everyone_has_is_nobodys_twin():
+    users = TARGET[["user"]].drop_duplicates()
+    source, target = (
+        pd.concat([renamed(frame, at_random), extra])
+        for frame, extra in ((SOURCE, users.assign(item="app")), (TARGET, users[:600].assign(item="hit")))
+    )
+    assert (named_rows(prepared(source, target), "source")["item"] == "app").sum() == len(users)
+
+
+def test_the_audit_sees_twins_that_a_wrong_id_setting_missed():
+    assert (
+        audit(prepared(renamed(SOURCE, at_random), renamed(TARGET, at_random), item_ids="shared"))[
+            "leaked_test_fraction"
+        ]
+        > 0.05
+    )
+
+
+def with_variants():
+    """Every target review stands under three variant ids."""
+    reviews = TARGET.assign(text=[f"Review number {number}" for number in range(len(TARGET))])
+    return pd.concat([reviews.assign(item=reviews["item"] + variant) for variant in "abc"])
+
+
+@pytest.mark.parametrize("split", ["random", "leave-one-out", "temporal"])
+def test_one_copy_of_a_review_is_kept(split):
+    dataset = prepared(SOURCE[~COPIES], with_variants(), split=split)
+    rows = named_rows(dataset, "target")
+    assert sorted(zip(rows["user"], rows["item"].str[:-1], strict=True)) == sorted(pairs(TARGET))
+    assert rows["item"].nunique() == TARGET["item"].nunique()
+    assert (audit(dataset)["review_copies_removed"], audit(dataset)["held_out_with_training_copy"]) == (
+        2 * len(TARGET),
+        0,
+    )
+
+
+def test_the_audit_counts_kept_copies():
+    dataset = prepared(SOURCE[~COPIES], with_variants(), keep_review_copies=True)
+    rows = named_rows(dataset, "target")
+    has_training_copy = (rows["split"] == "train").groupby([rows["user"], rows["item"].str[:-1]]).transform("any")
+    assert audit(dataset)["held_out_with_training_copy"] == (has_training_copy & (rows["split"] != "train")).sum() > 0
+
+
+def test_a_copy_in_the_source_under_another_id_is_removed():
+    target = with_variants()
+    source = pd.concat([SOURCE[~COPIES].assign(text=""), target.iloc[:7].assign(item="elsewhere")])
+    assert "elsewhere" not in prepared(source, target).item_ids("source")
+
+
+@pytest.mark.parametrize("text", ["", "x"])
+def test_missing_or_placeholder_text_makes_no_copies(text):
+    assert len(prepared(SOURCE, TARGET.assign(time=5, text=text)).events["target"]) == len(TARGET)
