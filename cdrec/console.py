@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -70,18 +71,31 @@ def print_table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1, legend: str = ""
 ) -> None:
     """Print rows whose first `text_columns` cells are words and whose others are figures."""
-    columns = [
-        Column(name, justify="left" if index < text_columns else "right", overflow="fold")
-        for index, name in enumerate(header)
-    ]
-    table = Table(
-        *columns, box=SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=any(header)
-    )
-    for row in rows:
-        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in row))
+    cells = [[f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in row] for row in rows]
     console = _console()
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
+    widths = [max((len(row[index]) for row in cells), default=1) for index in range(len(header))]
+    # A narrow terminal should wrap headings and lose padding before it breaks a figure.
+    roomy = sum(max(len(name), width) + 2 for name, width in zip(header, widths, strict=True)) <= console.width
+    columns = [
+        Column(
+            name if roomy else textwrap.fill(name, max(width, 1), break_long_words=False),
+            justify="left" if index < text_columns else "right",
+            overflow="fold",
+        )
+        for index, (name, width) in enumerate(zip(header, widths, strict=True))
+    ]
+    table = Table(
+        *columns,
+        box=SIMPLE_HEAD,
+        padding=(0, int(roomy), 0, 0),
+        show_edge=False,
+        pad_edge=False,
+        show_header=any(header),
+    )
+    for row in cells:
+        table.add_row(*row)
     console.print(printable(title), style="bold")
     console.print(table)
     if legend:

@@ -103,7 +103,7 @@ def test_links_are_marked_and_only_models_of_both_domains_are_compared_in_the_so
     report, terminal = compare(
         tmp_path / "report", run_of("popularity"), run_of("cmf"), run_of("pgprec"), options=("--margin", 0.05)
     )
-    assert "pgprec [item links, pre-trained]" in terminal
+    assert "pgprec [IL,PT]" in terminal and "[IL] item links" in terminal
     assert {row["model"] for row in report["comparisons"] if row["domain"] == "source"} == {"cmf"}
     assert {row["margin"] for row in report["comparisons"]} == {0.05}
 

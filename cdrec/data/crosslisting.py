@@ -27,7 +27,7 @@ class TwinTest:
 
 STRICT = TwinTest(cosine=0.65, cosine_among_rivals=0.8, chance_twins=0.01)  # removes rows
 LOOSE = TwinTest(cosine=0.6, cosine_among_rivals=0.75, chance_twins=0.05)  # audits what is left
-_CANDIDATE_COSINE = 0.5
+_CANDIDATE_COSINE, _CANDIDATE_LIFT = 0.5, 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +96,11 @@ class Overlap:
             together = (by_item[block] @ self.target).tocoo()
             several = together.data >= 2
             source, target = items[block][together.row[several]], together.col[several]
-            cosine = together.data[several] / np.sqrt(source_degree[source] * target_degree[target])
-            found.append(
-                pd.DataFrame({"source": source, "target": target, "cosine": cosine})[cosine >= _CANDIDATE_COSINE]
-            )
+            common, product = together.data[several], source_degree[source] * target_degree[target]
+            cosine = common / np.sqrt(product)
+            # Two items that most users have are close without being related.
+            close = (cosine >= _CANDIDATE_COSINE) & (common > _CANDIDATE_LIFT * product / self.source.shape[0])
+            found.append(pd.DataFrame({"source": source[close], "target": target[close], "cosine": cosine[close]}))
         return pd.concat(found, ignore_index=True)
 
     def _log_chance_twins(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -110,9 +111,7 @@ class Overlap:
         arrangements = _log_falling(self.source.sum(0, np.float64)[source], count) + _log_falling(
             target_degree[target], count
         )
-        users = self.source.shape[0]
-        without_replacement = count * np.log(users) - _log_falling(users, count)
-        chance = arrangements - special.gammaln(count + 1) + common.T @ np.log(activity) + without_replacement
+        chance = arrangements - special.gammaln(count + 1) + common.T @ np.log(activity)
         return chance + np.log(np.count_nonzero(target_degree >= 2) or 1)
 
 
@@ -125,6 +124,6 @@ def repeated(
     return np.asarray((other @ same_product).sorted_indices()[users, items]) > 0
 
 
-def _log_falling(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
+def _log_falling(n: np.ndarray, k: np.ndarray) -> np.ndarray:
     """The logarithm of n (n - 1) ... (n - k + 1)."""
     return special.gammaln(n + 1.0) - special.gammaln(n - k + 1.0)

@@ -75,7 +75,12 @@ def _read(path: Path) -> Pair:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         source, target = Category(**table.pop("source")), Category(**table.pop("target"))
-        settings = PrepareSettings(**{key.replace("-", "_"): value for key, value in table.pop("settings", {}).items()})
+        settings = PrepareSettings(
+            **{
+                key.replace("-", "_").lower(): value.lower() if isinstance(value, str) else value
+                for key, value in table.pop("settings", {}).items()
+            }
+        )
         return Pair(source, target, settings, **table)
     except KeyError as error:
         raise CdrecError(f"{path} has no [{error.args[0]}] table.") from error

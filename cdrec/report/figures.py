@@ -49,7 +49,7 @@ def _draw(panel: Axes, rows: list[Row]) -> None:
         for key, width in (("interval", 1), ("equivalence_interval", 3)):
             panel.plot(row[key], [place, place], color=colour, linewidth=width, solid_capstyle="butt")
         panel.plot(
-            row["difference"], place, _MARKERS[row["verdict"]], color=colour, markersize=7, markeredgecolor="white"
+            row["difference"], place, _MARKERS[row["verdict"]], color=colour, markersize=6, markeredgecolor="white"
         )
     panel.set_ylim(len(rows) - 0.5, -0.5)
     panel.use_sticky_edges = False

@@ -1,5 +1,7 @@
 """What a report says in words: findings, caveats and method."""
 
+from itertools import product
+
 from cdrec.data.history import COLD_BELOW
 from cdrec.report.report import Report, distinct, where
 
@@ -17,14 +19,15 @@ def metric_title(metric: str) -> str:
 
 def findings(report: Report) -> list[str]:
     lines = []
-    for metric in distinct(report.comparisons, "metric"):
-        rows = where(report.comparisons, domain="target", group="all", metric=metric)
+    for group, metric in product(("all", "cold"), distinct(report.comparisons, "metric")):
+        rows = where(report.comparisons, domain="target", group=group, metric=metric)
         sentences = [
             f"{phrase} {report.reference}: {', '.join(models)}."
             for verdict, phrase in _PHRASES.items()
             if (models := distinct(where(rows, verdict=verdict), "model"))
         ]
-        lines.append(f"{metric_title(metric)}, all users. {' '.join(sentences)}")
+        if sentences:
+            lines.append(f"{metric_title(metric)}, {group} users. {' '.join(sentences)}")
     return lines
 
 
@@ -37,7 +40,9 @@ def caveats(report: Report) -> list[str]:
         )
     if dataset["review_copies_kept"]:
         lines.append("Copies of one review were kept, so a training copy can give away a held-out one.")
-    if any(row["protocol"] != "full" for row in report.scores):
+    if report.negatives and report.negatives >= dataset["target"]["items"]:
+        lines.append(f"The target has too few items for {report.protocol}, so each case is ranked among all there are.")
+    elif report.negatives:
         lines.append(
             f"Each test item is ranked among {report.protocol}. "
             "These figures are far higher than those of full ranking."

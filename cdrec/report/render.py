@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 def print_report(report: Report) -> None:
     """Differences are shown for all users. The files have the cold and regular ones too."""
     for domain in distinct(report.scores, "domain"):
-        for table in (tables.accuracy_table(report, domain), *tables.difference_tables(report, domain, ("all",))):
+        for table in (tables.accuracy_table(report, domain), *tables.difference_tables(report, domain, brief=True)):
             rows = [[cell.text for cell in row] for row in table.rows]
             print_table(table.title, table.header, rows, table.text_columns, table.legend)
     for caveat in prose.caveats(report):

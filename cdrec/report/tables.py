@@ -21,7 +21,7 @@ class Table:
     header: list[str]
     rows: list[list[Cell]]
     legend: str = ""
-    text_columns: int = 1  # the others hold figures
+    text_columns: int = 1  # aligned on the left; the others hold figures
 
 
 def accuracy_table(report: Report, domain: str) -> Table:
@@ -39,7 +39,13 @@ def accuracy_table(report: Report, domain: str) -> Table:
     if any(score["seed_sd"] is not None for score in scores):
         legend += " ± is the standard deviation over seeds."
     header = ["Model", *(metric_title(metric) + ("" if group == "all" else f" {group}") for group, metric in columns)]
-    return Table(f"Accuracy in the {domain} domain, {report.protocol}", header, rows, legend)
+    return Table(
+        f"Accuracy in the {domain} domain, {report.protocol}",
+        header,
+        rows,
+        legend + report.label_key,
+        text_columns=len(header),
+    )
 
 
 def _score_cell(report: Report, model: str, **place: str) -> Cell:
@@ -53,7 +59,8 @@ def _score_cell(report: Report, model: str, **place: str) -> Cell:
     return Cell(f"{score['mean']:.4f}{spread}{mark}", leaders.get(round(score["mean"], 4), ""))
 
 
-def difference_tables(report: Report, domain: str, groups: tuple[str, ...] = ("all", "cold", "regular")) -> list[Table]:
+def difference_tables(report: Report, domain: str, brief: bool = False) -> list[Table]:
+    """A brief table fits a terminal: it has all users only, and no effect size."""
     header = [
         "Users",
         "Model",
@@ -65,17 +72,17 @@ def difference_tables(report: Report, domain: str, groups: tuple[str, ...] = ("a
         "p equiv.",
         "Smallest margin",
     ]
-    comparisons, tables = [row for row in where(report.comparisons, domain=domain) if row["group"] in groups], []
+    shown = [index for index, name in enumerate(header) if not (brief and name in ("Users", "Effect size"))]
+    comparisons, tables = where(report.comparisons, domain=domain, **({"group": "all"} if brief else {})), []
     for metric in distinct(comparisons, "metric"):
         rows = where(comparisons, metric=metric)
         margins = ", ".join(
             f"{where(rows, group=group)[0]['margin']:.4f} ({group})" for group in distinct(rows, "group")
         )
         title = f"{metric_title(metric)} against {report.reference} in the {domain} domain, {report.protocol}"
-        legend = (
-            f"p-values are Holm-corrected. Margin: {margins}. Equivalence would hold at any margin above the smallest."
-        )
-        tables.append(Table(title, header, [_difference_row(report, row) for row in rows], legend, text_columns=3))
+        legend = f"Margin: {margins}. p-values are Holm-corrected; intervals and smallest margins are not."
+        cells = [[row[index] for index in shown] for row in (_difference_row(report, row) for row in rows)]
+        tables.append(Table(title, [header[index] for index in shown], cells, legend, text_columns=3 - brief))
     return tables
 
 
@@ -85,7 +92,7 @@ def _difference_row(report: Report, row: Row) -> list[Cell]:
     )
     figures = [
         f"{row['difference']:+.4f}",
-        "{:+.4f} to {:+.4f}".format(*row["interval"]),
+        "{:+.4f}, {:+.4f}".format(*row["interval"]),
         f"{row['effect_size']:+.2f}",
         *("<0.001" if row[key] < 0.001 else f"{row[key]:.3f}" for key in ("p_difference_holm", "p_equivalence_holm")),
         f"{row['smallest_margin']:.4f}",

@@ -56,7 +56,9 @@ def compare_runs(
                 scores += [place | {"metric": metric} | _score(entrant, table) for entrant, table in of_metric.items()]
                 comparisons += [place | {"metric": metric} | row for row in _test(of_metric, entrants, margin)]
     models = [_describe(entrant) for entrant in entrants]
-    return Report(dataset, protocol_name(negatives), entrants[0].name, str(margin), models, scores, comparisons)
+    return Report(
+        dataset, protocol_name(negatives), negatives, entrants[0].name, str(margin), models, scores, comparisons
+    )
 
 
 def _protocol_key(negatives: int | None) -> str:
@@ -72,7 +74,7 @@ def _seed_tables(
 
 def _score(entrant: Entrant, table: pd.DataFrame) -> Row:
     means = table.mean().tolist()
-    spread = statistics.stdev(means) if len(means) > 1 else None
+    spread = statistics.stdev(means) if len(means) > 1 and not entrant.config["deterministic"] else None
     return {"model": entrant.name, "users": len(table), "mean": statistics.fmean(means), "seed_sd": spread}
 
 
