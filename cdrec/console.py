@@ -5,6 +5,7 @@ import json
 import re
 import sys
 import textwrap
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -21,6 +22,7 @@ from cdrec.errors import CdrecError
 # Ids, paths and run names pass through these, so nothing is read as markup.
 _console = partial(Console, markup=False, emoji=False, highlight=False)
 _PIPE_WIDTH = 200
+_SECONDS_BETWEEN_LOG_LINES = 20
 
 
 class Command(click.Command):
@@ -49,7 +51,7 @@ def note(message: str) -> None:
 
 @contextmanager
 def progress(label: str, total: float | None) -> Iterator[Callable[[float, str], None]]:
-    """Show a bar, and yield the function that sets its position and status."""
+    """Show a bar, or in a log a line now and then, and yield the function that sets its position and status."""
     console = _console(stderr=True)
     label_column, status_column = (
         TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}")
@@ -58,8 +60,16 @@ def progress(label: str, total: float | None) -> Iterator[Callable[[float, str],
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
     ) as bar:
-        task = bar.add_task(label, total=total, status="")
-        yield lambda done, status: bar.update(task, completed=done, status=status)
+        task, logged = bar.add_task(label, total=total, status=""), time.monotonic()
+
+        def show(done: float, status: str) -> None:
+            nonlocal logged
+            bar.update(task, completed=done, status=status)
+            if bar.disable and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
+                logged = time.monotonic()
+                note(f"{label}: {status}")
+
+        yield show
 
 
 def printable(text: str) -> str:

@@ -20,14 +20,17 @@ def require_unused(path: Path) -> None:
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path` when the block succeeds, and is removed when it does not."""
     require_unused(path)
-    final = path.resolve()
-    scratch = final.with_name(f".{final.name}.{uuid.uuid4().hex[:8]}.partial")
+    final, suffix = path.resolve(), f"{uuid.uuid4().hex[:8]}.partial"
+    # An empty folder that exists is filled, not replaced: it may be a mount point or the working directory.
+    scratch = final / f".{suffix}" if final.exists() else final.with_name(f".{final.name}.{suffix}")
     try:
         scratch.mkdir(parents=True)
         yield scratch
-        if final.is_dir():
-            final.rmdir()
-        scratch.rename(final)
+        if scratch.parent == final:
+            for file in list(scratch.iterdir()):
+                file.rename(final / file.name)
+        else:
+            scratch.rename(final)
     except OSError as error:
         raise CdrecError(f"Cannot write {path}: {error.strerror or error}. Nothing was left there.") from error
     finally:

@@ -117,7 +117,7 @@ def test_a_broken_line_is_named_or_skipped_and_counted(whole, broken, cause, pre
         (METADATA.replace("'t", "'z").replace("zitle", "title"), "another category"),
         (METADATA + "{'asin': 't1', 'title': open('executed', 'w')}\n", "line 11: not a valid record"),
         (METADATA + "{'asin': 'unwanted', 'tit", "line 11: not a valid record"),
-        (METADATA + "{'asin': 't1', 'a': " + "[" * 10**5 + "]" * 10**5 + "}\n", "line 11: "),
+        (METADATA + "{'asin': 'unwanted', 'a': " + "[" * 10**5 + "]" * 10**5 + "}\n", "line 11: nested"),
     ],
     ids=["reviews", "another category", "code", "cut off", "deep"],
 )
@@ -158,6 +158,13 @@ def test_an_existing_folder_is_left_alone(prepare, tmp_path):
     (tmp_path / "out/mine.txt").write_text("mine")
     assert "already exists" in cli_error(*prepare())
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["mine.txt"]
+
+
+def test_an_empty_folder_is_filled_in_place(prepare, tmp_path):
+    (tmp_path / "out").mkdir()
+    folder = (tmp_path / "out").stat().st_ino
+    cli(*prepare())
+    assert cli_json("audit", "out")["shared_users"] == 20 and (tmp_path / "out").stat().st_ino == folder
 
 
 def test_a_full_disk_leaves_no_partial_dataset(prepare, tmp_path, monkeypatch):

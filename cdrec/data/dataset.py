@@ -88,18 +88,19 @@ class Dataset:
                 digest.update(len(column).to_bytes(8, "little") + _column_bytes(column))
         return digest.hexdigest()
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path | str) -> None:
         tables = {"users": self.users, "links": self.links}
         for domain in DOMAINS:
             tables |= {domain: self.events[domain], f"{domain}_items": self.items[domain]}
         manifest = {"format_version": FORMAT_VERSION, "name": self.name, "fingerprint": self.fingerprint}
-        with new_folder(path) as folder:
+        with new_folder(Path(path)) as folder:
             for name, table in tables.items():
                 table.to_parquet(folder / f"{name}.parquet", index=False)
             write_json(folder / MANIFEST, manifest | self.provenance)
 
     @classmethod
-    def load(cls, path: Path) -> "Dataset":
+    def load(cls, path: Path | str) -> "Dataset":
+        path = Path(path)
         manifest = read_manifest(path / MANIFEST, "dataset", FORMAT_VERSION)
 
         def table(name: str) -> pd.DataFrame:

@@ -18,7 +18,7 @@ USUAL_NAMES = {
     "time": "unix_review_time timestamp time ts datetime date event_time created_at review_time review_date order_date",
     "rating": "overall rating ratings stars star_rating score",
     "domain": "domain domain_id category",
-    "text": "review_text text review",
+    "text": "review_text text",
     "linking_item": f"{_ITEM} source_item from_item item1 source from head_id",
     "related_item": _RELATED,
     "relation": "relation relation_id relation_type link_type type",

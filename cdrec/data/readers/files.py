@@ -44,6 +44,10 @@ class Chunk:
     ends: np.ndarray  # where each line's newline stands
     first_line: int
 
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.ends, prepend=-1)
+
     def numbered_lines(self) -> Iterator[tuple[int, bytes]]:
         """Blank lines are left out."""
         return ((number, line) for number, line in enumerate(self.data.split(b"\n"), self.first_line) if line.strip())

@@ -13,7 +13,14 @@ from cdrec.console import progress
 from cdrec.data.readers.columns import Roles
 from cdrec.data.readers.events import ReadSettings, read_rows
 from cdrec.data.readers.files import BrokenLines, RawFile
-from cdrec.data.readers.records import describes_products, holds_records, keys_of, parse_record, sample_records
+from cdrec.data.readers.records import (
+    describes_products,
+    holds_records,
+    keys_of,
+    parse_record,
+    refuse_deep_nesting,
+    sample_records,
+)
 from cdrec.data.readers.tables import Input
 from cdrec.errors import CdrecError
 
@@ -56,6 +63,7 @@ def read_metadata(path: Path, wanted: Set[str] | None = None, skip_broken: bool 
     links: list[tuple[str, str, list[str]]] = []
     with progress(f"Reading {path}", None) as show:
         for chunk in file.chunks():
+            refuse_deep_nesting(chunk, file)
             for number, line in chunk.numbered_lines():
                 rows += 1
                 if _can_pass_over(line, wanted) or (record := parse_record(line, number, broken)) is None:

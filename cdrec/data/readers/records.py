@@ -103,9 +103,8 @@ def _arrow_type(values: list[Any]) -> pa.DataType:
 def _batches(file: RawFile, key_of: dict[str, str], schema: pa.Schema, broken: BrokenLines) -> Iterator[Batch]:
     options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
     for chunk in file.chunks():
-        lengths = np.diff(chunk.ends, prepend=-1)
-        _refuse_deep_nesting(chunk, lengths, file)
-        lines = chunk.first_line + np.flatnonzero(lengths > 2)
+        refuse_deep_nesting(chunk, file)
+        lines = chunk.first_line + np.flatnonzero(chunk.lengths > len(b"\r\n"))
         try:
             in_one_piece = pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk.data))
             table = pyarrow.json.read_json(pa.BufferReader(chunk.data), in_one_piece, options)
@@ -134,7 +133,8 @@ def _line_by_line(chunk: Chunk, key_of: dict[str, str], broken: BrokenLines) -> 
     return Batch(columns, np.array(lines, np.int64))
 
 
-def _refuse_deep_nesting(chunk: Chunk, lengths: np.ndarray, file: RawFile) -> None:
+def refuse_deep_nesting(chunk: Chunk, file: RawFile) -> None:
+    lengths = chunk.lengths
     for index in np.flatnonzero(lengths > 2 * MAX_NESTING):
         line = chunk.data[chunk.ends[index] - lengths[index] + 1 : chunk.ends[index]]
         if line.count(b"[") + line.count(b"{") > MAX_NESTING:

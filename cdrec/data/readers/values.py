@@ -62,7 +62,8 @@ def as_numbers(text: pd.Index) -> np.ndarray:
 
 def text_fingerprints(column: pa.Array) -> np.ndarray:
     """A hash of each text's length and of 8 bytes at each of eight even steps through it; 0 for no text."""
-    column = column.cast(pa.string()) if not pa.types.is_binary(column.type) else column
+    if column.type not in (pa.string(), pa.large_string(), pa.binary()):
+        return np.zeros(len(column), np.uint64)
     column = column.cast(pa.large_binary()).fill_null(b"")
     bounds = np.frombuffer(column.buffers()[1], np.int64)[column.offset : column.offset + len(column) + 1]
     data = bytes(column.buffers()[2] or b"") + bytes(8)
