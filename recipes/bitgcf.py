@@ -16,13 +16,13 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(TrainingSettings):
-    lr: LearningRate = 0.003
+    lr: LearningRate = 0.01
     dim: Dim = 64
     layers: Layers = 3
     train_negatives: TrainNegatives = 4
     retention: Annotated[float, Option("How much of its own user vector a domain keeps (lambda).", 0, 1)] = 0.8
     dropout: Dropout = 0.1
-    l2: L2 = 1e-5
+    l2: L2 = 0.03
 
 
 def train(trainer: Trainer, settings: Settings) -> BiTGCF:

@@ -17,9 +17,9 @@ from cdrec.training.trainer import Trainer
 class Settings(TrainingSettings):
     lr: LearningRate = 0.003
     dim: Dim = 64
-    train_negatives: TrainNegatives = 1
-    source_weight: Annotated[float, Option("The source domain's share of the loss.", 0, 1)] = 0.5
-    norm_penalty: Annotated[float, Option("Weight of the unsquared norms of the batch's vectors.", 0)] = 0.0
+    train_negatives: TrainNegatives = 8
+    source_weight: Annotated[float, Option("The source domain's share of the loss.", 0, 1)] = 0.1
+    norm_penalty: Annotated[float, Option("Weight of the unsquared norms of the batch's vectors.", 0)] = 0.3
 
 
 def train(trainer: Trainer, settings: Settings) -> CMF:

@@ -15,13 +15,13 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(TrainingSettings):
-    lr: LearningRate = 0.003
+    lr: LearningRate = 0.01
     valid_users: ValidUsers = 1500
     dim: Dim = 32
-    hidden: Hidden = (32, 16, 8)
-    train_negatives: TrainNegatives = 1
-    l1: Annotated[float, Option("Weight of the cross matrices' absolute values (SCoNet).", 0)] = 0.0
-    l2: L2 = 0.0
+    hidden: Hidden = (64, 32, 16)
+    train_negatives: TrainNegatives = 4
+    l1: Annotated[float, Option("Weight of the cross matrices' absolute values (SCoNet).", 0)] = 0.0001
+    l2: L2 = 0.01
 
 
 def train(trainer: Trainer, settings: Settings) -> CoNet:

@@ -15,19 +15,29 @@ from cdrec.models.sgl import Contrast, ContrastOnly
 from cdrec.runs.script import main
 from cdrec.training.pretraining import pretrain_users
 from cdrec.training.sampling import TripleSampler
-from cdrec.training.settings import L2, ContrastWeight, DropRate, LearningRate, Option, PretrainingSettings, Temperature
+from cdrec.training.settings import (
+    L2,
+    ContrastWeight,
+    DropRate,
+    LearningRate,
+    Option,
+    PretrainingSettings,
+    PretrainRate,
+    Temperature,
+)
 from cdrec.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class Settings(PretrainingSettings):
-    lr: LearningRate = 0.01
-    l2: L2 = 1e-4
-    contrast_weight: ContrastWeight = 0.02
+    lr: LearningRate = 0.03
+    pretrain_lr: PretrainRate = 0.003
+    l2: L2 = 0.01
+    contrast_weight: ContrastWeight = 0.005
     drop_rate: DropRate = 0.1
     temperature: Temperature = 0.2
     pretrain_loss: Annotated[Literal["contrast", "bpr"], Option("Objective on the source domain.")] = "contrast"
-    user_norm: Annotated[float, Option("Mean length of the frozen user vectors.", 0.001)] = 1.0
+    user_norm: Annotated[float, Option("Mean length of the frozen user vectors.", 0.001)] = 2.0
     hard_prompts: Annotated[int, Option("Most hard prompts of a user.", 0)] = 5
     soft_prompts: Annotated[int, Option("Soft prompts, shared by all users.", 0, 100)] = 3
     prompt_ranking: Annotated[PromptRanking, Option("Rank candidates by equation 9, or by their number of links.")] = (

@@ -24,13 +24,13 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(TrainingSettings):
-    lr: LearningRate = 0.003
+    lr: LearningRate = 0.001
     valid_users: ValidUsers = 1500
-    dim: Dim = 8
-    graph_widths: Annotated[tuple[int, ...], Option("Widths of the graph layers.", 1, 4096)] = (32, 32, 16, 16, 8)
+    dim: Dim = 64
+    graph_widths: Annotated[tuple[int, ...], Option("Widths of the graph layers.", 1, 4096)] = (32, 32, 16)
     hidden: Hidden = (32, 16, 8)
     train_negatives: TrainNegatives = 4
-    dropout: Dropout = 0.1
+    dropout: Dropout = 0.3
 
 
 def train(trainer: Trainer, settings: Settings) -> PPGN:

@@ -24,8 +24,8 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(PretrainingSettings):
-    lr: LearningRate = 0.003
-    l2: L2 = 1e-4
+    lr: LearningRate = 0.01
+    l2: L2 = 0.01
     contrast_weight: ContrastWeight = 0.02
     drop_rate: DropRate = 0.1
     temperature: Temperature = 0.2

@@ -84,7 +84,7 @@ class PretrainingSettings(TrainingSettings):
     dim: Dim = 64
     layers: Layers = 3
     pretrain_epochs: PretrainEpochs = None
-    pretrain_lr: PretrainRate = 0.003
+    pretrain_lr: PretrainRate = 0.01
     pretrained: Pretrained = None
 
     def __post_init__(self) -> None:
