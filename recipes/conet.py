@@ -21,7 +21,7 @@ class Settings(TrainingSettings):
     hidden: Hidden = (64, 32, 16)
     train_negatives: TrainNegatives = 4
     l1: Annotated[float, Option("Weight of the cross matrices' absolute values (SCoNet).", 0)] = 0.0001
-    l2: L2 = 0.01
+    l2: L2 = 0.003
 
 
 def train(trainer: Trainer, settings: Settings) -> CoNet:

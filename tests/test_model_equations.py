@@ -31,7 +31,7 @@ PAIRS = UserPairs(
     torch.tensor([0, 2]),
     torch.tensor([[[3, 1], [0, 2]], [[0, 0], [2, 1]]]),
     torch.tensor([[[0.0, 1], [1, 0]], [[1, 0], [0, 1]]]),
-    torch.tensor([[[1.0], [1]], [[0], [1]]]),
+    torch.tensor([[[1.0], [0.25]], [[0], [1]]]),
 )
 
 
@@ -122,7 +122,9 @@ def test_conet_loss():
         conet_logits(model, *example) for example in [(0, 3, 0), (0, 1, 2), (2, None, 2), (2, None, 1)]
     )
     source = (logistic(first[0], 0) + logistic(second[0], 1)) / 2
-    target = (logistic(first[1], 1) + logistic(second[1], 0) + logistic(third[1], 0) + logistic(fourth[1], 1)) / 4
+    target = (
+        0.25 * (logistic(first[1], 1) + logistic(second[1], 0)) + logistic(third[1], 0) + logistic(fourth[1], 1)
+    ) / 2.5
     assert_close(model.loss(PAIRS), source + target + 0.1 * sum(cross.abs().sum() for cross in model.cross))
 
 

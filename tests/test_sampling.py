@@ -49,11 +49,12 @@ def test_two_domains_advance_together_through_the_target():
 
 
 def test_user_pairs_hold_every_row_with_independent_labels():
-    user, items, labels, present = joined(epoch(UserPairSampler(history(SOURCE, TARGET))))
+    user, items, labels, share = joined(epoch(UserPairSampler(history(SOURCE, TARGET))))
     for side, matrix in enumerate((SOURCE, TARGET)):
-        rows = present[:, side, 0] == 1
+        rows = share[:, side, 0] > 0
         assert (matrix[user[rows, None], items[rows, side]] == labels[rows, side]).all()
-    rows = present[:, 1, 0] == 1
+    rows = share[:, 1, 0] > 0
     assert sorted(set(zip(user[rows], items[rows, 1][labels[rows, 1] == 1], strict=True))) == TEACHABLE
-    assert not present[user == 0, 0].any() and not present[user == 1, 1].any()
+    assert np.bincount(user, share[:, 0, 0]) == pytest.approx(SOURCE.sum(1), abs=1e-4)
+    assert not share[user == 0, 0].any() and not share[user == 1, 1].any()
     assert (labels[:, 0, 0] == labels[:, 1, 0]).mean() == pytest.approx(0.5, abs=0.04)

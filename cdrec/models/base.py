@@ -23,7 +23,7 @@ class UserPairs(NamedTuple):
     user: Tensor  # [batch]
     items: Tensor  # [batch, 2, 1 + negatives]
     labels: Tensor  # like `items`; one positive per domain, in a random place
-    present: Tensor  # [batch, 2, 1]; 0 where the user has no example in that domain
+    share: Tensor  # [batch, 2, 1]: 1 over how often the user's rows repeat in that domain; 0 where there are none
 
 
 class Model(nn.Module):

@@ -56,7 +56,7 @@ class CoNet(Model):
     def loss(self, batch: UserPairs) -> Tensor:
         users = take(self.users, batch.user[:, None])
         items = [
-            take(self.items[domain], batch.items[:, index]) * batch.present[:, index, None]
+            take(self.items[domain], batch.items[:, index]) * batch.share[:, index, None].sign()
             for index, domain in enumerate(DOMAINS)
         ]
         scores = []
@@ -66,7 +66,8 @@ class CoNet(Model):
             scores.append(finish_mlp(context + candidates, rest))
         sparsity = sum(cross.abs().sum() for cross in self.cross)
         size = l2(users) + l2(items[0]) + l2(items[1])
-        return paired_bce(torch.stack(scores, dim=1), batch) + self.l1 * sparsity + self.l2 * size
+        # A row that is repeated to give the other domain's rows a partner still counts once.
+        return paired_bce(torch.stack(scores, dim=1), batch.labels, batch.share) + self.l1 * sparsity + self.l2 * size
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         other = DOMAINS[_own_first(domain)[1]]

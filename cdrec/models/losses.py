@@ -4,8 +4,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdrec.models.base import UserPairs
-
 
 def bpr(scores: Tensor) -> Tensor:
     return F.softplus(scores[:, 1:] - scores[:, :1]).mean()
@@ -17,11 +15,11 @@ def bce(scores: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(scores, labels)
 
 
-def paired_bce(scores: Tensor, batch: UserPairs, positive_weight: float = 1) -> Tensor:
-    """The sum over both domains of the mean loss of that domain's examples. `scores` is shaped like the labels."""
-    weights = (1 + (positive_weight - 1) * batch.labels) * batch.present
-    losses = F.binary_cross_entropy_with_logits(scores, batch.labels, weights, reduction="none")
-    return (losses.mean(2).sum(0) / batch.present.sum((0, 2)).clamp(min=1)).sum()
+def paired_bce(scores: Tensor, labels: Tensor, counts: Tensor, positive_weight: float = 1) -> Tensor:
+    """The sum over both domains of a mean loss, for tensors laid out as `UserPairs`. Rows count `counts` times."""
+    weights = (1 + (positive_weight - 1) * labels) * counts
+    losses = F.binary_cross_entropy_with_logits(scores, labels, weights, reduction="none")
+    return (losses.mean(2).sum(0) / counts.sum((0, 2)).clamp(min=1e-9)).sum()
 
 
 def l2(vectors: Tensor) -> Tensor:

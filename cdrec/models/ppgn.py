@@ -58,7 +58,7 @@ class PPGN(Model):
         for domain, candidates in zip(DOMAINS, items, strict=True):
             user_part, item_part, rest = self._split_tower(domain, users, candidates)
             scores.append(finish_mlp(user_part + item_part, rest, self.dropout, self.training))
-        return paired_bce(torch.stack(scores, dim=1), batch, POSITIVE_WEIGHT)
+        return paired_bce(torch.stack(scores, dim=1), batch.labels, batch.share.sign(), POSITIVE_WEIGHT)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         nodes = self.encode(torch.arange(len(self.table), device=self.table.device))

@@ -65,20 +65,21 @@ class UserPairSampler:
 
     def __init__(self, history: History, negatives: int = 1) -> None:
         self.samplers = [TripleSampler(history[domain], negatives) for domain in DOMAINS]
-        lengths = np.maximum(*(sampler.rows.user_degree for sampler in self.samplers))
-        self.user, self.width = np.repeat(np.arange(history.n_users), lengths), 1 + negatives
+        self.lengths = np.maximum(*(sampler.rows.user_degree for sampler in self.samplers))
+        self.user, self.width = np.repeat(np.arange(history.n_users), self.lengths), 1 + negatives
 
     def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[UserPairs]:
         items = np.zeros((len(self.user), 2, self.width), np.int64)
-        present = np.zeros((len(self.user), 2, 1), np.float32)
+        share = np.zeros((len(self.user), 2, 1), np.float32)
         for side, sampler in enumerate(self.samplers):
             rows, has_rows = sampler.rows, sampler.rows.user_degree[self.user] > 0
             user = self.user[has_rows]
             shuffled_within_user = np.argsort(rows.user << 32 | rng.integers(2**32, size=len(rows)))
             chosen = shuffled_within_user[sampler.first_row[user] + place_in_group(user) % rows.user_degree[user]]
-            items[has_rows, side], present[has_rows, side] = sampler.candidates(chosen, rng), 1
-        places = (np.arange(self.width) + rng.integers(self.width, size=present.shape)) % self.width
-        columns = self.user, np.take_along_axis(items, places, axis=2), (places == 0).astype(np.float32), present
+            items[has_rows, side] = sampler.candidates(chosen, rng)
+            share[has_rows, side, 0] = rows.user_degree[user] / self.lengths[user]
+        places = (np.arange(self.width) + rng.integers(self.width, size=share.shape)) % self.width
+        columns = self.user, np.take_along_axis(items, places, axis=2), (places == 0).astype(np.float32), share
         return map(UserPairs._make, _shuffled_batches(columns, rng, size, device))
 
 

@@ -1,0 +1,50 @@
+"""Every shipped recipe, with its defaults, on shoppers whose tastes are known to span both domains."""
+
+from functools import cache
+
+import pytest
+from helpers import CPU, fit, planted_dataset
+
+from cdrec.data.dataset import Split
+from cdrec.data.synthetic import World
+from cdrec.evaluation.evaluator import evaluate
+from cdrec.runs.recipe import shipped_recipes
+
+WORLD = World(users=2400, items=360)
+CHANCE = 10 / WORLD.items
+
+
+@pytest.fixture(scope="module")
+def recall():
+    dataset = planted_dataset(WORLD)
+
+    @cache
+    def of(name, **options):
+        results = evaluate(fit(name, dataset, epochs=40, **options)[0], dataset, Split.TEST, CPU)
+        return {group: results.summary("target", group)["recall@10"] for group in ("all", "cold")}
+
+    return of
+
+
+@pytest.fixture(scope="module")
+def target_only(recall):
+    return max(recall("lightgcn")["cold"], recall("sgl", pretrain=False)["cold"])
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_it_learns_the_planted_pattern(recall, name):
+    """Popularity can learn only the long tail. The others must find the tastes."""
+    assert recall(name)["all"] > 2.5 * (CHANCE if name == "popularity" else recall("popularity")["all"])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in ("cmf", "conet", "ppgn", "bitgcf", "sgl")),
+        ("lightgcn", {"pretrain": True}),
+        ("pgprec", {"pretrain_loss": "bpr"}),
+    ],
+)
+def test_the_source_helps_cold_users(recall, target_only, name, options):
+    print(name, recall(name, **options), target_only, recall("pgprec"))
+    assert recall(name, **options)["cold"] > 1.1 * target_only
