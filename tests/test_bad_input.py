@@ -64,6 +64,12 @@ BAD_TARGETS = {
     "unknown header": (TABLE.replace("user,item", "wer,was"), "no user column among: wer, was, time"),
     "doubled column": (TABLE.replace("time", "Item"), "two columns named"),
     "open quote": (TABLE.replace("\n", ",fine\n").replace("fine\nu3", '"odd\nu3', 1), "line 13: a quote opens"),
+    "open quote to the end": (
+        "time,user,item,text\n" + '2020-01-01 10:00,u1,t1,"odd\n' + "2020-01-01 10:00,u2,t2,ok\n" * 3,
+        "line 2: a quote opens",
+    ),
+    "rows above the header": ("u1,t1,5\n" * 9 + TABLE, "line 10: a header below rows"),
+    "tar": (gzip.compress(bytes(257) + b"ustar"), "tar archive"),
     "rounded ids": (TABLE + "u1,1.23457E+11,5\n", "spreadsheet has rounded"),
     "ambiguous dates": ("user,item,date\nu1,t1,01/02/2024\n", "'01/02/2024'. Give --date-format"),
     "long review": (REVIEWS + '{"asin": "' + "x" * 2 * MAX_LINE_BYTES, "line 81: longer than"),
@@ -88,6 +94,9 @@ def test_bad_files(case, prepare, tmp_path):
     [
         (TABLE, "u1,t1", "2 fields where the others have 3"),
         (TABLE, ",t1,5", "no user"),
+        (TABLE, ",,5", "no user"),
+        (TABLE, "u1,t1,10:30:00", "cannot read the time '10:30:00'"),
+        (REVIEWS, '{"user": "u1", "item": "t1"}', "no user"),
         (TABLE, "u1,t1,yesterday", "cannot read the time 'yesterday'"),
         (REVIEWS, '{"reviewerID": "u1", "asi', "not a valid record"),
         (REVIEWS, '{"reviewerID": "u1"}', "no item"),

@@ -81,12 +81,13 @@ def test_a_later_command_resumes_only_the_same_file(server, tmp_path, later):
     ("content", "fault", "cause"),
     [
         (None, None, "404"),
+        (b'{"error": "quota exceeded"}', None, "a message in place of data"),
         (b"<html>Please log in</html>", None, "HTML page"),
         (gzip.compress(CONTENT), "cut, no length", "cut off"),
         (gzip.compress(CONTENT)[:-99], None, "cut off"),
         (CONTENT, "cut, no length", "did not say how long"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_nothing_doubtful_gets_the_final_name(server, tmp_path, content, fault, cause):
     server.files["file"], server.faults = content, [fault]

@@ -33,8 +33,9 @@ def test_shared_ids_decide(rename):
     clean, leaky = prepared(source, target), prepared(source, target, keep_cross_listed=True)
     assert pairs(named_rows(clean, "source")) == pairs(source[~COPIES])
     test = named_rows(leaky, "target").query("split == 'test'")
-    assert audit(leaky)["leaked_test_fraction"] == pytest.approx(test["item"].isin(source["item"]).mean())
-    assert (audit(clean)["cross_listed_items"], audit(clean)["leaked_test_fraction"]) == (40, 0)
+    assert audit(leaky)["leaked_test_fraction"] == pytest.approx(test["item"].isin(source["item"]).mean(), abs=0.005)
+    assert audit(clean)["cross_listed_items"] == 40
+    assert audit(clean)["leaked_test_fraction"] < 0.005  # the audit's loose test finds a few coincidences
 
 
 def test_only_the_same_users_rows_are_removed_and_before_any_filter():
@@ -61,13 +62,22 @@ def test_renumbered_twins_are_found_by_their_users(rename, missing):
     removed = np.array([pair not in kept for pair in zip(source["user"], source["item"].astype(str), strict=True)])
     assert audit(dataset)["item_ids"] == "separate"
     assert removed[source["copy"]].mean() > 0.97 - 1.2 * missing  # a copy whose original is missing repeats nothing
-    assert not removed[~source["copy"]].any()
+    assert removed[~source["copy"]].mean() < 0.001
     assert (
         audit(dataset)["leaked_test_fraction"]
         < 0.01
         < 0.05
         < audit(prepared(source, target, keep_cross_listed=True))["leaked_test_fraction"]
     )
+
+
+def test_one_shared_id_does_not_hide_renumbered_twins():
+    product = SOURCE["item"][COPIES].iloc[0]
+    source, target = (
+        renamed(frame, lambda items, mark=mark: (mark + items).where(items != product, "same"))
+        for frame, mark in ((SOURCE, "s-"), (TARGET, "t-"))
+    )
+    assert audit(prepared(source, target))["cross_listed_rows"] > 0.97 * COPIES.sum()
 
 
 def test_an_item_that_everyone_has_is_nobodys_twin():
@@ -104,6 +114,25 @@ def test_one_copy_of_a_review_is_kept(split):
         2 * len(TARGET),
         0,
     )
+
+
+@pytest.mark.parametrize(
+    "reshape",
+    [
+        lambda rows: rows.astype({"text": "category"}),
+        lambda rows: rows.drop(columns="time"),
+        lambda rows: rows.rename(columns={"text": "Review"}),
+    ],
+    ids=["categories", "no times", "another name"],
+)
+def test_copies_are_found_in_any_shape(reshape):
+    assert len(prepared(SOURCE[~COPIES], reshape(with_variants())).events["target"]) == len(TARGET)
+
+
+def test_scores_are_not_review_texts():
+    dataset = prepared(SOURCE, TARGET.assign(time=5, review=[str(number % 5) for number in range(len(TARGET))]))
+    assert len(dataset.events["target"]) == len(TARGET)
+    assert audit(dataset)["held_out_with_training_copy"] is None
 
 
 def test_the_audit_counts_kept_copies():

@@ -70,8 +70,9 @@ def test_leave_one_out_holds_out_the_last_events_and_withholds_later_source_ones
         assert rows["split"].tolist() == {1: ["train"], 2: ["train", "test"]}.get(
             len(rows), ["train"] * (len(rows) - 2) + ["valid", "test"]
         )
-        own, horizon = source[source["user"] == user], rows["time"][rows["split"] != "train"].min()
-        assert ((own["split"] == "withheld") == (own["time"] > horizon)).all()
+        own, horizon = source[source["user"] == user], rows["order"][rows["split"] != "train"].min()
+        assert ((own["split"] == "withheld") == (own["order"] > horizon)).all()
+        assert not (own["time"][own["split"] == "train"] > rows["time"][rows["split"] != "train"].min()).any()
     first_test = dataset.events["target"].query("split == 'test'")["time"].min()
     facts = audit(dataset)
     assert facts["later_source_events_of_same_user"] == 0
@@ -144,6 +145,18 @@ def test_one_file_with_a_domain_column(tmp_path):
         tmp_path / "data",
     )
     assert cli_json("audit", tmp_path / "data")["fingerprint"] == prepared(source, target).fingerprint
+
+
+def test_frames_with_numbered_domains_and_one_table_of_links():
+    source, target = random_events(0)
+    log, links = (
+        pd.concat([source.assign(domain=0), target.assign(domain=1)]),
+        pd.DataFrame({"item": ["t1"], "related_item": ["t2"]}),
+    )
+    dataset = prepare(
+        Inputs(log, log, source_domain=0, target_domain=1, links=links), PrepareSettings(seed=np.int64(1))
+    )
+    assert pairs(named_rows(dataset, "target")) == pairs(target) and len(dataset.links) == 1
 
 
 def test_input_ties_keep_file_order_with_the_source_first():

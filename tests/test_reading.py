@@ -52,7 +52,7 @@ VARIANTS = {
     "a repeated header": csv(FRAME[:1]) + csv(FRAME[1:]),
     "other names": csv(FRAME.set_axis(["Customer ID", "PRODUCT_ID", "Stars", "TimeStamp"], axis=1)),
     "other columns": FRAME[["time", "item", "rating", "user"]]
-    .assign(note='Fine, "really"\nand so on, and on')
+    .assign(note='Fine, "really"\nand so on, and on\nred,blue\nend')
     .to_csv(),
     "recbole": csv(
         FRAME.set_axis(["user_id:token", "item_id:token", "rating:float", "timestamp:float"], axis=1), sep="\t"
@@ -62,13 +62,17 @@ VARIANTS = {
     "2018 ratings": csv(FRAME[["item", "user", "rating", "time"]], header=False),
     "2018 ratings without zeros": csv(FRAME[["item", "user", "rating", "time"]], header=False).replace("0123", "123"),
     "time before rating": csv(FRAME[["user", "item", "time", "rating"]], header=False),
+    "a date and a time of day": csv(FRAME.assign(date=DATES.dt.strftime("%d/%m/%Y"), time="00:00:00")),
+    "a date beside a timestamp": csv(FRAME.assign(date="June")),
+    "numbered columns": csv(FRAME.set_axis(range(4), axis=1)),
+    "bars inside values": csv(FRAME.assign(genres="Action|Comedy"), header=False),
     "milliseconds": csv(FRAME.assign(time=FRAME["time"] * 1000)),
     "nanoseconds": csv(FRAME.assign(time=FRAME["time"] * 10**9)),
     "grouped digits": csv(FRAME.assign(time=FRAME["time"].map("{:,}".format))),
     "spreadsheet days": csv(FRAME.assign(time=FRAME["time"] // 86400 + 25569)),
     **{
         spelling: dated(spelling)
-        for spelling in ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M")
+        for spelling in ("%Y-%m-%d", "%Y%m%d", "%Y%m%d%H%M%S", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M")
     },
     **{spelling: dated(spelling) for spelling in ("%Y-%m-%dT02:00:00+02:00", "%d %b %Y", "%B %d, %Y", "%m %d, %Y")},
     "2014 reviews": REVIEWS_2014,
@@ -115,12 +119,22 @@ def test_compression_is_recognised_by_content(variant, name, pack, tmp_path):
 
 @pytest.mark.parametrize(
     "time",
-    [FRAME["time"], DATES, DATES.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"), DATES.dt.date, DATES.astype(str)],
+    [
+        FRAME["time"],
+        DATES,
+        DATES.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+        DATES.dt.date,
+        DATES.astype(str),
+    ],
 )
 def test_frames_and_parquet(time, tmp_path):
     frame = FRAME.assign(time=time, user=FRAME["user"].astype("category"))
     frame.to_parquet(tmp_path / "events")
     assert read(frame) == read(frame.set_index("user")) == read(tmp_path / "events") == EVENTS
+
+
+def test_periods():
+    assert read(FRAME.assign(time=DATES.dt.to_period("D"))) == EVENTS
 
 
 def test_lines_that_straddle_chunks(tmp_path, monkeypatch):
@@ -134,7 +148,7 @@ def test_columns_and_date_spellings_can_be_named(tmp_path):
     assert (
         read(
             tmp_path / "named",
-            columns={"user": "wer", "item": "WAS", "rating": "3", "time": "wann"},
+            columns={"user": "wer", "item": "isbn,WAS", "rating": "3", "time": "wann"},
             date_format="%j of %Y",
         )
         == EVENTS

@@ -57,7 +57,7 @@ def test_refit_trains_on_validation_rows_for_the_chosen_epochs(small, small_fold
     assert len(trainer.history.target) == len(small.interactions("target", Split.TRAIN, Split.VALID))
     trainer.refit_epochs = {name: stage["best_epoch"] for name, stage in plain.metrics["stages"].items()}
     recipe = Recipe.load("sgl")
-    recipe.train(trainer, recipe.settings(lr=0.1))
+    recipe.train(trainer, recipe.settings(epochs=6, lr=0.1))
     assert {name: len(stage.epochs) for name, stage in trainer.stages.items()} == trainer.refit_epochs
     torch.testing.assert_close(load_weights(refit.path), trainer.weights, rtol=0, atol=0)
 

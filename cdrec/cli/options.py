@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cdrec.data.readers.events import ReadSettings
 
 PATH = click.Path(path_type=Path)
-_ROLES = ("user", "item", "time", "rating", "domain")
+_ROLES = ("user", "item", "time", "rating", "text", "domain")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 device_option = click.option(
@@ -21,7 +21,7 @@ raw_help = "The folder of a PAIR's raw files.  [default: ~/.cache/cdrec/raw]"
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     helps = {
-        "user": "The user's column, if its name is unusual: a name, or a number from 1.",
+        "user": "The user's column, if its name is unusual: a name, two separated by a comma, or a number from 1.",
         "time": "Likewise; `none` ignores times.",
     }
     options = [click.option(f"--{role}-column", metavar="NAME", help=helps.get(role, "Likewise.")) for role in _ROLES]

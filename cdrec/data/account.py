@@ -50,7 +50,7 @@ def print_account(dataset: Dataset) -> None:
 def print_audit(facts: dict[str, Any]) -> None:
     _print_sizes(facts)
     shown = facts | {"leaked_test_fraction": f"{facts['leaked_test_fraction']:.1%}"}
-    rows = [[label, "no times" if shown[key] is None else shown[key]] for key, label in _FINDINGS.items()]
+    rows = [[label, "cannot tell" if shown[key] is None else shown[key]] for key, label in _FINDINGS.items()]
     legend = (
         "The test for given-away cases is loose: on data without cross-listing it finds up to about 1% by coincidence."
     )

@@ -59,23 +59,24 @@ def audit(dataset: Dataset) -> dict[str, Any]:
     )
 
 
-def _review_copies(dataset: Dataset) -> dict[str, int]:
+def _review_copies(dataset: Dataset) -> dict[str, int | None]:
     target = dataset.events["target"]
     held_out = target["review"][target["split"].isin(["valid", "test"]) & (target["review"] != 0)]
     training = np.concatenate([events["review"][events["split"] == "train"] for events in dataset.events.values()])
     removed = [step for step in dataset.provenance["steps"] if step["step"] == "copies of one review"]
     return {
         "review_copies_removed": sum(step[domain] for step in removed for domain in DOMAINS),
-        "held_out_with_training_copy": int(held_out.isin(training).sum()),
+        "held_out_with_training_copy": int(held_out.isin(training).sum()) if len(held_out) else None,
     }
 
 
 def _later_source_events(source: Interactions, test: Interactions) -> dict[str, int | None]:
     """Source events that reach a model although they follow a test event: of the same user, and of anyone."""
-    first_test = np.full(test.n_users, np.inf)
-    np.fmin.at(first_test, test.user, test.time)
-    has_times = np.isfinite(first_test).any() and np.isfinite(source.time).any()
+    if np.isnan(test.time).all() or np.isnan(source.time).all():
+        return dict.fromkeys(("later_source_events_of_same_user", "later_source_events_of_any_user"))
+    first_test = np.full(test.n_users, np.iinfo(np.int64).max)
+    np.minimum.at(first_test, test.user, test.order)
     return {
-        "later_source_events_of_same_user": int((source.time > first_test[source.user]).sum()) if has_times else None,
-        "later_source_events_of_any_user": int((source.time > first_test.min()).sum()) if has_times else None,
+        "later_source_events_of_same_user": int((source.order > first_test[source.user]).sum()),
+        "later_source_events_of_any_user": int((source.time > np.nanmin(test.time)).sum()),
     }

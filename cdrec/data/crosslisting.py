@@ -59,9 +59,13 @@ class Overlap:
     def _pairs(self, source_items: np.ndarray, target_items: np.ndarray) -> sparse.csr_array:
         return binary_matrix(source_items, target_items, (len(self.source_ids), len(self.target_ids)))
 
+    @property
+    def has_asins(self) -> bool:
+        return are_asins(self.source_ids) and are_asins(self.target_ids)
+
     def id_space(self) -> IdSpace:
         """Whether an id means the same product in both domains, or ids merely collide."""
-        if are_asins(self.source_ids) and are_asins(self.target_ids):
+        if self.has_asins:
             return "shared"
         source_items, target_items = self._colliding()
         source, target = self.source[:, source_items], self.target[:, target_items]

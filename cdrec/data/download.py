@@ -17,6 +17,7 @@ from cdrec.errors import CdrecError
 
 RETRY_WAITS = (1, 2, 5, 10, 30)  # seconds; an attempt that gets further than any before starts them afresh
 _TIMEOUT, _READ_BYTES = 60, 1 << 16
+_FEWEST_LINES = 5
 _WORTH_RETRYING = {408, 425, 429, 500, 502, 503, 504}
 
 
@@ -113,7 +114,12 @@ def _verify(partial: Path, complete_by_length: bool) -> None:
         raise CdrecError(
             "the server did not say how long the file is, so a cut-off copy cannot be told from a whole one."
         )
-    if not file.is_parquet and file.head and file.compression:  # reading the head refuses error pages
+    if file.is_parquet:
+        return
+    lines = file.head.strip().count("\n") + 1  # reading the head refuses HTML
+    if not file.compression and (partial.name.endswith(".gz.part") or lines < _FEWEST_LINES):
+        raise CdrecError(f"the server sent a message in place of data: {file.head.strip()[:80]!r}")
+    if file.compression:
         with file.stream() as stream:
             while stream.read(CHUNK_BYTES):
                 pass

@@ -31,6 +31,10 @@ def remove_cross_listed(rows: Rows, settings: PrepareSettings) -> dict[str, Any]
     overlap = Overlap.of(rows.matrix("source"), target, rows.item_ids["source"], rows.item_ids["target"])
     id_space = overlap.id_space() if settings.item_ids == "auto" else settings.item_ids
     same_product = overlap.same_id() if id_space == "shared" else overlap.twins(STRICT)
+    if settings.item_ids == "auto" and id_space == "shared" and not overlap.has_asins:
+        # When most twins have different ids, the few ids that agree are the exception.
+        twins = overlap.twins(STRICT)
+        same_product = same_product + twins if 2 * (twins * same_product).nnz < twins.nnz else same_product
     repeats = repeated(rows.column("source", "user"), rows.column("source", "item"), target, same_product.T.tocsr())
     if not settings.keep_cross_listed:
         rows.remove("rows of cross-listed items", {"source": repeats})
@@ -56,12 +60,12 @@ def mark_reviews(rows: Rows) -> None:
     for frame in rows.frames.values():
         frame["review"] = np.uint64(0)
         if "text" in frame:
-            text, time = frame.pop("text").to_numpy(), frame["time"].to_numpy()
+            text, time = frame.pop("text").to_numpy(), frame["time"].fillna(0).to_numpy()
             # A text that fills a file is a placeholder, as in anonymised data. A majority is also the median.
             placeholder = text == np.partition(text, len(text) // 2)[len(text) // 2]
             # Amazon copies its few reviews without text too. Where they are common, they are plain purchases.
             empty = text == 0
-            telling = ~(np.isnan(time) | (placeholder & (placeholder.mean() > 0.9)) | (empty & (empty.mean() > 0.05)))
+            telling = ~((placeholder & (placeholder.mean() > 0.9)) | (empty & (empty.mean() > 0.05)))
             frame["review"] = mix(users[frame["user"]], time.view(np.uint64), text) * telling
 
 

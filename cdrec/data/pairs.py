@@ -5,6 +5,7 @@ import tomllib
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
@@ -75,13 +76,11 @@ def _read(path: Path) -> Pair:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         source, target = Category(**table.pop("source")), Category(**table.pop("target"))
-        settings = PrepareSettings(
-            **{
-                key.replace("-", "_").lower(): value.lower() if isinstance(value, str) else value
-                for key, value in table.pop("settings", {}).items()
-            }
-        )
-        return Pair(source, target, settings, **table)
+        chosen: dict[str, Any] = {
+            key.replace("-", "_").lower(): value.lower() if isinstance(value, str) else value
+            for key, value in table.pop("settings", {}).items()
+        }
+        return Pair(source, target, PrepareSettings(**chosen), **table)
     except KeyError as error:
         raise CdrecError(f"{path} has no [{error.args[0]}] table.") from error
     except (ValueError, TypeError, AttributeError, RecursionError, CdrecError) as error:

@@ -37,10 +37,19 @@ class Inputs:
     links: Sequence[Input] = ()
     reading: ReadSettings = field(default_factory=ReadSettings)
 
+    def __post_init__(self) -> None:
+        """Accept one file or frame in place of a list, and a number as a domain's value."""
+        for name in ("meta", "links"):
+            if isinstance(value := getattr(self, name), str | Path | pd.DataFrame):
+                object.__setattr__(self, name, [value])
+        for name in ("source_domain", "target_domain"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(value))
+
 
 def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str | None = None) -> Dataset:
     settings = settings or PrepareSettings()
-    if _key(inputs.source) == _key(inputs.target) and not (inputs.source_domain and inputs.target_domain):
+    if _key(inputs.source) == _key(inputs.target) and None in (inputs.source_domain, inputs.target_domain):
         raise CdrecError(
             f"{origin_of(inputs.source)} is both source and target. If it has a domain column, give "
             "--source-domain and --target-domain."

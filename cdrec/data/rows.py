@@ -38,11 +38,9 @@ class Rows:
                 )
                 for split, part in parts[domain].items()
             ]
-            has_text = all("text" in part for part in numbered)
-            frame = pd.concat(
-                [part if has_text else part.drop(columns="text", errors="ignore") for part in numbered],
-                ignore_index=True,
-            )
+            if any("text" in part for part in numbered):
+                numbered = [part if "text" in part else part.assign(text=np.uint64(0)) for part in numbered]
+            frame = pd.concat(numbered, ignore_index=True)
             frames[domain] = frame if "time" in frame else frame.assign(time=np.nan)
         return cls(frames, user_ids, item_ids, seed)
 

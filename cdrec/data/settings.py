@@ -26,6 +26,8 @@ class PrepareSettings:
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(type(self)).items():
             value = getattr(self, name)
+            if hasattr(value, "item"):  # a NumPy number
+                object.__setattr__(self, name, value := value.item())
             if get_origin(kind) is Literal:
                 valid, expected = value in get_args(kind), f"one of {', '.join(get_args(kind))}"
             elif kind is int:

@@ -91,8 +91,8 @@ def _withhold_later_source_events(rows: Rows) -> None:
     source, target = (rows.frames[domain] for domain in DOMAINS)
     held_out = target[target["split"] != Split.TRAIN]
     horizon = np.full(len(rows.user_ids), np.inf)
-    np.minimum.at(horizon, held_out["user"].to_numpy(), held_out["time"].to_numpy())
-    source.loc[(source["time"] > horizon[source["user"]]) & (source["split"] != Split.TEST), "split"] = (
+    np.minimum.at(horizon, held_out["user"].to_numpy(), held_out["order"].to_numpy(float))
+    source.loc[(source["order"] > horizon[source["user"]]) & (source["split"] != Split.TEST), "split"] = (
         Split.WITHHELD.value
     )
 

@@ -19,8 +19,8 @@ _TEXTS, _ROWS_A_WRITE = 4096, 50_000
 class World:
     """Each user has one taste, the same in both domains, and each item suits one taste.
 
-    Source histories are long and half of the target histories are short, so a cold user's taste shows mostly in
-    the source. Within a taste, popularity is long-tailed.
+    Source histories are long and half of the target histories are an item or two, so a cold user's taste shows
+    mostly in the source. Within a taste, popularity is long-tailed.
     """
 
     users: int = 1500
@@ -36,7 +36,7 @@ class World:
         source = self._choices("source", rng.integers(12, 25, self.users), rng)
         is_cold = rng.random(self.users) < 0.5
         target = self._choices(
-            "target", np.where(is_cold, rng.integers(1, 3, self.users), rng.integers(7, 15, self.users)), rng
+            "target", np.where(is_cold, rng.geometric(0.8, self.users), rng.integers(7, 15, self.users)), rng
         )
         copied = target[target["item"].isin(self._asins("target")[self.tastes : self.tastes + self.cross_listed])]
         return pd.concat([source, copied], ignore_index=True), target

@@ -18,7 +18,8 @@ USUAL_NAMES = {
     "time": "unix_review_time timestamp time ts datetime date event_time created_at review_time review_date order_date",
     "rating": "overall rating ratings stars star_rating score",
     "domain": "domain domain_id category",
-    "text": "review_text text",
+    "text": "review_text review_body text review",
+    "day": "date event_date order_date review_date day",  # beside a time of day
     "linking_item": f"{_ITEM} source_item from_item item1 source from head_id",
     "related_item": _RELATED,
     "relation": "relation relation_id relation_type link_type type",
@@ -40,12 +41,15 @@ class Roles:
     optional: tuple[str, ...] = ()
     chosen: Mapping[str, str] = field(default_factory=dict)  # the user's own column names or numbers
 
+    def _chosen_names(self, role: str) -> list[str]:
+        """Several, separated by commas, serve files that name a column differently."""
+        return [self.chosen[role], *self.chosen[role].split(",")] if role in self.chosen else []
+
     def find(self, names: Sequence[object]) -> dict[str, int]:
         """The position of each role's column among `names`, for those that have one."""
         plain, found = [plain_name(name) for name in names], dict[str, int]()
         for role in self.required + self.optional:
-            chosen = [self.chosen[role]] if role in self.chosen else []
-            for name in map(plain_name, chosen + USUAL_NAMES[role].split()):
+            for name in map(plain_name, self._chosen_names(role) + USUAL_NAMES[role].split()):
                 if name in plain and plain.index(name) not in found.values():
                     found[role] = plain.index(name)
                     break
@@ -56,8 +60,9 @@ class Roles:
         plain, found = [plain_name(name) for name in names], self.find(names)
         for role, chosen in self.chosen.items():
             if chosen.isdecimal() and 0 < int(chosen) <= len(names):
+                found = {other: at for other, at in found.items() if other in self.required or at != int(chosen) - 1}
                 found[role] = int(chosen) - 1
-            elif plain_name(chosen) not in plain:
+            elif set(map(plain_name, self._chosen_names(role))).isdisjoint(plain):
                 found.pop(role, None)  # a usual name must not stand in for a misspelt one
         for role in (*self.required, *self.chosen):
             if role not in found:
@@ -78,6 +83,11 @@ class Roles:
 class Batch:
     columns: dict[str, pa.Array]  # by role
     lines: np.ndarray  # where each row stands in its file
+
+    def select(self, keep: np.ndarray) -> "Batch":
+        if keep.all():
+            return self
+        return Batch({role: column.filter(keep) for role, column in self.columns.items()}, self.lines[keep])
 
 
 @dataclass(frozen=True)

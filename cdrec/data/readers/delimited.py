@@ -70,12 +70,12 @@ def _report_uneven(
 
 
 def _refuse_open_quotes(batch: pa.RecordBatch, lines: np.ndarray, layout: Layout, file: RawFile) -> None:
-    """A stray quote swallows the rows after it. Prose may span lines too, but its lines do not start like rows."""
-    separator = re.escape(layout.separator)
-    row_start = rf"\n[^\s{separator}]+{separator}[^\s{separator}]+({separator}|\r?\n)"
+    """A stray quote swallows the rows after it. Prose may span lines too, but its lines are not shaped like rows."""
+    mark = re.escape(layout.separator)
+    row = rf"\n[^{mark}\n]*({mark}([^{mark}\n ][^{mark}\n]*)?){{{min(layout.width, 1000) - 1}}}(\n|$)"
     for column in batch.columns:
         if b"\n" in column.buffers()[2].to_pybytes():
-            swallowed = pc.index(pc.match_substring_regex(column, row_start), True).as_py()
+            swallowed = pc.index(pc.match_substring_regex(column, row), True).as_py()
             if swallowed >= 0:
                 raise CdrecError(
                     f"{file.path}, line {lines[swallowed]}: a quote opens here and swallows the next rows."
@@ -89,13 +89,17 @@ def _decode(batch: pa.RecordBatch, lines: np.ndarray, layout: Layout, file: RawF
             columns[role] = batch[position] if role == "text" else batch[position].cast(pa.string())
         except pa.ArrowInvalid as error:
             raise CdrecError(f"{file.path} is not UTF-8 text: see its {role} column. Save it as UTF-8.") from error
-    if layout.header:
-        # Files that were joined end to end repeat their header.
+    keep = ~_all_equal([pc.utf8_trim(column, " -") for column in columns.values() if column.type == pa.string()], "")
+    if not keep.all():  # an empty row has nothing in the columns that are not read either
+        keep |= ~_all_equal([pc.replace_substring_regex(column, r"[\s-]", "") for column in batch.columns], b"")
+    if layout.header:  # files that were joined end to end repeat it
         repeats = [
-            pc.equal(pc.utf8_trim(columns[role], " \ufeff"), layout.header[layout.positions[role]])
+            _all_equal([pc.utf8_trim(columns[role], " \ufeff")], layout.header[layout.positions[role]])
             for role in list(columns)[:2]
         ]
-        keep = pc.invert(pc.and_(*repeats))
-        if keep.false_count:
-            return Batch({role: column.filter(keep) for role, column in columns.items()}, lines[np.asarray(keep)])
-    return Batch(columns, lines)
+        keep &= ~np.logical_and(*repeats)
+    return Batch(columns, lines).select(keep)
+
+
+def _all_equal(columns: list[pa.Array], value: str | bytes) -> np.ndarray:
+    return np.all([np.asarray(pc.equal(column, value)) for column in columns], axis=0)

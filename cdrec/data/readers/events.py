@@ -13,7 +13,7 @@ from cdrec.data.readers.asins import are_asins, are_reviewers, with_leading_zero
 from cdrec.data.readers.columns import Batch, Roles
 from cdrec.data.readers.files import BrokenLines
 from cdrec.data.readers.tables import Input, open_table, origin_of
-from cdrec.data.readers.times import numbers_to_seconds, text_to_seconds
+from cdrec.data.readers.times import TIME_OF_DAY, numbers_to_seconds, text_to_seconds
 from cdrec.data.readers.values import MISSING, as_categories, as_numbers, as_text, renamed, text_fingerprints
 from cdrec.errors import CdrecError
 
@@ -39,8 +39,10 @@ def read_events(
 ) -> Events:
     """Ids become categories, `time` Unix seconds, `rating` a float and `text` a fingerprint."""
     required = ("user", "item", *required)
-    optional = tuple(role for role in optional if settings.columns.get(role, "").lower() != "none")
-    chosen = {role: name for role, name in settings.columns.items() if role in required + optional}
+    columns = {role: str(name) for role, name in settings.columns.items()}
+    optional = tuple(role for role in optional if columns.get(role, "").lower() != "none")
+    optional += ("day",) * ("time" in optional)
+    chosen = {role: name for role, name in columns.items() if role in required + optional}
     return read_rows(source, Roles(required, optional, chosen), settings)
 
 
@@ -81,21 +83,26 @@ def read_rows(source: Input, roles: Roles, settings: ReadSettings) -> Events:
 
 
 def _complete_rows(batch: Batch, roles: Roles, broken: BrokenLines) -> Batch:
-    """Drop empty rows, and report those that lack an id."""
+    """Report the rows that lack an id, and join a date to a time of day."""
+
+    def text(role: str) -> pa.Array:
+        return as_text(batch.columns[role], f"{broken.origin}: the {role} column")
+
     columns = {
-        role: column if role in ("time", "rating", "text") else as_text(column, f"{broken.origin}: the {role} column")
+        role: column if role in ("time", "day", "rating", "text") else text(role)
         for role, column in batch.columns.items()
     }
+    has_day = columns.pop("day", None) is not None and "time" in columns
+    if has_day and (is_clock := pc.match_substring_regex(text("time"), TIME_OF_DAY)).true_count:
+        joined = pc.binary_join_element_wise(text("day"), text("time"), " ")
+        columns["time"] = pc.if_else(is_clock, joined, text("time"))
     ids = [role for role in roles.required if role != "rating"]
     lacks = np.array([np.asarray(pc.is_in(columns[role], pa.array(["", "-"]))) for role in ids])
-    partial = lacks.any(0) & ~lacks.all(0)
-    if partial.any():
-        first = partial.argmax()
-        broken.found(batch.lines[first], f"no {ids[lacks[:, first].argmax()].replace('_', ' ')}", int(partial.sum()))
-    keep = ~lacks.any(0)
-    if keep.all():
-        return Batch(columns, batch.lines)
-    return Batch({role: column.filter(keep) for role, column in columns.items()}, batch.lines[keep])
+    keep = lacks.sum(0) == 0
+    if not keep.all():
+        first = keep.argmin()
+        broken.found(batch.lines[first], f"no {ids[lacks[:, first].argmax()].replace('_', ' ')}", int((~keep).sum()))
+    return Batch(columns, batch.lines).select(keep)
 
 
 def _measure(

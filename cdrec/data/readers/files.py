@@ -85,6 +85,8 @@ class RawFile:
             start = stream.read(_HEAD_BYTES)
         if len(start) == _HEAD_BYTES:
             start = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1] or start
+        if start[257:262] == b"ustar":
+            raise CdrecError(f"{self.path} is a tar archive. Unpack it first.")
         text = start.decode("utf-8-sig", "replace")
         if "\0" in text:
             raise CdrecError(
@@ -92,7 +94,7 @@ class RawFile:
             )
         if not text.strip():
             raise CdrecError(f"{self.path} is empty.")
-        if text.lstrip().lower().startswith(("<!doctype", "<html", "<head", "<?xml")):
+        if text.lstrip().lower().startswith(("<!doctype", "<html", "<head", "<body", "<!--", "<?xml")):
             raise CdrecError(f"{self.path} is an HTML page, not data: a download probably saved an error page.")
         return text
 

@@ -11,9 +11,9 @@ from cdrec.data.readers.columns import Roles
 from cdrec.data.readers.files import RawFile
 from cdrec.errors import CdrecError
 
-# In the order they are tried: commas and spaces also occur inside values.
 _SEPARATORS = {"\t": "tsv", ";": "csv", "|": "csv", ",": "csv", " ": "table"}
 _SAMPLE_LINES = 200
+_MOST_TITLES_LIKE_DATA = 2
 _SAMPLE_WIDTH = 100_000  # below the csv module's limit on a field
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
 _RATING = re.compile(r"[-+]?\d{1,3}([.,]\d+)?([eE][-+]?0+)?")
@@ -39,21 +39,27 @@ def find_layout(file: RawFile, roles: Roles) -> Layout:
         for index, row in enumerate(rows):
             # The words of a title can include "user" and "item" too.
             if roles.find(row).keys() >= set(roles.required) and (separator != " " or len(row) == width):
+                if sum(len(above) == len(row) and all(above) for above in rows[:index]) > _MOST_TITLES_LIKE_DATA:
+                    raise CdrecError(f"{file.path}, line {index + 1}: a header below rows of data. Move it to the top.")
                 return _with_header(file, roles, separator, rows, index)
-    separator = next((separator for separator, rows in parsed.items() if _usual_width(rows) > 1), "")
-    if not separator:
+    widths = {separator: _usual_width(rows) for separator, rows in parsed.items()}
+    # Values can hold any separator but a tab, and most often hold spaces.
+    separator = max(widths, key=lambda mark: (widths[mark] > 1, mark == "\t", mark != " ", widths[mark]))
+    if widths[separator] < 2:
         raise CdrecError(
             f"{file.path} is not a table that cdrec recognises. It needs at least two columns, separated by tabs, "
             f"commas, semicolons, bars or spaces, but starts with {file.head.strip()[:60]!r}."
         )
-    rows = parsed[separator]
-    width = _usual_width(rows)
+    rows, width = parsed[separator], widths[separator]
     first = next(
         index for index, row in enumerate(rows) if _is_data(row) and (len(row) == width or re.search(r"\d$", row[0]))
     )
     data = [row for row in rows[first:] if _is_data(row) and len(row) == width]
     if _looks_like_header(rows[first], data[1:], roles):
         return _with_header(file, roles, separator, rows, first)
+    # pandas numbers the columns of a frame that has no names.
+    if data[0] == list(map(str, range(width))) and data[1:] and not "".join(data[1][:2]).isdecimal():
+        first, data = first + 1, data[1:]
     return _without_header(file, roles, separator, first, data)
 
 

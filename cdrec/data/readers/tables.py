@@ -38,9 +38,12 @@ def _frame_batches(frame: pd.DataFrame, roles: Roles) -> Iterator[Batch]:
     columns = {}
     for role, position in roles.match(list(frame.columns), origin_of(frame)).items():
         column = frame.iloc[:, position]
-        column = column.astype("str") if column.dtype == object else column  # objects can mix types
+        if isinstance(column.dtype, pd.PeriodDtype):
+            column = column.dt.to_timestamp()
+        elif column.dtype == object:  # which can mix types
+            column = column.astype("str")
         columns[role] = pa.chunked_array(pa.array(column, from_pandas=True)).combine_chunks()
-    yield Batch(columns, np.arange(1, len(frame) + 1))
+    yield Batch(columns, np.arange(1, len(frame) + 1)).select(frame.notna().any(axis=1).to_numpy())
 
 
 def _parquet_batches(path: Path, roles: Roles) -> Iterator[Batch]:

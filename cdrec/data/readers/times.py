@@ -10,6 +10,8 @@ from cdrec.errors import CdrecError
 
 _DAY_AND_MONTH = r"^(?P<first>\d{1,2})(?P<mark>[-/. ])(?P<second>\d{1,2})[-/., ]+\d{2,4}\b"
 _WHOLE_DATE = r"\d+\D+\d+\D+\d+|[A-Za-z]{3}.*\d\D+\d+|\d\W*[A-Za-z]{3,}\W*\d"
+TIME_OF_DAY = r"^\s*\d{1,2}:\d\d"
+_RUN_TOGETHER = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SPREADSHEET_DAY_OF_EPOCH = 25_569
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 
@@ -17,12 +19,11 @@ _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 def numbers_to_seconds(numbers: np.ndarray) -> np.ndarray:
     """The unit follows from the size: 1e11 seconds is the year 5138, and 1e11 milliseconds is 1973."""
     known = numbers[~np.isnan(numbers)]
-    if len(known) and known.min() >= 19000101 and known.max() <= 21001231:
-        days = pd.to_datetime(
-            pd.Index(numbers).astype("Int64").astype("str"), format="%Y%m%d", errors="coerce", utc=True
-        )
-        if days.notna().sum() == len(known):
-            return _seconds(days)
+    for digits, spelling in _RUN_TOGETHER.items():
+        if len(known) and known.min() >= 19 * 10 ** (digits - 2) and known.max() < 21 * 10 ** (digits - 2):
+            seconds = _parse(pd.Index(numbers.round()).astype("Int64").astype("str"), spelling)
+            if np.count_nonzero(~np.isnan(seconds)) == len(known):
+                return seconds
     if len(known) and known.min() >= 30_000 and known.max() <= 60_000:  # a spreadsheet's days, from 1982 to 2064
         return np.round((numbers - _SPREADSHEET_DAY_OF_EPOCH) * 86_400)
     for limit, per_second in ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3)):
@@ -41,6 +42,7 @@ def text_to_seconds(text: pd.Index, date_format: str | None, origin: str) -> np.
     day_first = _day_comes_first(text, origin)
     for spelling in ("ISO8601", None, "mixed"):  # fastest first; None is the spelling of the first value
         left = np.isnan(seconds) & text.str.contains(_WHOLE_DATE) & (text.str.len() < 80)
+        left &= ~text.str.match(TIME_OF_DAY) | text.str.contains(r"[ /]\d{4}$")  # pandas would put it on today
         if spelling == "ISO8601":
             left &= text.str.match(r"\d{4}")
         seconds[left] = _parse(text[left], spelling, day_first)

@@ -62,7 +62,11 @@ def as_numbers(text: pd.Index) -> np.ndarray:
 
 def text_fingerprints(column: pa.Array) -> np.ndarray:
     """A hash of each text's length and of 8 bytes at each of eight even steps through it; 0 for no text."""
-    if column.type not in (pa.string(), pa.large_string(), pa.binary()):
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    is_text = column.type in (pa.string(), pa.large_string(), pa.binary())
+    # A column named "review" can hold scores.
+    if not is_text or pc.all(pc.match_substring_regex(column, r"^[\d.,]*$")).as_py():
         return np.zeros(len(column), np.uint64)
     column = column.cast(pa.large_binary()).fill_null(b"")
     bounds = np.frombuffer(column.buffers()[1], np.int64)[column.offset : column.offset + len(column) + 1]
