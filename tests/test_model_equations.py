@@ -116,6 +116,14 @@ def test_conet_scores_with_each_users_last_item_in_the_other_domain(hidden):
     assert_close(scores(model, "source"), source)
 
 
+@pytest.mark.parametrize("block", [1, 40, 130])
+def test_pairwise_scores_do_not_depend_on_the_block(block, monkeypatch):
+    model = randomised(CoNet(HISTORY, dim=2, hidden=(9, 8), l1=0, l2=0))
+    expected = scores(model)
+    monkeypatch.setattr("cdrec.models.layers._PAIR_BLOCK", {"cpu": block})
+    assert_close(scores(model), expected)
+
+
 def test_conet_loss():
     model = randomised(CoNet(HISTORY, dim=2, hidden=(9, 8, 7), l1=0.1, l2=0))
     first, second, third, fourth = (

@@ -160,6 +160,7 @@ def scale(scratch: Path, reviews: tuple[int, ...]) -> None:
         source, target, data = scratch / "source.json.gz", scratch / "target.json.gz", scratch / f"data-{index}"
         # In a process of its own: a child's peak memory starts from its parent's.
         run_python(__file__, "generate", count, source, target)
+        os.sync()  # or the disk would still be writing them while they are read
         prepared = run_python("-m", "cdrec", "prepare", "--source", source, "--target", target, "--out", data)
         audited = run_python("-m", "cdrec", "audit", data)
         read = sum(read_json(data / MANIFEST)["rows_read"].values())

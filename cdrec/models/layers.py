@@ -69,7 +69,14 @@ def dot_scorer(users: Tensor, items: Tensor) -> Scorer:
 
 def mlp_scorer(user_part: Tensor, item_part: Tensor, layers: Sequence[Affine]) -> Scorer:
     """Scores every pair with a network whose first layer is `user_part[u] + item_part[i]`."""
-    block = max(1, _PAIR_BLOCK[item_part.device.type] // item_part.numel())
-    return lambda user: torch.cat(
-        [finish_mlp(part[:, None] + item_part, layers) for part in user_part[user].split(block)]
-    )
+    pairs = max(1, _PAIR_BLOCK[item_part.device.type] // item_part.shape[1])
+    item_blocks, users_at_once = item_part.split(pairs), max(1, pairs // len(item_part))
+
+    def score(user: Tensor) -> Tensor:
+        scores = item_part.new_empty(len(user), len(item_part))
+        for items, columns in zip(item_blocks, scores.split(pairs, dim=1), strict=True):
+            for users, out in zip(user_part[user].split(users_at_once), columns.split(users_at_once), strict=True):
+                out.copy_(finish_mlp(users[:, None] + items, layers))
+        return scores
+
+    return score
