@@ -10,7 +10,7 @@ from cdrec.data.synthetic import World
 from cdrec.evaluation.evaluator import evaluate
 from cdrec.runs.recipe import shipped_recipes
 
-WORLD = World(users=2400, items=360)
+WORLD = World()
 CHANCE = 10 / WORLD.items
 
 

@@ -23,8 +23,8 @@ class World:
     mostly in the source. Within a taste, popularity is long-tailed.
     """
 
-    users: int = 1500
-    items: int = 600  # in each domain
+    users: int = 2400
+    items: int = 360  # in each domain
     tastes: int = 12
     noise: float = 0.15  # share of choices that ignore taste
     cross_listed: int = 5  # target products whose reviews stand in the source too
