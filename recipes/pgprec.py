@@ -6,6 +6,8 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from torch import Tensor
+
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.prompts import PromptGraph
 from cdrec.models.hard_prompts import PromptRanking, choose_hard_prompts, cooccurrence_links
@@ -50,10 +52,8 @@ class Settings(PretrainingSettings):
 
 
 def train(trainer: Trainer, settings: Settings) -> PGPRec:
-    target, contrast = (
-        trainer.history.target,
-        Contrast(settings.contrast_weight, settings.drop_rate, settings.temperature),
-    )
+    target = trainer.history.target
+    contrast = Contrast(settings.contrast_weight, settings.drop_rate, settings.temperature)
 
     def source_model(graph: InteractionGraph) -> LightGCN:
         if settings.pretrain_loss == "bpr":
@@ -65,16 +65,16 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
         InteractionGraph(target, trainer.device), users, vectors, settings.layers, settings.user_norm
     )
 
-    if settings.hard_prompts and trainer.has_links and not settings.cooccurrence:
-        links = trainer.use_links()
-    else:
-        links = cooccurrence_links(target)
-        trainer.labels += ["co-occurrence prompts"] if settings.hard_prompts else []
-    _, items = encoder.encode_all()
-    prompts = trainer.remember(
-        "prompts", lambda: choose_hard_prompts(target, links, items, settings.hard_prompts, settings.prompt_ranking)
-    )
+    def choose_prompts() -> dict[str, Tensor]:
+        if settings.hard_prompts and trainer.has_links and not settings.cooccurrence:
+            links = trainer.use_links()
+        else:
+            links = cooccurrence_links(target)
+            trainer.labels += ["co-occurrence prompts"] if settings.hard_prompts else []
+        _, items = encoder.encode_all()
+        return choose_hard_prompts(target, links, items, settings.hard_prompts, settings.prompt_ranking)
 
+    prompts = trainer.remember("prompts", choose_prompts)
     graph = PromptGraph(target, trainer.device, prompts["user"].numpy(), prompts["item"].numpy(), settings.soft_prompts)
     model = PGPRec(encoder, graph, contrast, tune_items=settings.tune == "items", l2=settings.l2)
     return trainer.fit(model, TripleSampler(target), settings, "tune")

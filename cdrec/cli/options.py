@@ -13,9 +13,6 @@ PATH = click.Path(path_type=Path)
 _ROLES = ("user", "item", "time", "rating", "text", "domain")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-device_option = click.option(
-    "--device", default="auto", help="cpu, cuda or cuda:N.  [default: the GPU if there is one]"
-)
 raw_help = "The folder of a PAIR's raw files.  [default: ~/.cache/cdrec/raw]"
 
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cdrec.cli.options import PATH, device_option, json_option
+from cdrec.cli.options import PATH, json_option
 from cdrec.console import Command, note, plain_errors, print_json
 from cdrec.runs.recipe import Recipe, shipped_recipes, summary_line
-from cdrec.runs.script import recipe_command
+from cdrec.runs.script import device_option, recipe_command
 
 if TYPE_CHECKING:
     from cdrec.data.history import Domain

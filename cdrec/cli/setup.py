@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from cdrec.cli.options import PATH, device_option, json_option
+from cdrec.cli.options import PATH, json_option
 from cdrec.console import Command, print_json, print_table
+from cdrec.runs.script import device_option
 
 
 @click.command(cls=Command)

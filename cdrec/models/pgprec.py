@@ -51,11 +51,8 @@ class PGPRec(SGL):
         per_neighbour = 1 / (graph.prompt_count + graph.adjacency.degree[:n_users]).clamp(min=1)
         neighbour_weight, prompt_weight = scale.square(), scale[:n_users] * per_neighbour
         neighbour_weight[:n_users] *= 1 - graph.prompt_count * per_neighbour
-        soft, wanted, undo = (
-            graph.soft.sum(self.soft_prompts),
-            torch.cat([rows, self.hard_rows]),
-            1 / scale[self.hard_rows],
-        )
+        soft = graph.soft.sum(self.soft_prompts)
+        wanted, undo = torch.cat([rows, self.hard_rows]), 1 / scale[self.hard_rows]
 
         table, weight, prompts, scaled = self.table.index_add(0, self.tuned_rows, self.offsets), scale, None, []
         for _ in range(self.layers):

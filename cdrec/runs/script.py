@@ -11,6 +11,10 @@ from cdrec.console import Command, note
 from cdrec.runs.recipe import Recipe
 from cdrec.training.settings import Setting
 
+device_option = click.option(
+    "--device", default="auto", show_default=True, help="cpu, cuda or cuda:N. auto takes the GPU when there is one."
+)
+
 
 def main(module_name: str) -> None:
     """The last line of a recipe: `main(__name__)`."""
@@ -22,7 +26,7 @@ def recipe_command(recipe: Recipe) -> click.Command:
     @click.option("--data", required=True, type=click.Path(path_type=Path), help="A folder written by `cdrec prepare`.")
     @click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder for the run.")
     @click.option("--seed", default=0, type=click.IntRange(0), help="Seed of the weights and of sampling.")
-    @click.option("--device", default="auto", help="cpu, cuda or cuda:N. auto takes the GPU when there is one.")
+    @device_option
     @click.option("--refit", is_flag=True, help="Train again with the validation data, for the epochs that it chose.")
     def command(data: Path, out: Path, seed: int, device: str, refit: bool, **settings: Any) -> None:
         from cdrec.runs.execute import train_run

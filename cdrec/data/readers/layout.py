@@ -34,15 +34,14 @@ class Layout:
 def find_layout(file: RawFile, roles: Roles) -> Layout:
     lines = [line[:_SAMPLE_WIDTH] for line in islice(re.split(r"\r\n|\r|\n", file.head), _SAMPLE_LINES)]
     parsed = {separator: [_split(line, separator) for line in lines] for separator in _SEPARATORS}
+    widths = {separator: _usual_width(rows) for separator, rows in parsed.items()}
     for separator, rows in parsed.items():
-        width = _usual_width(rows)
         for index, row in enumerate(rows):
             # The words of a title can include "user" and "item" too.
-            if roles.find(row).keys() >= set(roles.required) and (separator != " " or len(row) == width):
+            if roles.find(row).keys() >= set(roles.required) and (separator != " " or len(row) == widths[" "]):
                 if sum(len(above) == len(row) and all(above) for above in rows[:index]) > _MOST_TITLES_LIKE_DATA:
                     raise CdrecError(f"{file.path}, line {index + 1}: a header below rows of data. Move it to the top.")
                 return _with_header(file, roles, separator, rows, index)
-    widths = {separator: _usual_width(rows) for separator, rows in parsed.items()}
     # Values can hold any separator but a tab, and most often hold spaces.
     separator = max(widths, key=lambda mark: (widths[mark] > 1, mark == "\t", mark != " ", widths[mark]))
     if widths[separator] < 2:
