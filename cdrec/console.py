@@ -42,7 +42,8 @@ def plain_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise  # click ends quietly on `| head`
     except (CdrecError, OSError) as error:
-        raise click.ClickException(printable(str(error))) from error
+        lines = [str(error), *(f"  {detail}" for detail in getattr(error, "__notes__", ()))]
+        raise click.ClickException("\n".join(map(printable, lines))) from error
 
 
 def note(message: str) -> None:

@@ -1,5 +1,6 @@
 """Result folders that appear whole or not at all, and the manifests that identify them."""
 
+import hashlib
 import json
 import shutil
 import uuid
@@ -8,7 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from cdrec.errors import CdrecError
+
+WEIGHTS = "weights.safetensors"
 
 
 def require_unused(path: Path) -> None:
@@ -37,6 +42,30 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def require_workable(path: Path, kind: str) -> None:
+    if not (path / f".cdrec-{kind}").exists():
+        require_unused(path)
+
+
+@contextmanager
+def working_folder(path: Path, kind: str) -> Iterator[None]:
+    """Hold a folder that a command fills over time and resumes in. It must be new, or of the same `kind`."""
+    require_workable(path, kind)
+    path.mkdir(parents=True, exist_ok=True)
+    (path / f".cdrec-{kind}").touch()
+    lock = filelock.FileLock(path / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise CdrecError(f"Another process is working in {path}. Wait for it, or choose another --out.") from error
+    try:
+        for leftover in list(path.rglob(".*.partial")):
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        yield
+    finally:
+        lock.release()
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[Path]:
     """Name the stored file that the block fails to read."""
@@ -48,6 +77,22 @@ def reading(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def replace_json(path: Path, value: object) -> None:
+    """A reader, or a crash, meets the old content or the new."""
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    write_json(scratch, value)
+    scratch.replace(path)
+
+
+def digest(value: object, length: int = 8) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_json(path: Path) -> Any:

@@ -10,6 +10,7 @@ from typing import Annotated
 from cdrec.models.bitgcf import BiTGCF
 from cdrec.runs.script import main
 from cdrec.training.sampling import TwoDomainSampler
+from cdrec.training.search import Range
 from cdrec.training.settings import L2, Dim, Dropout, Layers, LearningRate, Option, TrainingSettings, TrainNegatives
 from cdrec.training.trainer import Trainer
 
@@ -23,6 +24,14 @@ class Settings(TrainingSettings):
     retention: Annotated[float, Option("How much of its own user vector a domain keeps (lambda).", 0, 1)] = 0.8
     dropout: Dropout = 0.1
     l2: L2 = 0.03
+
+
+SEARCH = {
+    "lr": Range(0.002, 0.03, log=True),
+    "l2": Range(0.001, 0.1, log=True),
+    "retention": Range(0.5, 1),
+    "dropout": Range(0, 0.4),
+}
 
 
 def train(trainer: Trainer, settings: Settings) -> BiTGCF:

@@ -9,6 +9,7 @@ from typing import Annotated
 from cdrec.models.cmf import CMF
 from cdrec.runs.script import main
 from cdrec.training.sampling import TwoDomainSampler
+from cdrec.training.search import Range
 from cdrec.training.settings import Dim, LearningRate, Option, TrainingSettings, TrainNegatives
 from cdrec.training.trainer import Trainer
 
@@ -20,6 +21,13 @@ class Settings(TrainingSettings):
     train_negatives: TrainNegatives = 8
     source_weight: Annotated[float, Option("The source domain's share of the loss.", 0, 1)] = 0.1
     norm_penalty: Annotated[float, Option("Weight of the unsquared norms of the batch's vectors.", 0)] = 0.3
+
+
+SEARCH = {
+    "lr": Range(0.001, 0.01, log=True),
+    "norm_penalty": Range(0.03, 1, log=True),
+    "source_weight": Range(0.05, 0.7),
+}
 
 
 def train(trainer: Trainer, settings: Settings) -> CMF:

@@ -9,6 +9,7 @@ from typing import Annotated
 from cdrec.models.conet import CoNet
 from cdrec.runs.script import main
 from cdrec.training.sampling import UserPairSampler
+from cdrec.training.search import Range
 from cdrec.training.settings import L2, Dim, Hidden, LearningRate, Option, TrainingSettings, TrainNegatives, ValidUsers
 from cdrec.training.trainer import Trainer
 
@@ -22,6 +23,13 @@ class Settings(TrainingSettings):
     train_negatives: TrainNegatives = 4
     l1: Annotated[float, Option("Weight of the cross matrices' absolute values (SCoNet).", 0)] = 0.0001
     l2: L2 = 0.003
+
+
+SEARCH = {
+    "lr": Range(0.002, 0.03, log=True),
+    "l2": Range(0.0003, 0.015, log=True),
+    "l1": Range(0.00001, 0.01, log=True),
+}
 
 
 def train(trainer: Trainer, settings: Settings) -> CoNet:

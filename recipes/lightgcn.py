@@ -6,10 +6,12 @@ He et al., "LightGCN: Simplifying and Powering Graph Convolution Network for Rec
 from dataclasses import dataclass
 
 from cdrec.graph.interactions import InteractionGraph
+from cdrec.models.graph_model import GraphModel
 from cdrec.models.lightgcn import LightGCN
 from cdrec.runs.script import main
-from cdrec.training.pretraining import pretrain_users
+from cdrec.training.pretraining import pretrain
 from cdrec.training.sampling import TripleSampler
+from cdrec.training.search import Range
 from cdrec.training.settings import L2, LearningRate, Pretrain, PretrainingSettings
 from cdrec.training.trainer import Trainer
 
@@ -21,14 +23,17 @@ class Settings(PretrainingSettings):
     pretrain: Pretrain = False
 
 
-def train(trainer: Trainer, settings: Settings) -> LightGCN:
-    def build(graph: InteractionGraph) -> LightGCN:
-        return LightGCN(graph, dim=settings.dim, layers=settings.layers, l2=settings.l2)
+SEARCH = {"lr": Range(0.002, 0.03, log=True), "l2": Range(0.0001, 0.03, log=True), "layers": [2, 3, 4]}
+
+
+def train(trainer: Trainer, settings: Settings) -> GraphModel:
+    def build(graph: InteractionGraph) -> GraphModel:
+        return GraphModel(graph, LightGCN(settings.layers), dim=settings.dim, l2=settings.l2)
 
     target = trainer.history.target
     model = build(InteractionGraph(target, trainer.device))
     if settings.pretrain:
-        model.adopt_users(*pretrain_users(trainer, build, settings))
+        model.adopt(pretrain(trainer, build, settings, "lightgcn with BPR"))
     return trainer.fit(model, TripleSampler(target), settings)
 
 

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.prompts import PromptGraph
+from cdrec.models.graph_model import GraphModel
 from cdrec.models.hard_prompts import PromptRanking, choose_hard_prompts, cooccurrence_links
-from cdrec.models.lightgcn import LightGCN
-from cdrec.models.pgprec import PGPRec, frozen_encoder
+from cdrec.models.pgprec import PGPRec, freeze, new_encoder
 from cdrec.models.sgl import Contrast, ContrastOnly
 from cdrec.runs.script import main
-from cdrec.training.pretraining import pretrain_users
+from cdrec.training.pretraining import pretrain
 from cdrec.training.sampling import TripleSampler
+from cdrec.training.search import Range
 from cdrec.training.settings import (
     L2,
     ContrastWeight,
@@ -38,6 +39,8 @@ class Settings(PretrainingSettings):
     contrast_weight: ContrastWeight = 0.005
     drop_rate: DropRate = 0.1
     temperature: Temperature = 0.2
+    encoder: Annotated[Literal["lightgcn", "ngcf", "gat"], Option("The graph encoder.")] = "lightgcn"
+    pretrain: Annotated[bool, Option("Freeze an encoder trained on the source, and not a random one.")] = True
     pretrain_loss: Annotated[Literal["contrast", "bpr"], Option("Objective on the source domain.")] = "contrast"
     user_norm: Annotated[float, Option("Mean length of the frozen user vectors.", 0.001)] = 2.0
     hard_prompts: Annotated[int, Option("Most hard prompts of a user.", 0)] = 5
@@ -51,19 +54,30 @@ class Settings(PretrainingSettings):
     )
 
 
+SEARCH = {
+    "lr": Range(0.005, 0.05, log=True),
+    "l2": Range(0.0001, 0.03, log=True),
+    "contrast_weight": Range(0.002, 0.1, log=True),
+    "user_norm": Range(0.5, 4, log=True),
+}
+
+
 def train(trainer: Trainer, settings: Settings) -> PGPRec:
     target = trainer.history.target
     contrast = Contrast(settings.contrast_weight, settings.drop_rate, settings.temperature)
 
-    def source_model(graph: InteractionGraph) -> LightGCN:
+    def source_model(graph: InteractionGraph) -> GraphModel:
+        encoder, dim = new_encoder(settings.encoder, settings.layers, settings.dim), settings.dim
         if settings.pretrain_loss == "bpr":
-            return LightGCN(graph, dim=settings.dim, layers=settings.layers, l2=settings.l2)
-        return ContrastOnly(graph, contrast, dim=settings.dim, layers=settings.layers, l2=0)
+            return GraphModel(graph, encoder, dim=dim, l2=settings.l2)
+        return ContrastOnly(graph, encoder, dim=dim, drop_rate=settings.drop_rate, temperature=settings.temperature)
 
-    users, vectors = pretrain_users(trainer, source_model, settings, ranks=settings.pretrain_loss == "bpr")
-    encoder = frozen_encoder(
-        InteractionGraph(target, trainer.device), users, vectors, settings.layers, settings.user_norm
-    )
+    ranks = settings.pretrain_loss == "bpr"
+    objective = f"{settings.encoder} with {'BPR' if ranks else 'InfoNCE'}"
+    pretrained = pretrain(trainer, source_model, settings, objective, ranks) if settings.pretrain else None
+    encoder = new_encoder(settings.encoder, settings.layers, settings.dim)
+    plain_graph = InteractionGraph(target, trainer.device)
+    frozen = freeze(plain_graph, encoder, pretrained, dim=settings.dim, user_norm=settings.user_norm)
 
     def choose_prompts() -> dict[str, Tensor]:
         if settings.hard_prompts and trainer.has_links and not settings.cooccurrence:
@@ -71,12 +85,12 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
         else:
             links = cooccurrence_links(target)
             trainer.labels += ["co-occurrence prompts"] if settings.hard_prompts else []
-        _, items = encoder.encode_all()
+        _, items = frozen.encode_all()
         return choose_hard_prompts(target, links, items, settings.hard_prompts, settings.prompt_ranking)
 
     prompts = trainer.remember("prompts", choose_prompts)
     graph = PromptGraph(target, trainer.device, prompts["user"].numpy(), prompts["item"].numpy(), settings.soft_prompts)
-    model = PGPRec(encoder, graph, contrast, tune_items=settings.tune == "items", l2=settings.l2)
+    model = PGPRec(frozen, graph, contrast, tune_items=settings.tune == "items", l2=settings.l2)
     return trainer.fit(model, TripleSampler(target), settings, "tune")
 
 

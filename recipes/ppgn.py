@@ -9,6 +9,7 @@ from typing import Annotated
 from cdrec.models.ppgn import PPGN
 from cdrec.runs.script import main
 from cdrec.training.sampling import UserPairSampler
+from cdrec.training.search import Range
 from cdrec.training.settings import (
     Dim,
     Dropout,
@@ -31,6 +32,9 @@ class Settings(TrainingSettings):
     hidden: Hidden = (32, 16, 8)
     train_negatives: TrainNegatives = 4
     dropout: Dropout = 0.3
+
+
+SEARCH = {"lr": Range(0.0005, 0.01, log=True), "dropout": Range(0, 0.5), "dim": [16, 32, 64]}
 
 
 def train(trainer: Trainer, settings: Settings) -> PPGN:

@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 import torch
 from click.testing import CliRunner
+from torch.nn import functional as F
 
 from cdrec.cli.main import main
 from cdrec.data.history import History, Interactions
 from cdrec.data.prepare import Inputs, prepare
 from cdrec.data.settings import PrepareSettings
+from cdrec.graph.interactions import InteractionGraph
+from cdrec.models.base import Triples
 from cdrec.runs.execute import new_trainer, train_run
 from cdrec.runs.recipe import Recipe
 
@@ -23,6 +26,34 @@ def interactions(matrix):
 def history(source, target):
     users, items = (pd.RangeIndex(count).astype("str") for count in np.shape(source))
     return History(interactions(source), interactions(target), users, items)
+
+
+SOURCE = [[1, 1, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 0, 1, 1]]
+TARGET = [[1, 0, 0], [0, 1, 1], [1, 1, 0], [0, 0, 0]]
+HISTORY = history(SOURCE, TARGET)
+GRAPH = InteractionGraph(HISTORY.target, CPU)
+USERS = torch.arange(4)
+BATCH = Triples(torch.tensor([0, 1, 1]), torch.tensor([[0, 1], [1, 0], [2, 0]]))
+BOTH = {"source": Triples(torch.tensor([0, 3]), torch.tensor([[1, 3], [2, 0]])), "target": BATCH}
+
+
+def scores(model, domain="target"):
+    with torch.no_grad():
+        return model.eval().scorer(domain, HISTORY)(USERS)
+
+
+def logistic(score, label):
+    return F.softplus(score) - label * score
+
+
+def mean_logistic(matrix, batch):
+    return logistic(matrix[batch.user[:, None], batch.items], torch.tensor([1, 0])).mean()
+
+
+def randomised(model):
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.7)
+    return model
 
 
 def dense_adjacency(matrix):

@@ -6,6 +6,7 @@ from helpers import CPU, assert_close, dense_adjacency, dense_sym, history, inte
 from cdrec.graph import backend
 from cdrec.graph.interactions import CHOSE, InteractionGraph, JoinedGraph
 from cdrec.graph.prompts import PromptGraph
+from cdrec.models.lightgcn import LightGCN
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 MATRIX = np.random.default_rng(0).random((30, 20)) < 0.2
@@ -50,8 +51,8 @@ def test_layer_mean(device, layers):
     graph = InteractionGraph(interactions(MATRIX), device)
     powers = sum(torch.linalg.matrix_power(dense_sym(MATRIX), power) for power in range(layers + 1))
     rows = torch.tensor([3, 7, 7, 35, 41, 0], device=device)
-    assert_is_linear_map(lambda x: graph.layer_mean(x, rows, layers)[0], powers[rows.cpu()] / (layers + 1), device)
-    assert_is_linear_map(lambda x: graph.layer_mean(x, rows, layers)[1], torch.eye(50).double()[rows.cpu()], device)
+    assert_is_linear_map(lambda x: LightGCN(layers)([graph], x, rows)[0], powers[rows.cpu()] / (layers + 1), device)
+    assert_is_linear_map(lambda x: LightGCN(layers)([graph], x, rows)[1], torch.eye(50).double()[rows.cpu()], device)
 
 
 def test_joined_average(device):

@@ -5,14 +5,31 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, assert_close, dense_adjacency, dense_sym, history, interactions
+from helpers import (
+    BATCH,
+    BOTH,
+    CPU,
+    GRAPH,
+    HISTORY,
+    SOURCE,
+    TARGET,
+    assert_close,
+    dense_adjacency,
+    dense_sym,
+    interactions,
+    logistic,
+    mean_logistic,
+    randomised,
+    scores,
+)
 from torch.nn import functional as F
 
 from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.base import Triples, UserPairs
+from cdrec.models.base import UserPairs
 from cdrec.models.bitgcf import BiTGCF
 from cdrec.models.cmf import CMF
 from cdrec.models.conet import CoNet
+from cdrec.models.graph_model import GraphModel
 from cdrec.models.layers import dropout
 from cdrec.models.lightgcn import LightGCN
 from cdrec.models.losses import info_nce
@@ -20,43 +37,12 @@ from cdrec.models.popularity import Popularity
 from cdrec.models.ppgn import PPGN
 from cdrec.models.sgl import SGL, Contrast
 
-SOURCE = [[1, 1, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 0, 1, 1]]
-TARGET = [[1, 0, 0], [0, 1, 1], [1, 1, 0], [0, 0, 0]]
-HISTORY = history(SOURCE, TARGET)
-GRAPH = InteractionGraph(HISTORY.target, CPU)
-USERS = torch.arange(4)
-BATCH = Triples(torch.tensor([0, 1, 1]), torch.tensor([[0, 1], [1, 0], [2, 0]]))
-BOTH = {"source": Triples(torch.tensor([0, 3]), torch.tensor([[1, 3], [2, 0]])), "target": BATCH}
 PAIRS = UserPairs(
     torch.tensor([0, 2]),
     torch.tensor([[[3, 1], [0, 2]], [[0, 0], [2, 1]]]),
     torch.tensor([[[0.0, 1], [1, 0]], [[1, 0], [0, 1]]]),
     torch.tensor([[[1.0], [0.25]], [[0], [1]]]),
 )
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
-def scores(model, domain="target"):
-    with torch.no_grad():
-        return model.eval().scorer(domain, HISTORY)(USERS)
-
-
-def logistic(score, label):
-    return F.softplus(score) - label * score
-
-
-def mean_logistic(matrix, batch):
-    return logistic(matrix[batch.user[:, None], batch.items], torch.tensor([1, 0])).mean()
-
-
-def randomised(model):
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.7)
-    return model
 
 
 def test_popularity_counts_training_users():
@@ -217,24 +203,24 @@ def test_bitgcf_scores_and_loss():
 
 
 def test_lightgcn_on_one_edge_averages_its_ends():
-    model = LightGCN(InteractionGraph(interactions([[1]]), CPU), dim=3, layers=1, l2=0)
+    model = GraphModel(InteractionGraph(interactions([[1]]), CPU), LightGCN(1), dim=3, l2=0)
     assert_close(torch.cat(model.encode_all()), model.table.mean(0).expand(2, -1))
 
 
 def test_lightgcn_without_layers_is_bprmf():
-    model = randomised(LightGCN(GRAPH, dim=3, layers=0, l2=0.1))
+    model = randomised(GraphModel(GRAPH, LightGCN(0), dim=3, l2=0.1))
     user, positive, negative = model.table[BATCH.user], *model.table[BATCH.items + 4].unbind(1)
     size = sum(vectors.square().sum() for vectors in (user, positive, negative)) / 6
     assert_close(model.loss(BATCH), -F.logsigmoid((user * (positive - negative)).sum(1)).mean() + 0.1 * size)
 
 
 def test_lightgcn_keeps_a_quarter_of_an_isolated_node():
-    model = LightGCN(GRAPH, dim=3, layers=3, l2=0)
+    model = GraphModel(GRAPH, LightGCN(3), dim=3, l2=0)
     assert_close(model.encode_all()[0][3], model.table[3] / 4)
 
 
 def sgl(weight, drop_rate):
-    model = randomised(SGL(GRAPH, Contrast(weight, drop_rate, 0.2), dim=3, layers=2, l2=0.1))
+    model = randomised(SGL(GRAPH, LightGCN(2), Contrast(weight, drop_rate, 0.2), dim=3, l2=0.1))
     model.start_epoch(np.random.default_rng(1))
     return model
 
@@ -246,18 +232,20 @@ def test_sgl_views_without_dropout_equal_the_main_output():
 
 
 def test_sgl_without_contrast_has_lightgcns_loss():
-    model, plain = sgl(0, 0.4), LightGCN(GRAPH, dim=3, layers=2, l2=0.1)
+    model, plain = sgl(0, 0.4), GraphModel(GRAPH, LightGCN(2), dim=3, l2=0.1)
     plain.load_state_dict(model.state_dict())
     assert_close(model.loss(BATCH), plain.loss(BATCH))
 
 
 def test_contrast_of_orthonormal_vectors():
-    assert_close(info_nce(torch.eye(5), torch.eye(5), torch.ones(5), 0.5), math.log(1 + 4 * math.exp(-2)))
+    assert_close(
+        info_nce(torch.eye(5), torch.eye(5), torch.arange(5), torch.ones(5), 0.5), math.log(1 + 4 * math.exp(-2))
+    )
 
 
 def test_sgl_contrasts_the_batchs_distinct_nodes_and_counts_repeats():
     model = sgl(0.3, 0.4)
-    matrices = [dense_sym(view.interactions.matrix.toarray()) for view in model.views]
+    matrices = [dense_sym(view.interactions.matrix.toarray()) for (view,) in model.views]
     assert not torch.equal(*matrices)
     first, second = (
         F.normalize((torch.eye(7) + matrix + matrix @ matrix) @ model.table.double()) for matrix in matrices
@@ -268,4 +256,4 @@ def test_sgl_contrasts_the_batchs_distinct_nodes_and_counts_repeats():
         for nodes in ([0, 1, 1], [4, 5, 6])
         for node in nodes
     )
-    assert_close(model.loss(BATCH), LightGCN.loss(model, BATCH) + 0.3 * contrast / 3)
+    assert_close(model.loss(BATCH), GraphModel.loss(model, BATCH) + 0.3 * contrast / 3)

@@ -12,8 +12,9 @@ from cdrec.errors import CdrecError
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.prompts import PromptGraph
 from cdrec.models.base import Triples
+from cdrec.models.graph_model import Pretrained
 from cdrec.models.hard_prompts import choose_hard_prompts, cooccurrence_links
-from cdrec.models.pgprec import PGPRec, frozen_encoder
+from cdrec.models.pgprec import PGPRec, freeze, new_encoder
 from cdrec.models.sgl import Contrast
 
 MATRIX = np.array([[1, 1, 0, 0, 0], [0, 1, 1, 0, 0], [0, 0, 0, 0, 0], [1, 0, 1, 1, 0]])
@@ -21,8 +22,15 @@ ROWS = interactions(MATRIX)
 VECTORS = torch.tensor([[1.0, 0, 0], [0, 3, 0], [0, 0, 2]])
 
 
-def hand_made(prompts, n_soft):
-    encoder = frozen_encoder(InteractionGraph(ROWS, CPU), torch.tensor([0, 1, 2]), VECTORS, layers=2, user_norm=4)
+def hand_made(prompts, n_soft, kind="lightgcn"):
+    layers = new_encoder(kind, 2, 3)
+    encoder = freeze(
+        InteractionGraph(ROWS, CPU),
+        layers,
+        Pretrained(torch.arange(3), VECTORS, layers.state_dict()),
+        dim=3,
+        user_norm=4,
+    )
     users, items = np.array(prompts, np.int64).reshape(-1, 2).T
     model = PGPRec(
         encoder, PromptGraph(ROWS, CPU, users, items, n_soft), Contrast(0.1, 0.3, 0.2), tune_items=False, l2=0.1
@@ -48,7 +56,7 @@ def test_layer_and_gradients_match_a_dense_version(n_soft, on_view):
     prompts = [(0, 2), (0, 4), (1, 4)]
     _, model = hand_made(prompts, n_soft)
     model.start_epoch(np.random.default_rng(0))
-    graph = model.views[0] if on_view else model.graph
+    graph = model.views[0][0] if on_view else model.graph
     tuned = [torch.nn.init.normal_(parameter) for parameter in (model.offsets, model.soft_prompts, model.value_map)]
     offsets, soft, value_map = (parameter.double() for parameter in tuned)
     matrix = graph.interactions.matrix.toarray()
@@ -65,7 +73,7 @@ def test_layer_and_gradients_match_a_dense_version(n_soft, on_view):
             )
         users, items = torch.stack(rows), sym.T @ users
         layers.append(torch.cat([users, items]))
-    expected, actual, weights = sum(layers) / 3, model.encode(graph, torch.arange(9))[0], torch.randn(9, 3)
+    expected, actual, weights = sum(layers) / 3, model.encode([graph], torch.arange(9))[0], torch.randn(9, 3)
     assert_close(actual, expected)
     gradients = (
         torch.autograd.grad((output * weights).sum(), tuned, materialize_grads=True) for output in (actual, expected)

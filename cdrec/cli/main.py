@@ -8,10 +8,12 @@ from cdrec.cli.data import audit, download, inspect
 from cdrec.cli.prepare import prepare
 from cdrec.cli.runs import evaluate, train
 from cdrec.cli.setup import demo, doctor
+from cdrec.cli.study import study
+from cdrec.cli.tune import tune
 
 
 @click.group(
-    commands=[download, inspect, prepare, audit, train, evaluate, compare, demo, doctor],
+    commands=[download, inspect, prepare, audit, train, tune, evaluate, compare, study, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__)

@@ -1,7 +1,8 @@
 """`cdrec train` and `evaluate`."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,19 +16,28 @@ if TYPE_CHECKING:
 
 
 class Recipes(click.Group):
+    def __init__(self, *args: Any, command_for: Callable[[Recipe], click.Command], **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.command_for = command_for
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(shipped_recipes())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         with plain_errors():
-            return recipe_command(Recipe.load(cmd_name))
+            return self.command_for(Recipe.load(cmd_name))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Models"):
             formatter.write_dl([(name, summary_line(path)) for name, path in shipped_recipes().items()])
 
 
-@click.group(cls=Recipes, subcommand_metavar="MODEL --data DATA --out RUN [OPTIONS]", options_metavar="")
+@click.group(
+    cls=Recipes,
+    command_for=recipe_command,
+    subcommand_metavar="MODEL --data DATA --out RUN [OPTIONS]",
+    options_metavar="",
+)
 def train() -> None:
     """Train a model and rank the test cases.
 

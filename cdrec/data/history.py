@@ -1,5 +1,6 @@
 """Interactions as arrays: the only view of a dataset that models get."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,6 +12,7 @@ from scipy import sparse
 
 Domain = Literal["source", "target"]
 DOMAINS: tuple[Domain, Domain] = ("source", "target")
+TARGET_ONLY: tuple[Domain, ...] = ("target",)
 COLD_BELOW = 5  # a user with fewer training interactions in a domain is cold there
 
 
@@ -60,6 +62,15 @@ class History:
     @property
     def n_users(self) -> int:
         return len(self.user_ids)
+
+    def pooled(self, domains: Sequence[Domain]) -> sparse.csr_array:
+        """The domains' matrices side by side."""
+        return sparse.hstack([self[domain].matrix for domain in domains], format="csr")
+
+    def pooled_items(self, domains: Sequence[Domain], domain: Domain) -> slice:
+        """The columns of one domain in `pooled`."""
+        first = sum(self[earlier].n_items for earlier in domains[: domains.index(domain)])
+        return slice(first, first + self[domain].n_items)
 
 
 def binary_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:

@@ -1,6 +1,5 @@
 """Raw files to a two-domain dataset."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -21,6 +20,7 @@ from cdrec.data.rows import Rows
 from cdrec.data.settings import PrepareSettings
 from cdrec.data.splits import assign_splits, order_events
 from cdrec.errors import CdrecError
+from cdrec.storage import file_digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +140,7 @@ def _rows_of_domain(rows: pd.DataFrame, label: str, source: Input) -> pd.DataFra
 def _identify(role: str, source: Input) -> dict[str, Any]:
     if isinstance(source, pd.DataFrame):
         return {"role": role, "file": None}
-    with RawFile(Path(source)).path.open("rb") as file:
-        return {"role": role, "file": Path(source).name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    return {"role": role, "file": Path(source).name, "sha256": file_digest(RawFile(Path(source)).path)}
 
 
 def _event_table(domain: Domain, frame: pd.DataFrame, settings: PrepareSettings) -> pd.DataFrame:

@@ -18,6 +18,12 @@ def rank_column(negatives: int | None) -> str:
     return "rank" if negatives is None else f"rank_{negatives}"
 
 
+def require_stored(negatives: int | None) -> None:
+    if negatives not in (None, *STORED_NEGATIVES):
+        stored = " and ".join(map(str, STORED_NEGATIVES))
+        raise CdrecError(f"Runs store their ranks among {stored} negatives, not {negatives}.")
+
+
 def protocol_name(negatives: int | None) -> str:
     return "full ranking" if negatives is None else f"{negatives} sampled negatives"
 

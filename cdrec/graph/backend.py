@@ -31,6 +31,12 @@ def load_dgl() -> types.ModuleType:
     return importlib.import_module("dgl")
 
 
+def use_threads(count: int) -> None:
+    """Sums are split among threads, so results repeat exactly only with the same number of them."""
+    torch.set_num_threads(count)
+    load_dgl().utils.set_num_threads(count)
+
+
 def _graphbolt_can_load(package: Path) -> bool:
     return any((package / "graphbolt").glob(f"*graphbolt_pytorch_{torch.__version__.split('+')[0]}.*"))
 

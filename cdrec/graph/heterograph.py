@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from cdrec.graph import backend
 
@@ -17,8 +18,8 @@ EdgeType = tuple[str, str, str]  # sender's node type, relation, receiver's node
 class Adjacency:
     """Edges of one type. `adjacency.sum(x)` gives each receiver the sum of its senders' rows of `x`.
 
-    Edges carry no weights, because only an unweighted sum takes DGL's fast CPU kernel. Degree normalisations
-    factor into scalings of the nodes.
+    Only an unweighted sum takes DGL's fast CPU kernel, so degree normalisations are applied to the nodes. Weights,
+    where attention needs them, follow the order of `senders` and `receivers`.
     """
 
     def __init__(self, graph: Any, device: torch.device, symmetric: bool = False) -> None:
@@ -34,8 +35,42 @@ class Adjacency:
     def _reversed(self) -> "Adjacency":
         return Adjacency(backend.load_dgl().reverse(self._structure), self.device)
 
-    def sum(self, x: Tensor) -> Tensor:
+    @property
+    def n_edges(self) -> int:
+        return self._structure.num_edges()
+
+    @cached_property
+    def senders(self) -> Tensor:
+        return self._structure.adj_tensors("csc")[1].to(self.device, torch.int64)
+
+    @cached_property
+    def receivers(self) -> Tensor:
+        return torch.repeat_interleave(self._starts.diff())
+
+    @cached_property
+    def _starts(self) -> Tensor:
+        return self._structure.adj_tensors("csc")[0].to(self.device, torch.int64)
+
+    def softmax(self, logits: Tensor) -> Tensor:
+        """Over each receiver's edges."""
+        zeros, receivers = logits.new_zeros(len(self.degree)), self.receivers
+        highest = zeros.scatter_reduce(0, receivers, logits.detach(), "amax", include_self=False)
+        weights = (logits - highest[receivers]).exp()
+        return weights / zeros.index_add(0, receivers, weights).index_select(0, receivers)
+
+    def sum(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
+        if weights is not None:
+            return _WeightedSum.apply(x, weights, self)
         return _Sum.apply(x, self) if x.requires_grad and torch.is_grad_enabled() else self._sum(x)
+
+    def _weighted_sum(self, x: Tensor, weights: Tensor) -> Tensor:
+        bags = self.senders, x.detach().contiguous(), self._starts[:-1]
+        return F.embedding_bag(*bags, mode="sum", per_sample_weights=weights.detach())
+
+    @cached_property
+    def _reversed_order(self) -> Tensor:
+        """For each edge of `reversed`, its place here."""
+        return torch.argsort(self.senders << 32 | self.receivers)
 
     def _sum(self, x: Tensor) -> Tensor:
         if self.kernel == "torch-csr":
@@ -74,6 +109,23 @@ class _Sum(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.adjacency.reversed.sum(gradient), None
+
+
+class _WeightedSum(torch.autograd.Function):
+    """Holds no edges x width tensor. The weights' gradient is a product that is computed at the edges alone."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weights: Tensor, adjacency: Adjacency) -> Tensor:
+        ctx.save_for_backward(x, weights)
+        ctx.adjacency = adjacency
+        return adjacency._weighted_sum(x, weights)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        (x, weights), adjacency, of_weights = ctx.saved_tensors, ctx.adjacency, None
+        if ctx.needs_input_grad[1]:
+            of_weights = torch.sparse.sampled_addmm(adjacency._csr.to(x.dtype), gradient, x.T, beta=0).values()
+        return adjacency.reversed._weighted_sum(gradient, weights[adjacency._reversed_order]), of_weights, None
 
 
 class Heterograph:

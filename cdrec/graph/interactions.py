@@ -39,13 +39,17 @@ class InteractionGraph:
         return self.heterograph.undirected("user", "item")
 
     @cached_property
+    def items_of_users(self) -> Adjacency:
+        return self.heterograph.adjacency(CHOSE).reversed
+
+    @cached_property
     def scale(self) -> Tensor:
         """`D^-1/2`. An isolated node sends and receives nothing, so any value serves; 1 can be divided by."""
         return self.adjacency.degree.clamp(min=1).rsqrt()
 
-    def smooth(self, table: Tensor) -> Tensor:
+    def smooth(self, table: Tensor, edge_weights: Tensor | None = None) -> Tensor:
         """`sym(A) table`, where `sym(A) = D^-1/2 A D^-1/2`."""
-        return self.adjacency.sum(table * self.scale).mul_(self.scale)
+        return self.adjacency.sum(table * self.scale, edge_weights).mul_(self.scale)
 
     def hop(
         self, table: Tensor, weight: Tensor, rows: Tensor, user_bias: Tensor | None = None, spend: bool = False
@@ -57,24 +61,16 @@ class InteractionGraph:
         """
         return _Hop.apply(table, user_bias, self, weight, rows, spend)
 
-    def layer_mean(self, table: Tensor, rows: Tensor, layers: int) -> tuple[Tensor, Tensor]:
-        """The mean of `(sym(A)^l table)[rows]` for l from 0 to `layers`, and `table[rows]`."""
-        weight, scaled = self.scale, []
-        for layer in range(layers):
-            table, taken = self.hop(table, weight, rows, spend=layer > 0)
-            weight = self.scale.square()
-            scaled.append(taken)
-        return self.unscaled_mean([*scaled, table.index_select(0, rows) * weight[rows]], rows)
-
-    def unscaled_mean(self, scaled: list[Tensor], rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Between hops a layer is held times `scale`. Gives the layers' mean and the first layer without it."""
-        undo = 1 / self.scale[rows]
-        return sum(scaled[1:], scaled[0]) * (undo / len(scaled)), scaled[0] * undo
-
     def drop_edges(self, rate: float, rng: np.random.Generator) -> Self:
         """A random subgraph, with degrees of its own."""
         edges = len(self.interactions)
         return replace(self, interactions=self.interactions.select(rng.permutation(edges) < int((1 - rate) * edges)))
+
+    def drop_nodes(self, rate: float, rng: np.random.Generator) -> Self:
+        """Without the edges of a random share of the users and of the items."""
+        rows = self.interactions
+        users, items = (rng.permutation(count) >= int(rate * count) for count in (rows.n_users, rows.n_items))
+        return replace(self, interactions=rows.select(users[rows.user] & items[rows.item]))
 
 
 class _Hop(torch.autograd.Function):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
-from cdrec.data.history import Domain, History
+from cdrec.data.history import TARGET_ONLY, Domain, History
 
 Scorer = Callable[[Tensor], Tensor]
 """Maps user numbers to a new users x items matrix of finite scores over a whole domain. Higher is better."""
@@ -29,7 +29,7 @@ class UserPairs(NamedTuple):
 class Model(nn.Module):
     """A model without gradients needs only `scorer`. Parameters that require gradients count as tuned."""
 
-    domains: tuple[Domain, ...] = ("target",)  # those it can score
+    domains = TARGET_ONLY  # those it can score
     deterministic = False  # true if no seed can change its scores
 
     def scorer(self, domain: Domain, history: History) -> Scorer:

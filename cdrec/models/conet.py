@@ -6,12 +6,12 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from cdrec.data.history import DOMAINS, Domain, History, Interactions
 from cdrec.models.base import Model, Scorer, UserPairs
 from cdrec.models.layers import Affine, affine_maps, finish_mlp, linear_stack, mlp_scorer, table, take
 from cdrec.models.losses import l2, paired_bce
+from cdrec.models.products import linear
 
 CROSSED_LAYERS = 2
 
@@ -50,8 +50,8 @@ class CoNet(Model):
     def _first_layer(self, layer: Affine, users: Tensor, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
         """Split in two: what the user and the other domain's item add, and what the scored item adds."""
         user_weight, own_weight, user_weight_again, other_weight = layer[0].chunk(4, dim=1)
-        context = F.linear(users, user_weight + user_weight_again, layer[1]) + F.linear(other, other_weight)
-        return context, F.linear(own, own_weight)
+        context = linear(users, user_weight + user_weight_again, layer[1]) + linear(other, other_weight)
+        return context, linear(own, own_weight)
 
     def loss(self, batch: UserPairs) -> Tensor:
         users = take(self.users, batch.user[:, None])

@@ -7,7 +7,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cdrec.data.history import Interactions, binary_matrix, place_in_group, row_blocks
+from cdrec.data.history import Interactions, row_blocks
+from cdrec.models.neighbours import best_per_row, nearest_items
 
 PromptRanking = Literal["dot", "links"]
 _NEIGHBOURS = 30  # about as many links as Amazon's metadata gives an item within its category
@@ -29,7 +30,7 @@ def choose_hard_prompts(
         votes = owned @ links
         votes = (votes - votes * owned).tocoo()
         affinity = np.einsum("ij,ij->i", (owned @ vectors)[votes.row], vectors[votes.col])
-        best = _best_per_row(votes, count, *([votes.data] if ranking == "links" else []), affinity)
+        best = best_per_row(votes, count, *([votes.data] if ranking == "links" else []), affinity)
         users.append(votes.row[best] + block.start)
         items.append(votes.col[best])
     return {
@@ -40,19 +41,4 @@ def choose_hard_prompts(
 
 def cooccurrence_links(interactions: Interactions) -> sparse.csr_array:
     """Link each item to those that share the most training users with it."""
-    matrix, by_item = interactions.matrix, interactions.matrix.T.tocsr()
-    starts, ends = [], []
-    for block in row_blocks(by_item @ interactions.user_degree):
-        together = (by_item[block] @ matrix).tocoo()
-        together.data[together.row + block.start == together.col] = 0
-        together.eliminate_zeros()
-        best = _best_per_row(together, _NEIGHBOURS, together.data)
-        starts.append(together.row[best] + block.start)
-        ends.append(together.col[best])
-    return binary_matrix(np.concatenate(starts), np.concatenate(ends), (interactions.n_items, interactions.n_items))
-
-
-def _best_per_row(entries: sparse.coo_array, count: int, *merits: np.ndarray) -> np.ndarray:
-    """Positions of each row's `count` highest entries. Later merits break ties; then the lower column wins."""
-    order = np.lexsort((entries.col, *(-merit for merit in reversed(merits)), entries.row))
-    return order[place_in_group(entries.row[order]) < count]
+    return nearest_items(interactions.matrix, _NEIGHBOURS, lambda together: together.data).sign()

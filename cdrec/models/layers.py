@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from cdrec.models.base import Scorer, Triples
+from cdrec.models.products import linear
 
 Affine = tuple[Tensor, Tensor]  # weight and bias
 
@@ -56,15 +56,22 @@ def affine_maps(stack: Iterable[nn.Module]) -> list[Affine]:
     return [(layer.get_parameter("weight"), layer.get_parameter("bias")) for layer in stack]
 
 
+def split_tower(tower: nn.Module, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor, list[Affine]]:
+    """Of a network over [user; item]: what each of the two adds to its first layer, and its other layers."""
+    (weight, bias), *rest = affine_maps(tower.children())
+    user_weight, item_weight = weight.chunk(2, dim=1)
+    return linear(users, user_weight, bias), linear(items, item_weight), rest
+
+
 def finish_mlp(first: Tensor, layers: Sequence[Affine], rate: float = 0, training: bool = False) -> Tensor:
     """The logit of a ReLU network, from its first layer's output (which is overwritten) and its other layers."""
     for weight, bias in layers:
-        first = F.linear(dropout(first.relu_(), rate, training), weight, bias)
+        first = linear(dropout(first.relu_(), rate, training), weight, bias)
     return first.squeeze(-1)
 
 
 def dot_scorer(users: Tensor, items: Tensor) -> Scorer:
-    return lambda user: users[user] @ items.T
+    return lambda user: linear(users[user], items)
 
 
 def mlp_scorer(user_part: Tensor, item_part: Tensor, layers: Sequence[Affine]) -> Scorer:

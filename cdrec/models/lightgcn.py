@@ -3,42 +3,26 @@
 import torch
 from torch import Tensor
 
-from cdrec.data.history import Domain, History
-from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.base import Model, Scorer, Triples
-from cdrec.models.layers import dot_scorer, dot_scores, node_rows, table
-from cdrec.models.losses import bpr, l2
+from cdrec.models.encoder import Encoder, Prompts, View
+from cdrec.models.layers import take
 
 
-class LightGCN(Model):
-    def __init__(self, graph: InteractionGraph, *, dim: int, layers: int, l2: float) -> None:
-        super().__init__()
-        self.graph, self.layers, self.l2 = graph, layers, l2
-        self.table = table(graph.n_nodes, dim)
-
-    @property
-    def users(self) -> Tensor:
-        """The users' layer-0 rows, which are all that can move to another domain."""
-        return self.table.detach()[: self.graph.n_users]
-
-    def adopt_users(self, users: Tensor, vectors: Tensor) -> None:
-        self.users[users] = vectors
-
-    def encode(self, graph: InteractionGraph, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows' output vectors, and their layer 0."""
-        return graph.layer_mean(self.table, rows, self.layers)
-
-    def encode_all(self) -> tuple[Tensor, Tensor]:
-        nodes, _ = self.encode(self.graph, torch.arange(self.graph.n_nodes, device=self.graph.device))
-        return nodes[: self.graph.n_users], nodes[self.graph.n_users :]
-
-    def penalty(self, rows: Tensor, first_layer: Tensor) -> Tensor:
-        return l2(first_layer)
-
-    def loss(self, batch: Triples) -> Tensor:
-        rows = node_rows(batch, self.graph.n_users)
-        output, first_layer = (vectors.unflatten(0, rows.shape) for vectors in self.encode(self.graph, rows.flatten()))
-        return bpr(dot_scores(output)) + self.l2 * self.penalty(rows, first_layer)
-
-    def scorer(self, domain: Domain, history: History) -> Scorer:
-        return dot_scorer(*self.encode_all())
+class LightGCN(Encoder):
+    def forward(self, view: View, table: Tensor, rows: Tensor, prompts: Prompts | None = None) -> tuple[Tensor, Tensor]:
+        """A layer is held as `weight * table + bias`, so that one pass over the table separates two sums."""
+        wanted, n_users = torch.cat([rows, prompts.rows]) if prompts else rows, view[0].n_users
+        weight, bias, layers = torch.ones_like(view[0].scale), None, list[Tensor]()
+        for graph in self.graphs(view):
+            scale = graph.scale
+            scaled_bias = None if bias is None else bias.mul_(scale[:n_users])
+            table, taken = graph.hop(table, weight * scale, wanted, scaled_bias, spend=bool(layers))
+            weight, taken = scale, taken / scale[wanted]
+            if prompts:
+                taken, for_prompts = taken.split([len(rows), len(prompts.rows)])
+                weight, bias = scale * prompts.keep, prompts.message(for_prompts)
+            layers.append(taken)
+        last = take(table, rows) * weight[rows]
+        if bias is not None:
+            last = last + take(bias, rows.clamp(max=n_users - 1)) * (rows < n_users)[:, None]
+        layers.append(last)
+        return self.read_out(layers), layers[0]

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from cdrec.models.products import linear
+
 
 def bpr(scores: Tensor) -> Tensor:
     return F.softplus(scores[:, 1:] - scores[:, :1]).mean()
@@ -27,8 +29,10 @@ def l2(vectors: Tensor) -> Tensor:
     return vectors.square().sum() / (2 * len(vectors))
 
 
-def info_nce(first: Tensor, second: Tensor, counts: Tensor, temperature: float) -> Tensor:
-    """Contrast two views of distinct nodes. A node's loss counts as often as the node occurs in the batch."""
-    logits = (F.normalize(first) / temperature) @ F.normalize(second).T
-    losses = F.cross_entropy(logits, torch.arange(len(logits), device=logits.device), reduction="none")
-    return (losses * counts).sum() / counts.sum()
+def info_nce(first: Tensor, second: Tensor, places: Tensor, counts: Tensor, temperature: float) -> Tensor:
+    """Contrast distinct nodes with all rows of another view, in which their own are at `places`.
+
+    A node's loss counts as often as the node occurs in the batch.
+    """
+    logits = linear(F.normalize(first) / temperature, F.normalize(second))
+    return (F.cross_entropy(logits, places, reduction="none") * counts).sum() / counts.sum()

@@ -9,8 +9,9 @@ from torch.nn import functional as F
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.graph.interactions import JoinedGraph
 from cdrec.models.base import Model, Scorer, UserPairs
-from cdrec.models.layers import Affine, affine_maps, dropout, finish_mlp, linear_stack, mlp_scorer, table, take
+from cdrec.models.layers import affine_maps, dropout, finish_mlp, linear_stack, mlp_scorer, split_tower, table, take
 from cdrec.models.losses import paired_bce
+from cdrec.models.products import linear
 
 POSITIVE_WEIGHT = 5
 
@@ -40,15 +41,11 @@ class PPGN(Model):
     def encode(self, rows: Tensor) -> Tensor:
         layer: Tensor = self.table
         outputs = [take(layer, rows)]
-        for convolution in self.convolutions:
-            layer = dropout(F.leaky_relu_(convolution(self.graph.average(layer)), 0.2), self.dropout, self.training)
+        for weight, bias in affine_maps(self.convolutions):
+            layer = F.leaky_relu_(linear(self.graph.average(layer), weight, bias), 0.2)
+            layer = dropout(layer, self.dropout, self.training)
             outputs.append(take(layer, rows))
         return torch.cat(outputs, dim=-1)
-
-    def _split_tower(self, domain: Domain, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor, list[Affine]]:
-        (weight, bias), *rest = affine_maps(self.towers[domain].children())
-        user_weight, item_weight = weight.chunk(2, dim=1)
-        return F.linear(users, user_weight, bias), F.linear(items, item_weight), rest
 
     def loss(self, batch: UserPairs) -> Tensor:
         rows = [batch.items[:, index] + self.graph.first_item[domain] for index, domain in enumerate(DOMAINS)]
@@ -56,11 +53,11 @@ class PPGN(Model):
         users, *items = self.encode(torch.cat([batch.user[:, None], *rows], dim=1)).split([1, width, width], dim=1)
         scores = []
         for domain, candidates in zip(DOMAINS, items, strict=True):
-            user_part, item_part, rest = self._split_tower(domain, users, candidates)
+            user_part, item_part, rest = split_tower(self.towers[domain], users, candidates)
             scores.append(finish_mlp(user_part + item_part, rest, self.dropout, self.training))
         return paired_bce(torch.stack(scores, dim=1), batch.labels, batch.share.sign(), POSITIVE_WEIGHT)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         nodes = self.encode(torch.arange(len(self.table), device=self.table.device))
         items = nodes.narrow(0, self.graph.first_item[domain], history[domain].n_items)
-        return mlp_scorer(*self._split_tower(domain, nodes[: history.n_users], items))
+        return mlp_scorer(*split_tower(self.towers[domain], nodes[: history.n_users], items))

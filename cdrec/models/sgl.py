@@ -1,6 +1,7 @@
-"""SGL (Wu et al., SIGIR 2021): LightGCN with an in-batch contrast between two edge-dropout views."""
+"""SGL (Wu et al., SIGIR 2021): a graph model with a contrast between two random views of its graph."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -8,8 +9,12 @@ from torch import Tensor
 
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Triples
-from cdrec.models.lightgcn import LightGCN
+from cdrec.models.encoder import Encoder, View
+from cdrec.models.graph_model import GraphModel
 from cdrec.models.losses import info_nce
+
+Augmentation = Literal["edge", "node", "walk"]
+Rivals = Literal["batch", "all"]
 
 
 @dataclass(frozen=True)
@@ -17,27 +22,38 @@ class Contrast:
     weight: float
     drop_rate: float
     temperature: float
+    augmentation: Augmentation = "edge"
+    against: Rivals = "batch"
 
 
-class SGL(LightGCN):
-    def __init__(self, graph: InteractionGraph, contrast: Contrast, *, dim: int, layers: int, l2: float) -> None:
-        super().__init__(graph, dim=dim, layers=layers, l2=l2)
+class SGL(GraphModel):
+    def __init__(self, graph: InteractionGraph, encoder: Encoder, contrast: Contrast, *, dim: int, l2: float) -> None:
+        super().__init__(graph, encoder, dim=dim, l2=l2)
         self.contrast = contrast
-        self.views: list[InteractionGraph] = []
+        self.views: list[View] = []
 
     def start_epoch(self, rng: np.random.Generator) -> None:
-        self.views = [self.graph.drop_edges(self.contrast.drop_rate, rng) for _ in range(2)]
+        """SGL's "random walk" is a separate edge dropout for each layer."""
+        drop = self.graph.drop_nodes if self.contrast.augmentation == "node" else self.graph.drop_edges
+        graphs = max(1, self.encoder.layers) if self.contrast.augmentation == "walk" else 1
+        self.views = [[drop(self.contrast.drop_rate, rng) for _ in range(graphs)] for _ in range(2)]
 
     def contrast_loss(self, batch: Triples) -> Tensor:
-        """InfoNCE among the batch's users, plus InfoNCE among its positive items."""
+        """InfoNCE of the batch's users, plus InfoNCE of its positive items."""
         users, user_counts = batch.user.unique(return_counts=True)
         items, item_counts = batch.items[:, 0].unique(return_counts=True)
         rows = torch.cat([users, items + self.graph.n_users])
-        first, second = (self.encode(view, rows)[0].split([len(users), len(items)]) for view in self.views)
-        temperature = self.contrast.temperature
-        return info_nce(first[0], second[0], user_counts, temperature) + info_nce(
-            first[1], second[1], item_counts, temperature
+        first = self.encode(self.views[0], rows)[0].tensor_split([len(users)])
+        if self.contrast.against == "all":
+            rows, first_item = torch.arange(self.graph.n_nodes, device=rows.device), self.graph.n_users
+        else:
+            first_item, users, items = len(users), *(torch.arange(len(part), device=rows.device) for part in first)
+        second = self.encode(self.views[1], rows)[0].tensor_split([first_item])
+        of_users, of_items = (
+            info_nce(*parts, self.contrast.temperature)
+            for parts in zip(first, second, (users, items), (user_counts, item_counts), strict=True)
         )
+        return of_users + of_items
 
     def loss(self, batch: Triples) -> Tensor:
         ranking = super().loss(batch)
@@ -46,6 +62,11 @@ class SGL(LightGCN):
 
 class ContrastOnly(SGL):
     """PGPRec's pre-training objective."""
+
+    def __init__(
+        self, graph: InteractionGraph, encoder: Encoder, *, dim: int, drop_rate: float, temperature: float
+    ) -> None:
+        super().__init__(graph, encoder, Contrast(1, drop_rate, temperature), dim=dim, l2=0)
 
     def loss(self, batch: Triples) -> Tensor:
         return self.contrast_loss(batch)

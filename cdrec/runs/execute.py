@@ -1,6 +1,5 @@
 """Run a recipe: train without the test split, then rank it, then store everything."""
 
-import hashlib
 import statistics
 import time
 from dataclasses import asdict
@@ -19,11 +18,12 @@ from cdrec.models.base import Model
 from cdrec.runs.environment import versions
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.stored import Run
-from cdrec.storage import new_folder, require_unused, write_json
+from cdrec.storage import digest, new_folder, require_unused, write_json
 from cdrec.training.checkpoint import save_weights
 from cdrec.training.device import choose_device, reuse_freed_memory
 from cdrec.training.loop import STOPPING_METRIC, Stage
 from cdrec.training.settings import TrainingSettings
+from cdrec.training.shelf import Shelf
 from cdrec.training.trainer import Trainer
 
 
@@ -36,6 +36,10 @@ def new_trainer(name: str, dataset: Dataset, seed: int, device: torch.device, re
     return Trainer(name, validation.history, validation, dataset.target_links(), seed, device)
 
 
+def shelf_for(recipe: Recipe, dataset: Dataset, shelves: Path | None) -> Shelf | None:
+    return Shelf(shelves / f"{recipe.name}-{digest([recipe.sha256, dataset.fingerprint])}") if shelves else None
+
+
 def train_run(
     recipe: Recipe,
     settings: TrainingSettings,
@@ -44,21 +48,26 @@ def train_run(
     seed: int = 0,
     device: str = "auto",
     refit: bool = False,
+    shelves: Path | None = None,
 ) -> Run:
     require_unused(out)
     out.resolve().parent.mkdir(parents=True, exist_ok=True)  # a bad path should fail before training, not after
     started, dataset, where = time.perf_counter(), Dataset.load(data), choose_device(device)
     trainer = new_trainer(recipe.name, dataset, seed, where)
+    trainer.shelf = shelf = shelf_for(recipe, dataset, shelves)
     model = recipe.train(trainer, settings).to(where)
     valid, stages = evaluate(model, dataset, Split.VALID, where), trainer.stages
+    borrowed = _shelved_seconds(trainer)
     if refit:
         trainer = new_trainer(recipe.name, dataset, seed, where, refit=True)
+        trainer.shelf = shelf
         trainer.refit_epochs = {name: stage.best_epoch for name, stage in stages.items()}
         model = recipe.train(trainer, settings).to(where)
+        borrowed += _shelved_seconds(trainer)
     test = evaluate(model, dataset, Split.TEST, where, STORED_NEGATIVES)
     config = {
         "model": recipe.name,
-        "recipe": {"shipped": recipe.is_shipped, "sha256": hashlib.sha256(recipe.path.read_bytes()).hexdigest()},
+        "recipe": {"shipped": recipe.is_shipped, "sha256": recipe.sha256},
         "settings": asdict(settings),
         "seed": seed,
         "refit": refit,
@@ -71,13 +80,18 @@ def train_run(
         "threads": torch.get_num_threads(),
         "versions": versions(),
     }
-    metrics = _accuracy(valid, test) | _cost(model, stages) | {"seconds": time.perf_counter() - started}
+    metrics = _accuracy(valid, test) | _cost(model, stages) | {"seconds": time.perf_counter() - started + borrowed}
     history = [{"stage": name} | asdict(epoch) for name, stage in stages.items() for epoch in stage.epochs]
     with new_folder(out) as folder:
         Run(out, config, metrics, test).write(folder)
         write_json(folder / "history.json", {"valid_metric": STOPPING_METRIC, "epochs": history})
         save_weights(trainer.weights, folder)
     return Run.load(out)
+
+
+def _shelved_seconds(trainer: Trainer) -> float:
+    """A run's time is what it would take alone."""
+    return sum(stage.seconds for stage in trainer.stages.values() if stage.shelved)
 
 
 def _accuracy(valid: Results, test: Results) -> dict[str, Any]:

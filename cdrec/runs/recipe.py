@@ -3,14 +3,16 @@
 import ast
 import importlib.util
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from cdrec.errors import CdrecError
+from cdrec.storage import WEIGHTS, file_digest, reading
+from cdrec.training.search import Space
 from cdrec.training.settings import TrainingSettings
 
 if TYPE_CHECKING:
@@ -33,22 +35,32 @@ class Recipe:
     description: str
     settings: type[TrainingSettings]
     train: Callable[["Trainer", Any], "Model"]
+    search: Space
+    sha256: str  # of the file when it was loaded
 
     @property
     def name(self) -> str:
         return self.path.stem
 
+    def identity(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """What decides a run, beside its data and seed: the code, every setting, and a reused encoder's content."""
+        identity = asdict(self.settings(**chosen)) | {"recipe": self.sha256}
+        if run := identity.get("pretrained"):
+            with reading(Path(run) / WEIGHTS) as file:
+                identity["pretrained"] = file_digest(file)
+        return identity
+
     @property
     def is_shipped(self) -> bool:
         shipped = shipped_recipes().get(self.name)
-        return shipped is not None and shipped.read_bytes() == self.path.read_bytes()
+        return shipped is not None and file_digest(shipped) == self.sha256
 
     @classmethod
     def from_module(cls, module: ModuleType) -> "Recipe":
         path, settings = Path(str(module.__file__)), getattr(module, "Settings", None)
         if not (isinstance(settings, type) and issubclass(settings, TrainingSettings) and hasattr(module, "train")):
             raise CdrecError(f"{path} is not a recipe: it needs `class Settings(TrainingSettings)` and `def train`.")
-        return cls(path, module.__doc__ or "", settings, module.train)
+        return cls(path, module.__doc__ or "", settings, module.train, getattr(module, "SEARCH", {}), file_digest(path))
 
     @classmethod
     def load(cls, name_or_path: str) -> "Recipe":

@@ -9,8 +9,11 @@ import click
 
 from cdrec.console import Command, note
 from cdrec.runs.recipe import Recipe
-from cdrec.training.settings import Setting
+from cdrec.training.settings import Setting, flag_of
 
+data_option = click.option(
+    "--data", required=True, type=click.Path(path_type=Path), help="A folder written by `cdrec prepare`."
+)
 device_option = click.option(
     "--device", default="auto", show_default=True, help="cpu, cuda or cuda:N. auto takes the GPU when there is one."
 )
@@ -23,7 +26,7 @@ def main(module_name: str) -> None:
 
 def recipe_command(recipe: Recipe) -> click.Command:
     @click.command(recipe.name, cls=Command, help=recipe.description, context_settings={"show_default": True})
-    @click.option("--data", required=True, type=click.Path(path_type=Path), help="A folder written by `cdrec prepare`.")
+    @data_option
     @click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder for the run.")
     @click.option("--seed", default=0, type=click.IntRange(0), help="Seed of the weights and of sampling.")
     @device_option
@@ -36,12 +39,27 @@ def recipe_command(recipe: Recipe) -> click.Command:
         print_results(run, run.test)
         note(f"Wrote {out}")
 
-    command.params += [_option(setting) for setting in recipe.settings.describe()]
+    command.params += setting_options(recipe)
     return command
 
 
+def setting_options(recipe: Recipe) -> list[click.Option]:
+    return [_option(setting) for setting in recipe.settings.describe()]
+
+
+def as_arguments(settings: dict[str, Any]) -> list[str]:
+    """The options that give these settings."""
+    arguments = []
+    for name, value in settings.items():
+        if isinstance(value, bool):
+            arguments.append(flag_of(name if value else f"no_{name}"))
+        elif value is not None:
+            arguments += [flag_of(name), ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)]
+    return arguments
+
+
 def _option(setting: Setting) -> click.Option:
-    flag, kind, default = "--" + setting.name.replace("_", "-"), setting.kind, setting.default
+    flag, kind, default = flag_of(setting.name), setting.kind, setting.default
     extras: dict[str, Any] = {}
     if kind is bool:
         flag += f"/--no-{flag[2:]}"

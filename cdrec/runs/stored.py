@@ -25,6 +25,12 @@ class Run:
         self.test.ranks.to_parquet(folder / "ranks.parquet", index=False)
         self.test.exposure.to_parquet(folder / "exposure.parquet", index=False)
 
+    def curve(self) -> list[dict[str, Any]]:
+        """The epochs of the last stage."""
+        with reading(self.path / "history.json") as file:
+            epochs = read_json(file)["epochs"]
+            return [epoch for epoch in epochs if epoch["stage"] == epochs[-1]["stage"]]
+
     @classmethod
     def load(cls, path: Path) -> "Run":
         config = read_manifest(path / "config.json", "run", FORMAT_VERSION)

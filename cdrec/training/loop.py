@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -40,6 +41,7 @@ class Stage:
     best_epoch: int = 0
     seconds: float = 0
     epochs: list[Epoch] = field(default_factory=list)
+    shelved: bool = False  # trained by another run, whose record this is
 
     def status(self) -> str:
         best = self.epochs[self.best_epoch - 1]
@@ -59,10 +61,12 @@ def run_stage(
     rng: np.random.Generator,
     device: torch.device,
     label: str,
+    watch: Callable[[float], None] | None = None,
 ) -> Stage:
     """Train until validation cases, or the loss, stop improving, and leave the best weights in the model.
 
-    With nothing to stop on, train for exactly `settings.epochs`.
+    With nothing to stop on, train for exactly `settings.epochs`. `watch` gets the best score so far after each
+    epoch, and may raise to end the run.
     """
     started = time.perf_counter()
     tuned = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -76,13 +80,15 @@ def run_stage(
             seconds = time.perf_counter() - epoch_started
             if not math.isfinite(loss):
                 raise CdrecError(f"{label} diverged in epoch {number}: the loss is {loss}. Try a lower --lr.")
-            valid = _validate(model, cases, device) if cases else None
+            valid = validate(model, cases, device) if cases else None
             stage.epochs.append(Epoch(number, loss, valid, steps, seconds))
             # A loss never quite stops falling, so only its first three digits count.
             merit = valid if valid is not None else -float(f"{loss:.3g}") if stop_on else number
             if merit > best_merit:
                 stage.best_epoch, best_merit, best_weights = number, merit, copy_weights(model)
             show(number, stage.status())
+            if watch:
+                watch(best_merit)
             if number - stage.best_epoch >= (settings.patience or max(_PATIENT_EPOCHS, _PATIENT_STEPS / steps)):
                 break
     model.load_state_dict(best_weights)
@@ -111,5 +117,5 @@ def _run_epoch(
     return torch.stack(losses).mean().item(), len(losses)
 
 
-def _validate(model: Model, cases: Cases, device: torch.device) -> float:
+def validate(model: Model, cases: Cases, device: torch.device) -> float:
     return float(per_user(cases.held_out.user, rank_cases(model, cases, device).full, [STOPPING_METRIC]).mean().item())

@@ -16,7 +16,7 @@ from cdrec.data.history import History
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
 from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.lightgcn import LightGCN
+from cdrec.models.graph_model import GraphModel, Pretrained
 from cdrec.training.checkpoint import load_weights
 from cdrec.training.loop import Weights
 from cdrec.training.sampling import TripleSampler
@@ -26,42 +26,51 @@ from cdrec.training.trainer import Trainer
 _STOPPING_SHARE = 0.05
 _MOST_STOPPING_CASES = 5000
 _MOST_UNKNOWN_USERS = 0.05
+_LAYERS = "layers."
 
 
-def pretrain_users(
-    trainer: Trainer, build: Callable[[InteractionGraph], LightGCN], settings: PretrainingSettings, ranks: bool = True
-) -> tuple[Tensor, Tensor]:
-    """The numbers of the users that the source knows, and their layer-0 vectors.
+def pretrain(
+    trainer: Trainer,
+    build: Callable[[InteractionGraph], GraphModel],
+    settings: PretrainingSettings,
+    objective: str,
+    ranks: bool = True,
+) -> Pretrained:
+    """`objective` names the encoder and its loss; a reused encoder must have the same.
 
     A model that `ranks` stops on source rows that are set aside. Another stops when its loss levels off.
     """
 
     def encoder() -> Weights:
         if settings.pretrained:
-            objective = type(build(InteractionGraph(trainer.history.source, trainer.device))).__name__
             return _reuse(Path(settings.pretrained), trainer.history, settings, objective)
-        return _train(trainer, build, settings, ranks)
+        return _train(trainer, build, settings, objective, ranks)
 
     stored = trainer.remember("encoder", encoder)
     trainer.labels.append("pre-trained")
     trainer.encoder = _origin(stored)
     users = _user_numbers(stored["user_keys"], trainer.history)
-    return users[users >= 0], stored["vectors"][users >= 0]
+    layers = {name.removeprefix(_LAYERS): tensor for name, tensor in stored.items() if name.startswith(_LAYERS)}
+    return Pretrained(users[users >= 0], stored["vectors"][users >= 0], layers)
 
 
 def _train(
-    trainer: Trainer, build: Callable[[InteractionGraph], LightGCN], settings: PretrainingSettings, ranks: bool
+    trainer: Trainer,
+    build: Callable[[InteractionGraph], GraphModel],
+    settings: PretrainingSettings,
+    objective: str,
+    ranks: bool,
 ) -> Weights:
     history = trainer.history
     cases = _source_cases(history, trainer.rng) if ranks else None
     source = cases.history.source if cases else history.source
     schedule = replace(settings, epochs=settings.pretrain_epochs or settings.epochs, lr=settings.pretrain_lr)
     model = build(InteractionGraph(source, trainer.device))
-    trainer.fit(model, TripleSampler(source), schedule, "pretrain", cases or "loss")
+    trainer.fit(model, TripleSampler(source), schedule, "pretrain", cases or "loss", shareable=True)
     users, user_keys = np.flatnonzero(source.user_degree), hash_ids(history.user_ids)
-    origin = {"objective": type(model).__name__, "seed": trainer.seed, "settings": asdict(settings)}
+    origin = {"objective": objective, "seed": trainer.seed, "settings": asdict(settings)}
     # Ids are stored as hashes, which lets another dataset find its users and check what the encoder saw.
-    return {
+    return model.encoder.state_dict(prefix=_LAYERS) | {
         "vectors": model.users.cpu()[users],
         "user_keys": _as_tensor(user_keys[users]),
         "row_users": _as_tensor(user_keys[history.source.user]),

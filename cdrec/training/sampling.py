@@ -1,6 +1,6 @@
 """Samplers: each draws a whole epoch of examples in array operations, then cuts it into batches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,21 @@ class TwoDomainSampler:
             self.source.batches(rows, rng, size, device), self.target(rng, size, device), strict=True
         ):
             yield {"source": source, "target": target}
+
+
+class PooledSampler:
+    """The domains' interactions mixed, with items numbered as in `History.pooled` and negatives of the same domain."""
+
+    def __init__(self, history: History, domains: Sequence[Domain], negatives: int = 1) -> None:
+        self.parts = [
+            (TripleSampler(history[domain], negatives), history.pooled_items(domains, domain).start)
+            for domain in domains
+        ]
+
+    def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[Triples]:
+        users = np.concatenate([part.rows.user for part, _ in self.parts])
+        items = np.vstack([part.candidates(np.arange(len(part.rows)), rng) + first for part, first in self.parts])
+        return map(Triples._make, _shuffled_batches((users, items), rng, size, device))
 
 
 class UserPairSampler:

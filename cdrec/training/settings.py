@@ -29,12 +29,17 @@ TrainNegatives = Annotated[int, Option("Negatives drawn for each positive in tra
 L2 = Annotated[float, Option("Weight of the squared norm of the batch's vectors.", 0)]
 Dropout = Annotated[float, Option("Share of hidden values dropped in training.", 0, 0.99)]
 ContrastWeight = Annotated[float, Option("Weight of InfoNCE beside BPR.", 0)]
-DropRate = Annotated[float, Option("Share of the edges that a view drops.", 0, 0.99)]
+DropRate = Annotated[float, Option("Share of the graph that a view drops.", 0, 0.99)]
 Temperature = Annotated[float, Option("Temperature of InfoNCE.", 0.001)]
 Pretrain = Annotated[bool, Option("Start from user vectors trained on the source domain.")]
+UseSource = Annotated[bool, Option("Learn from the source domain's interactions too.")]
 PretrainEpochs = Annotated[int | None, Option("Most epochs on the source domain.  [default: --epochs]", 1)]
 PretrainRate = Annotated[float, Option("Adam's learning rate on the source domain.", 0)]
 Pretrained = Annotated[str | None, Option("Reuse the pre-trained encoder of the run in this folder.")]
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 class Setting(NamedTuple):
@@ -64,7 +69,7 @@ class TrainingSettings:
 
     def __post_init__(self) -> None:
         for name, kind, option, _ in self.describe():
-            value, flag = getattr(self, name), "--" + name.replace("_", "-")
+            value, flag = getattr(self, name), flag_of(name)
             if get_origin(kind) is Literal and value not in get_args(kind):
                 raise CdrecError(f"{flag} must be one of {', '.join(map(str, get_args(kind)))}, not {value!r}.")
             for number in value if isinstance(value, tuple) else [value]:

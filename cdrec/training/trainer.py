@@ -16,6 +16,7 @@ from cdrec.models.base import Model
 from cdrec.training.loop import Stage, StopOn, Weights, copy_weights, run_stage
 from cdrec.training.sampling import Sampler
 from cdrec.training.settings import TrainingSettings
+from cdrec.training.shelf import Shelf, put_stage, take_stage
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
@@ -35,6 +36,8 @@ class Trainer:
     stages: dict[str, Stage] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)  # what reports must say about the run
     encoder: dict[str, Any] | None = None  # how its pre-trained encoder was made
+    watch: Callable[[float], None] | None = None  # told the best validation score after each epoch
+    shelf: Shelf | None = None
     _replaying: bool = False
 
     def __post_init__(self) -> None:
@@ -76,8 +79,12 @@ class Trainer:
         settings: TrainingSettings,
         stage: str = "train",
         stop_on: StopOn | None = None,
+        shareable: bool = False,
     ) -> AnyModel:
-        """Train with early stopping on the target's validation cases, or on other cases or the "loss"."""
+        """Train with early stopping on the target's validation cases, or on other cases or the "loss".
+
+        A stage is `shareable` among a study's runs if the model's attributes and the schedule hold all its settings.
+        """
         if stage in self.stages:
             raise CdrecError(f"The recipe trains two stages named {stage!r}. Give `fit` a distinct `stage` for each.")
 
@@ -85,8 +92,18 @@ class Trainer:
             label, schedule, rule = f"{self.name} {stage}", settings, stop_on or self.validation
             if self.refit_epochs:
                 label, schedule, rule = f"{label} (refit)", replace(settings, epochs=self.refit_epochs[stage]), None
-            self.stages[stage] = run_stage(model, sampler, schedule, rule, self.rng, self.device, label)
-            return copy_weights(model)
+            place = None
+            if shareable and self.shelf:
+                place = self.shelf.place(model, schedule, self.rng, stage, rule is None, self.device.type)
+            if place and (shelved := take_stage(place)):
+                self.stages[stage], weights = shelved
+                return weights
+            watch = None if stop_on else self.watch
+            self.stages[stage] = run_stage(model, sampler, schedule, rule, self.rng, self.device, label, watch)
+            weights = copy_weights(model)
+            if place:
+                put_stage(place, self.stages[stage], weights)
+            return weights
 
         model.to(self.device).load_state_dict(self.remember(stage, train))
         return model

@@ -1,0 +1,93 @@
+"""`cdrec tune`."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from cdrec.cli.options import PATH
+from cdrec.cli.runs import Recipes
+from cdrec.console import Command, print_table
+from cdrec.errors import CdrecError
+from cdrec.runs.recipe import Recipe
+from cdrec.runs.script import as_arguments, data_option, device_option, setting_options
+from cdrec.storage import working_folder
+
+
+def _tune_command(recipe: Recipe) -> click.Command:
+    searched = "; ".join(f"{name} {values}" for name, values in recipe.search.items()) or "nothing"
+
+    @click.command(
+        recipe.name,
+        cls=Command,
+        help=f"{recipe.description}\n\nSearches {searched}. A setting that you give is fixed.",
+        context_settings={"show_default": True},
+    )
+    @data_option
+    @click.option("--out", required=True, type=PATH, help="A folder for tuning.json. The same command resumes in it.")
+    @click.option("--trials", default=20, type=click.IntRange(1, 10_000), help="Settings to try in all.")
+    @click.option("--seed", default=0, type=click.IntRange(0), help="Seed of the search and of each trial's training.")
+    @click.option(
+        "--search",
+        "changes",
+        multiple=True,
+        metavar="NAME=VALUES",
+        help="Search a setting over choices (layers=1,2,3) or a range (dropout=0:0.5, lr=1e-4:0.1:log). Repeatable.",
+    )
+    @device_option
+    def command(data: Path, out: Path, trials: int, seed: int, changes: list[str], device: str, **values: Any) -> None:
+        from cdrec.study.spaces import search_space
+        from cdrec.study.tuning import FILE, Search, best_trial, tune
+
+        context = click.get_current_context()
+        fixed = {
+            name: value
+            for name, value in values.items()
+            if context.get_parameter_source(name) != ParameterSource.DEFAULT
+        }
+        search = Search(recipe, fixed, search_space(recipe, fixed, dict(map(_parse_change, changes))), seed)
+        if not search.space:
+            raise CdrecError(f"{recipe.name} has no setting left to search. Give one with --search.")
+        with working_folder(out, "tuning"):
+            found = tune(search, data, out, trials, device, out / "encoders")
+        rows = [
+            [
+                trial["number"],
+                "best" if trial is best_trial(found) else trial["state"],
+                *map(trial["settings"].get, search.space),
+                "" if trial["score"] is None else f"{trial['score']:.4f}",
+            ]
+            for trial in found
+        ]
+        print_table(f"Trials in {out / FILE}", ["Trial", "", *search.space, "Validation NDCG@10"], rows, text_columns=2)
+        model = recipe.name if recipe.is_shipped else str(recipe.path)
+        best = shlex.join([model, "--data", str(data), "--out", "RUN", *as_arguments(search.best(found))])
+        click.echo(f"Train the best with: cdrec train {best}")
+
+    command.params += setting_options(recipe)
+    return command
+
+
+def _parse_change(text: str) -> tuple[str, Any]:
+    name, _, values = text.partition("=")
+    if ":" not in values:
+        return name, [value.strip() for value in values.split("/" if "/" in values else ",") if value.strip()]
+    low, high, *scale = values.lower().split(":")
+    if scale not in ([], ["log"]):
+        raise CdrecError(f"A range is LOW:HIGH or LOW:HIGH:log, not {values!r}.")
+    return name, {"low": low, "high": high, "log": bool(scale)}
+
+
+@click.group(
+    cls=Recipes,
+    command_for=_tune_command,
+    subcommand_metavar="MODEL --data DATA --out DIR [OPTIONS]",
+    options_metavar="",
+)
+def tune() -> None:
+    """Search a model's settings on the validation data.
+
+    MODEL is a name below, or the path of a recipe of your own. `cdrec tune MODEL --help` shows its search space.
+    """

@@ -1,0 +1,36 @@
+"""CDMF (Loni et al., ECIR 2014): a factorisation machine whose features include the user's source items."""
+
+import torch
+from torch import Tensor, nn
+
+from cdrec.data.history import Domain, History
+from cdrec.graph.interactions import InteractionGraph
+from cdrec.models.base import Model, Scorer, Triples
+from cdrec.models.layers import dot_scores, table, take
+from cdrec.models.losses import bpr, l2
+from cdrec.models.products import linear
+
+
+class CDMF(Model):
+    """The ranking form, `w_i + (v_u + c_u) . v_i`. The machine's other terms are the same for all of a user's items."""
+
+    def __init__(self, history: History, device: torch.device, *, dim: int, l2: float) -> None:
+        super().__init__()
+        self.users, self.items = table(history.n_users, dim), table(history.target.n_items, dim)
+        self.source_items = table(history.source.n_items, dim)
+        self.item_bias = nn.Parameter(torch.zeros(history.target.n_items))
+        self.source, self.l2 = InteractionGraph(history.source, device).items_of_users, l2
+
+    def _context(self, user: Tensor, totals: Tensor) -> Tensor:
+        """`c_u`, the mean of the user's source items."""
+        return take(totals, user) / self.source.degree[user].clamp(min=1)
+
+    def loss(self, batch: Triples) -> Tensor:
+        users, context = take(self.users, batch.user), self._context(batch.user, self.source.sum(self.source_items))
+        items, biases = take(self.items, batch.items), take(self.item_bias, batch.items)
+        scores = dot_scores(torch.cat([(users + context)[:, None], items], dim=1)) + biases
+        return bpr(scores) + self.l2 * (l2(users) + l2(context) + l2(items) + l2(biases))
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        totals = self.source.sum(self.source_items)
+        return lambda user: linear(self.users[user] + self._context(user, totals), self.items, self.item_bias)

@@ -1,0 +1,32 @@
+"""ItemKNN (Sarwar et al., WWW 2001): an item scores the sum of its cosine similarities to the user's items."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cdrec.data.history import Domain, History
+from cdrec.models.base import Model, Scorer
+from cdrec.models.neighbours import nearest_items
+
+
+class ItemKNN(Model):
+    deterministic = True
+
+    def __init__(self, history: History, domains: tuple[Domain, ...], *, neighbours: int, shrinkage: float) -> None:
+        super().__init__()
+        self.domains, self.owned = domains, history.pooled(domains)
+        counts = self.owned.sum(axis=0)
+
+        def cosine(together: sparse.coo_array) -> np.ndarray:
+            return together.data / (np.sqrt(counts[together.row] * counts[together.col]) + shrinkage + 1e-6)
+
+        self.similarity = nearest_items(self.owned, neighbours, cosine)
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        votes = self.similarity[history.pooled_items(self.domains, domain)].T.tocsr()
+
+        def score(user: Tensor) -> Tensor:
+            return torch.from_numpy((self.owned[user.cpu().numpy()] @ votes).toarray())
+
+        return score

@@ -1,0 +1,130 @@
+"""Where a study's tasks run: in processes of this machine, or on a Ray cluster."""
+
+import importlib.util
+import logging
+import multiprocessing
+import os
+import queue
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+
+import torch
+
+from cdrec.errors import CdrecError
+from cdrec.study.tasks import Task, perform
+from cdrec.training.device import choose_device
+
+ATTEMPTS = 3  # of a task whose process dies
+DIED = f"Its process died {ATTEMPTS} times. If memory ran out, try fewer --workers."
+
+
+@dataclass(frozen=True)
+class Executor:
+    description: str
+    slots: int  # tasks at once
+    submit: Callable[[Task], Future[str | None]]
+
+
+def share_out(devices: list[str], cores: int, workers: int | None, threads: int | None) -> tuple[list[str], int]:
+    """Each worker's device, and its threads. Small runs gain little from threads, so by default a core is a worker."""
+    workers = workers or (max(1, cores // (threads or 1)) if devices == ["cpu"] else len(devices))
+    return [devices[index % len(devices)] for index in range(workers)], threads or max(1, cores // workers)
+
+
+def _devices(name: str) -> list[str]:
+    device = choose_device(name)
+    every_gpu = device.type == "cuda" and device.index is None
+    return [f"cuda:{index}" for index in range(torch.cuda.device_count())] if every_gpu else [str(device)]
+
+
+class _Worker:
+    """One process with a pool of its own, since a pool that loses a process fails all of its tasks."""
+
+    def __init__(self, device: str, threads: int, lifeline: Connection) -> None:
+        self.device, self.threads, self.lifeline = device, threads, lifeline
+        self.pool = self._new_pool()
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_the_study, (self.lifeline,))
+
+    def perform(self, task: Task, stopped: threading.Event) -> str | None:
+        for _ in range(ATTEMPTS):
+            if stopped.is_set():
+                break
+            try:
+                return self.pool.submit(perform, task, self.device, self.threads).result()
+            except BrokenProcessPool:
+                self.pool = self._new_pool()
+        return DIED
+
+
+def _end_with_the_study(lifeline: Connection) -> None:
+    """The pipe closes when the study ends in any way, `kill -9` included."""
+
+    def watch() -> None:
+        lifeline.poll(None)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def local_executor(device: str, workers: int | None, threads: int | None) -> Iterator[Executor]:
+    devices, threads = share_out(_devices(device), torch.get_num_threads(), workers, threads)
+    (lifeline, held_end), stopped = multiprocessing.Pipe(duplex=False), threading.Event()
+    idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
+    for each in reversed(devices):
+        idle.put(_Worker(each, threads, lifeline))
+
+    def run(task: Task) -> str | None:
+        worker = idle.get()
+        try:
+            return worker.perform(task, stopped)
+        finally:
+            idle.put(worker)
+
+    with ThreadPoolExecutor(len(devices)) as waiters:
+        try:
+            description = f"{len(devices)} local workers on {', '.join(dict.fromkeys(devices))}, {threads} threads each"
+            yield Executor(description, len(devices), lambda task: waiters.submit(run, task))
+        finally:
+            stopped.set()
+            held_end.close()
+    while not idle.empty():
+        idle.get().pool.shutdown()
+
+
+@contextmanager
+def ray_executor(address: str, device: str, workers: int | None, threads: int | None) -> Iterator[Executor]:
+    if importlib.util.find_spec("ray") is None:
+        raise CdrecError('--ray needs Ray. Install cdrec with its extra: pip install ".[ray]"')
+    if (device := device.lower()) not in ("auto", "cpu", "cuda"):
+        raise CdrecError("On a Ray cluster --device is auto, cpu or cuda. Ray hands out the GPUs.")
+    import ray
+
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise CdrecError(f"Cannot join a Ray cluster at {address!r}: {error}") from error
+    try:
+        threads, nodes = threads or 1, [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        gpus = int(device == "cuda" or (device == "auto" and any(node.get("GPU") for node in nodes)))
+        if not any(node.get("CPU", 0) >= threads and node.get("GPU", 0) >= gpus for node in nodes):
+            raise CdrecError(f"No machine of the Ray cluster has {threads} cores{' and a GPU' * gpus}.")
+        remote = ray.remote(num_cpus=threads, num_gpus=gpus, max_retries=ATTEMPTS - 1)(perform)
+        where = "cuda" if gpus else "cpu"
+        # Ray queues what does not fit, and an autoscaler needs to see that queue.
+        yield Executor(
+            f"a Ray cluster of {len(nodes)} machines, on {where}, {threads} threads a run",
+            workers or 1000,
+            lambda task: remote.remote(task, where, threads).future(),
+        )
+    finally:
+        ray.shutdown()

@@ -1,0 +1,183 @@
+"""A study file, checked as a whole and turned into what has to be run."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from cdrec.data.pairs import default_raw_folder
+from cdrec.errors import CdrecError
+from cdrec.evaluation.metrics import parse_metric
+from cdrec.evaluation.results import require_stored
+from cdrec.runs.recipe import Recipe, shipped_recipes
+from cdrec.stats.margin import Margin
+from cdrec.study.datasets import PlannedDataset, plan_datasets
+from cdrec.study.definition import DatasetTable, ModelTable, StudyFile, StudyFileError, read_study
+from cdrec.study.spaces import plain_key, search_space, suggestion, typed_settings
+from cdrec.study.tuning import Search
+
+MOST_RUNS = 100_000
+_SOURCE_SWITCHES = ("pretrain", "use_source", "source_weight")
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedModel:
+    name: str
+    search: Search
+    variant_of: str | None
+    target_only: str | None
+    sweep: list[dict[str, Any]]  # changes to its tuned settings, each run with every seed
+
+
+@dataclass(frozen=True)
+class Plan:
+    file: Path
+    out: Path
+    title: str
+    datasets: list[PlannedDataset]
+    models: list[PlannedModel]
+    reference: str
+    rival: str | None
+    seeds: list[int]
+    trials: int
+    refit: bool
+    metrics: list[str]
+    margins: dict[int | None, Margin]  # by the number of negatives; None is full ranking
+
+    def trials_of(self, model: PlannedModel) -> int:
+        """The budget is the same for all. Only a model with fewer settings to try uses less of it."""
+        choices = [len(values) if isinstance(values, list) else math.inf for values in model.search.space.values()]
+        return int(min(self.trials, math.prod(choices))) if choices else 0
+
+
+class _Problems(list[str]):
+    @contextmanager
+    def at(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except (CdrecError, OSError) as error:
+            self.append(f"{place}: {error}")
+
+
+def load_plan(file: Path, out: Path, data: Sequence[Path] = (), raw: Path | None = None, **overrides: Any) -> Plan:
+    """`data` replaces the file's datasets, and `overrides` its top-level keys."""
+    study, problems, home, out = read_study(file, overrides), _Problems(), file.resolve().parent, out.resolve()
+    models = []
+    for name in study.models:
+        with problems.at(f"models.{name}"):
+            models.append(_plan_model(name, study, home))
+    _check_references(study, models, problems)
+    margins: dict[int | None, Margin] = {}
+    with problems.at("margin"):
+        margins[None] = Margin.parse(study.margin)
+    with problems.at("negatives"):
+        for count in study.negatives:
+            require_stored(count)
+    with problems.at("sampled_margin"):
+        sampled = Margin.parse(study.sampled_margin) if study.sampled_margin else margins.get(None, Margin())
+        margins |= dict.fromkeys(study.negatives, sampled)
+    metrics = list(dict.fromkeys(metric.strip().lower() for metric in study.metrics))
+    for metric in metrics:
+        with problems.at("metrics"):
+            parse_metric(metric)
+    tables, datasets, seeds = _given_datasets(data) or study.datasets, [], list(dict.fromkeys(study.seeds))
+    if not tables:
+        problems.append("datasets: add a [datasets.NAME] table, or give --data.")
+    splits = sum(len(table.split_seeds or [0]) for table in tables.values())
+    if splits * sum((1 + len(model.sweep)) * len(seeds) + study.trials for model in models) > MOST_RUNS:
+        raise StudyFileError(file, [*problems, f"it asks for more than {MOST_RUNS:,} runs and trials."])
+    for name, table in tables.items():
+        with problems.at(f"datasets.{name}"):
+            datasets += plan_datasets(name, table, home, raw or default_raw_folder(), out)
+    if len({dataset.name for dataset in datasets}) < len(datasets):
+        problems.append("datasets: two have the same name.")
+    if problems:
+        raise StudyFileError(file, problems)
+    reference = study.reference or next(model.name for model in models if not model.variant_of)
+    title = study.title or file.stem
+    return Plan(
+        file, out, title, datasets, models, reference, study.rival, seeds, study.trials, study.refit, metrics, margins
+    )
+
+
+def _given_datasets(folders: Sequence[Path]) -> dict[str, DatasetTable]:
+    names = [folder.resolve().name for folder in folders]
+    return {
+        name if names.count(name) == 1 else str(folder): DatasetTable(path=str(folder.resolve()))
+        for name, folder in zip(names, folders, strict=True)
+    }
+
+
+def _plan_model(name: str, study: StudyFile, home: Path) -> PlannedModel:
+    table, parent = study.models[name], ModelTable()
+    if table.variant_of:
+        _require_model(table.variant_of, study)
+        parent = study.models[table.variant_of]
+        if parent.variant_of or table.recipe:
+            raise CdrecError("a variant takes its recipe from a model that is no variant itself.")
+    recipe = _load_recipe(table.recipe or parent.recipe or table.variant_of or name, home)
+    known, own, searched = (
+        {each.name for each in recipe.settings.describe()},
+        table.model_extra or {},
+        set(map(plain_key, table.search)),
+    )
+    common = {plain_key(key): value for key, value in study.settings.items() if plain_key(key) in known}
+    common = {key: value for key, value in common.items() if key not in map(plain_key, parent.search)}
+    inherited = {key: value for key, value in (common | (parent.model_extra or {})).items() if key not in searched}
+    fixed = typed_settings(recipe, inherited | own)
+    if fixed.get("pretrained"):
+        fixed["pretrained"] = str(home / Path(fixed["pretrained"]).expanduser())
+    recipe.identity(fixed)
+    changes = {key: values for key, values in parent.search.items() if plain_key(key) not in own} | table.search
+    if sum(math.prod(map(len, grid.values())) for grid in table.sweep) > MOST_RUNS:
+        raise CdrecError(f"its sweep has more than {MOST_RUNS:,} points.")
+    points = [dict(zip(grid, values, strict=True)) for grid in table.sweep for values in product(*grid.values())]
+    sweep = [typed_settings(recipe, point) for point in points if point]
+    for point in sweep:
+        recipe.settings(**fixed | point)
+    distinct = list({tuple(sorted(point.items())): point for point in sweep}.values())
+    search = Search(recipe, fixed, search_space(recipe, fixed, changes))
+    return PlannedModel(name, search, table.variant_of, table.target_only, distinct)
+
+
+def _load_recipe(name: str, home: Path) -> Recipe:
+    file = home / Path(name).expanduser()
+    try:
+        return Recipe.load(str(file) if name.lower() not in shipped_recipes() and file.exists() else name)
+    except CdrecError:
+        raise
+    except Exception as error:  # the user's own code
+        raise CdrecError(f"{file} does not load: {type(error).__name__}: {error}") from error
+
+
+def _require_model(name: str, study: StudyFile) -> None:
+    if name not in study.models:
+        raise CdrecError(f"there is no model {name!r}. {suggestion(name, study.models)}")
+
+
+def _check_references(study: StudyFile, models: list[PlannedModel], problems: _Problems) -> None:
+    by_name = {model.name: model for model in models}
+    for key, name in (("reference", study.reference), ("rival", study.rival)):
+        with problems.at(key):
+            if name:
+                _require_model(name, study)
+                if study.models[name].variant_of:
+                    raise CdrecError(f"{name} is a variant. Name a model of the main table.")
+    for model in models:
+        with problems.at(f"models.{model.name}.target_only"):
+            if model.target_only:
+                _require_model(model.target_only, study)
+            if (other := by_name.get(model.target_only or "")) and (other is model or _uses_source(other.search)):
+                raise CdrecError(f"{other.name} learns from the source domain.")
+    known = [setting.name for model in models for setting in model.search.recipe.settings.describe()]
+    for key in study.settings if len(models) == len(study.models) else ():
+        if plain_key(key) not in known:
+            problems.append(f"settings: no model has a setting {key!r}. {suggestion(key, dict.fromkeys(known))}")
+
+
+def _uses_source(search: Search) -> bool:
+    settings = search.recipe.settings(**search.fixed)
+    return any(getattr(settings, switch, False) or switch in search.space for switch in _SOURCE_SWITCHES)

@@ -1,0 +1,146 @@
+"""Take a plan from what its folder already holds to finished runs."""
+
+import uuid
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cdrec.console import note, printable, progress
+from cdrec.errors import CdrecError
+from cdrec.runs.stored import Run
+from cdrec.storage import WEIGHTS, digest
+from cdrec.study.datasets import PlannedDataset
+from cdrec.study.executors import Executor
+from cdrec.study.plan import Plan, PlannedModel
+from cdrec.study.tasks import Task, Training, Tuning
+from cdrec.study.tuning import Trial, stored_trials
+
+
+@dataclass(eq=False)
+class Cell:
+    """One model on one dataset: its tuning, then its runs. Folders are named by what decides their content."""
+
+    plan: Plan
+    dataset: PlannedDataset
+    fingerprint: str | None  # None in a dry run, for a dataset that is not prepared yet
+    model: PlannedModel
+
+    def _task(self, settings: dict[str, Any], kind: str, identity: object, below: str = "") -> dict[str, Any]:
+        recipe, out = self.model.search.recipe, self.plan.out
+        folder = out / kind / (self.fingerprint or "")[:12] / f"{recipe.name}-{digest(identity, 12)}" / below
+        code = {"recipe": recipe.path.resolve(), "recipe_sha256": recipe.sha256}
+        return {"study": out, "settings": settings, "data": self.dataset.folder, "folder": folder} | code
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        search = self.model.search
+        task = self._task(search.fixed, "tuning", search.identity(self.fingerprint or ""))
+        return Tuning(**task, space=search.space, trials=self.plan.trials_of(self.model))
+
+    def trials(self) -> list[Trial]:
+        """Those that are stored, up to the budget. Trials that all failed count as none."""
+        task = self.tuning
+        try:
+            trials = stored_trials(task.folder, self.model.search.identity(self.fingerprint or ""))[: task.trials]
+        except CdrecError:
+            return []
+        return trials if any(trial["state"] == "complete" for trial in trials) else []
+
+    def settings(self) -> dict[str, Any] | None:
+        """None until tuning has ended."""
+        search, trials = self.model.search, self.trials()
+        return None if len(trials) < self.tuning.trials else search.best(trials) if trials else search.fixed
+
+    def trainings(self, point: dict[str, Any]) -> list[Training]:
+        """One for each seed, with a point of the model's sweep or with none."""
+        if (tuned := self.settings()) is None:
+            return []
+        identity, refit = [self.model.search.recipe.identity(tuned | point), self.plan.refit], self.plan.refit
+        return [
+            Training(**self._task(tuned | point, "runs", identity, f"seed-{seed}"), seed=seed, refit=refit)
+            for seed in self.plan.seeds
+        ]
+
+    @property
+    def points(self) -> list[dict[str, Any]]:
+        return [{}, *self.model.sweep]
+
+    def name_at(self, point: dict[str, Any]) -> str:
+        changes = ", ".join(f"{name}={value}" for name, value in point.items())
+        return f"{self.model.name} ({changes})" if point else self.model.name
+
+    def pending(self) -> list[tuple[str, Task]]:
+        """What can start now, with a name for each."""
+        if self.settings() is None:
+            return [(f"{self.model.name}, tuning", self.tuning)]
+        return [
+            (f"{self.name_at(point)}, seed {task.seed}", task)
+            for point in self.points
+            for task in self.trainings(point)
+            if not is_finished(task.folder)
+        ]
+
+    def runs_left(self) -> int:
+        return len(self.points) * len(self.plan.seeds) if self.settings() is None else len(self.pending())
+
+
+def is_finished(run: Path) -> bool:
+    try:
+        Run.load(run).curve()
+    except CdrecError:
+        return False
+    return (run / WEIGHTS).is_file()
+
+
+@dataclass
+class Schedule:
+    cells: list[Cell]
+    errors: dict[Path, str] = field(default_factory=dict)  # by the task's folder
+
+    def run(self, executor: Executor) -> None:
+        """Models with equal settings share a task, so every cell is asked again when a tuning ends."""
+        waiting: deque[tuple[str, Task]] = deque()
+        running: dict[Future[str | None], tuple[str, Task]] = {}
+        known: set[Path] = set()
+
+        def enqueue(cells: list[Cell]) -> None:
+            for cell in cells:
+                for name, task in cell.pending():
+                    if task.folder not in known:
+                        known.add(task.folder)
+                        _set_damaged_aside(cell, task)
+                        waiting.append((printable(f"{cell.dataset.name}: {name}"), task))
+
+        enqueue(self.cells)
+        done, total = 0, sum(cell.runs_left() + (cell.settings() is None) for cell in self.cells)
+        with progress("Study", total) as show:
+            while waiting or running:
+                while waiting and len(running) < executor.slots:
+                    name, task = waiting.popleft()
+                    running[executor.submit(task)] = name, task
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    (name, task), done = running.pop(future), done + 1
+                    lost = future.exception()
+                    if error := f"Its worker was lost: {lost}" if lost else future.result():
+                        self.errors[task.folder] = error
+                    note(f"[{done} of at most {total}] {name}" + (f" FAILED: {printable(error)}" if error else ""))
+                    show(done, f"{len(running)} running")
+                    if isinstance(task, Tuning):
+                        enqueue([cell for cell in self.cells if cell.tuning.folder == task.folder])
+
+
+def _set_damaged_aside(cell: Cell, task: Task) -> None:
+    if isinstance(task, Tuning):
+        try:
+            stored_trials(task.folder, cell.model.search.identity(cell.fingerprint or ""))
+            return
+        except CdrecError:
+            pass
+    if task.folder.exists():
+        aside = task.study / "damaged" / f"{task.log.stem}-{uuid.uuid4().hex[:8]}"
+        aside.parent.mkdir(exist_ok=True)
+        task.folder.rename(aside)
+        note(f"{task.folder} cannot be read. It was moved to {aside}, and is done again.")

@@ -1,0 +1,77 @@
+"""The pieces of work that a study hands to a worker, in this or another machine's process."""
+
+import traceback
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cdrec.errors import CdrecError
+from cdrec.graph.backend import use_threads
+from cdrec.runs.execute import train_run
+from cdrec.runs.recipe import Recipe
+from cdrec.study.tuning import Search, tune
+from cdrec.training.search import Space
+
+
+@dataclass(frozen=True)
+class Task:
+    study: Path
+    recipe: Path
+    recipe_sha256: str
+    settings: dict[str, Any]
+    data: Path
+    folder: Path  # of the result; named by everything that decides it
+
+    @property
+    def log(self) -> Path:
+        return self.study / "logs" / ("-".join(self.folder.relative_to(self.study).parts) + ".log")
+
+    def work(self, recipe: Recipe, device: str) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Tuning(Task):
+    space: Space
+    trials: int
+
+    def work(self, recipe: Recipe, device: str) -> None:
+        tune(
+            Search(recipe, self.settings, self.space),
+            self.data,
+            self.folder,
+            self.trials,
+            device,
+            self.study / "encoders",
+        )
+
+
+@dataclass(frozen=True)
+class Training(Task):
+    seed: int
+    refit: bool
+
+    def work(self, recipe: Recipe, device: str) -> None:
+        if not self.folder.exists():  # a worker can be lost between finishing a run and saying so
+            settings, shelves = recipe.settings(**self.settings), self.study / "encoders"
+            train_run(recipe, settings, self.data, self.folder, self.seed, device, self.refit, shelves)
+
+
+def perform(task: Task, device: str, threads: int) -> str | None:
+    """What went wrong, if anything did."""
+    for path in (task.study, task.data, task.recipe):
+        if not path.exists():
+            return f"The worker cannot see {path}. Every machine needs it at that path, on shared storage."
+    use_threads(threads)
+    task.log.parent.mkdir(exist_ok=True)
+    with task.log.open("a", buffering=1, encoding="utf-8") as log, redirect_stdout(log), redirect_stderr(log):
+        try:
+            recipe = Recipe.load(str(task.recipe))
+            if recipe.sha256 != task.recipe_sha256:
+                raise CdrecError(f"{task.recipe} is not the recipe that the study started with.")
+            task.work(recipe, device)
+        except Exception as error:  # one run must not end the study
+            traceback.print_exc()
+            return str(error) if isinstance(error, CdrecError) else f"{type(error).__name__}: {error}"
+    return None
