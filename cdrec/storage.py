@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,21 @@ def new_folder(path: Path) -> Iterator[Path]:
         raise CdrecError(f"Cannot write {path}: {error.strerror or error}. Nothing was left there.") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def replaced_folder(path: Path) -> Iterator[Path]:
+    """For what is derived from other results. The old files stay until the new ones are whole.
+
+    Files that the user added, such as a compiled PDF, are left alone.
+    """
+    with tempfile.TemporaryDirectory(".partial", f".{path.name}.", path.parent) as scratch:
+        yield Path(scratch)
+        path.mkdir(exist_ok=True)
+        for new in list(Path(scratch).iterdir()):
+            if (path / new.name).is_dir():
+                shutil.rmtree(path / new.name)
+            new.replace(path / new.name)
 
 
 def require_workable(path: Path, kind: str) -> None:

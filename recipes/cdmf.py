@@ -17,11 +17,11 @@ from cdrec.training.trainer import Trainer
 class Settings(TrainingSettings):
     lr: LearningRate = 0.003
     dim: Dim = 64
-    l2: L2 = 0.01
-    train_negatives: TrainNegatives = 1
+    l2: L2 = 0.02
+    train_negatives: TrainNegatives = 8
 
 
-SEARCH = {"lr": Range(0.001, 0.03, log=True), "l2": Range(0.0003, 0.05, log=True), "train_negatives": [1, 4, 8]}
+SEARCH = {"lr": Range(0.001, 0.01, log=True), "l2": Range(0.003, 0.06, log=True), "train_negatives": [4, 8, 16]}
 
 
 def train(trainer: Trainer, settings: Settings) -> CDMF:

@@ -17,8 +17,8 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(TrainingSettings):
-    neighbours: Annotated[int, Option("Most similar items kept for each item.", 1)] = 100
-    shrinkage: Annotated[float, Option("Added to the cosine's denominator, to distrust rare items.", 0)] = 10.0
+    neighbours: Annotated[int, Option("Most similar items kept for each item.", 1)] = 200
+    shrinkage: Annotated[float, Option("Added to the cosine's denominator, to distrust rare items.", 0)] = 30.0
     use_source: UseSource = False
 
 

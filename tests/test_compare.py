@@ -1,45 +1,15 @@
 import json
 import re
 import shutil
-import subprocess
-from html.parser import HTMLParser
 
 import pandas as pd
 import pytest
-from helpers import cli, cli_error, planted_dataset, train
+from helpers import cli_error, planted_dataset, train
 from markdown_it import MarkdownIt
+from reports import AWKWARD, Page, assert_compiles, compare, row_of
 from scipy import stats
 
 from cdrec.data.synthetic import World
-
-AWKWARD = r"<b>a|b&c_$x^%#{}\input~[z](y)*推"
-
-
-def compare(out, *runs, options=()):
-    """The first run is the reference."""
-    paths = [getattr(run, "path", run) for run in runs]
-    terminal = cli("compare", *paths, "--reference", paths[0], "--out", out, *options)
-    return json.loads((out / "report.json").read_text()), terminal
-
-
-def row_of(report, **place):
-    place = {"domain": "target", "group": "all", "metric": "recall@10"} | place
-    (row,) = [row for row in report["comparisons"] if place.items() <= row.items()]
-    return row
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.text, self.addresses = set(), "", []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 @pytest.mark.parametrize(
@@ -144,6 +114,4 @@ def test_names_stay_text_in_markdown(awkward_report):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(awkward_report):
-    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "report.tex"]
-    result = subprocess.run(command, cwd=awkward_report, capture_output=True, stdin=subprocess.DEVNULL)
-    assert result.returncode == 0, result.stdout[-2000:]
+    assert_compiles(awkward_report)

@@ -11,10 +11,10 @@ from cdrec.storage import require_unused
 
 
 @click.command(cls=Command)
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
-@click.option("--reference", type=PATH, required=True, help="The run that the others are tested against.")
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.option("--reference", metavar="RUN", required=True, help="The run, file or name that others are tested against.")
 @click.option("--out", type=PATH, required=True, help="A new folder for report.html, .md, .tex and .json.")
-@click.option("--negatives", type=int, help="Rank among 99 or 999 sampled items.  [default: all items]")
+@click.option("--negatives", type=click.IntRange(1), help="Rank among 99 or 999 sampled items.  [default: all items]")
 @click.option(
     "--margin",
     default="5%",
@@ -24,19 +24,31 @@ from cdrec.storage import require_unused
 @click.option(
     "--metric", "metrics", multiple=True, help="Such as hr@5 or mrr. Repeatable.  [default: recall@10, ndcg@10]"
 )
+@click.option("--data", type=PATH, help="The dataset that other toolkits' files are results on.  [default: the runs']")
+@click.option("--qrels", type=PATH, help="TREC judgments, for TREC runs on data that cdrec did not prepare.")
 def compare(
-    runs: tuple[Path, ...], reference: Path, out: Path, negatives: int | None, margin: str, metrics: tuple[str, ...]
+    runs: tuple[str, ...],
+    reference: str,
+    out: Path,
+    negatives: int | None,
+    margin: str,
+    metrics: tuple[str, ...],
+    data: Path | None,
+    qrels: Path | None,
 ) -> None:
     """Test runs against a reference, and write a report.
 
     Gives the paired t-test and TOST with Holm's correction, for all, cold and regular users. Runs that differ only in
     seed count as one model.
+
+    A RUN can also be another toolkit's TREC run, or its table of scores with a row for each user. Write NAME=FILE to
+    name it; files of one name are the seeds of one model.
     """
-    from cdrec.report.render import print_report, write_report
+    from cdrec.report.comparison import print_report, write_report
     from cdrec.study.comparison import DEFAULT_METRICS, compare_runs
 
     require_unused(out)
-    report = compare_runs(runs, reference, metrics or DEFAULT_METRICS, negatives, Margin.parse(margin))
+    report = compare_runs(runs, reference, metrics or DEFAULT_METRICS, negatives, Margin.parse(margin), data, qrels)
     write_report(report, out)
     print_report(report)
     note(f"Wrote {out / 'report.html'}, with .md, .tex and .json beside it")

@@ -24,6 +24,10 @@ def require_stored(negatives: int | None) -> None:
         raise CdrecError(f"Runs store their ranks among {stored} negatives, not {negatives}.")
 
 
+def protocol_key(negatives: int | None) -> str:
+    return "full" if negatives is None else f"{negatives} negatives"
+
+
 def protocol_name(negatives: int | None) -> str:
     return "full ranking" if negatives is None else f"{negatives} sampled negatives"
 

@@ -3,7 +3,7 @@
 from itertools import product
 
 from cdrec.data.history import COLD_BELOW
-from cdrec.report.report import Report, distinct, where
+from cdrec.report.report import Report, Row, distinct, where
 
 _PHRASES = {
     "better": "Better than",
@@ -17,64 +17,83 @@ def metric_title(metric: str) -> str:
     return metric.capitalize() if metric.startswith(("recall", "precision")) else metric.upper()
 
 
+def verdicts(report: Report, group: str, metric: str) -> str:
+    rows = where(report.comparisons, domain="target", group=group, metric=metric)
+    return " ".join(
+        f"{phrase} {report.reference}: {', '.join(models)}."
+        for verdict, phrase in _PHRASES.items()
+        if (models := distinct(where(rows, verdict=verdict), "model"))
+    )
+
+
 def findings(report: Report) -> list[str]:
-    lines = []
-    for group, metric in product(("all", "cold"), distinct(report.comparisons, "metric")):
-        rows = where(report.comparisons, domain="target", group=group, metric=metric)
-        sentences = [
-            f"{phrase} {report.reference}: {', '.join(models)}."
-            for verdict, phrase in _PHRASES.items()
-            if (models := distinct(where(rows, verdict=verdict), "model"))
-        ]
-        if sentences:
-            lines.append(f"{metric_title(metric)}, {group} users. {' '.join(sentences)}")
-    return lines
+    return [
+        f"{metric_title(metric)}, {group} users. {sentences}"
+        for group, metric in product(("all", "cold"), distinct(report.comparisons, "metric"))
+        if (sentences := verdicts(report, group, metric))
+    ]
 
 
 def caveats(report: Report) -> list[str]:
-    dataset, lines = report.dataset, []
-    if rows := dataset["cross_listed_rows_kept"]:
+    return data_caveats(report.dataset) + protocol_caveats(report) + model_caveats(report)
+
+
+def data_caveats(dataset: Row) -> list[str]:
+    lines = []
+    if rows := dataset.get("cross_listed_rows_kept"):
         lines.append(
             f"The source keeps {rows:,} cross-listed rows, which give away held-out items. "
             "These figures are no evidence of transfer."
         )
-    if dataset["review_copies_kept"]:
+    if dataset.get("review_copies_kept"):
         lines.append("Copies of one review were kept, so a training copy can give away a held-out one.")
-    if report.negatives and report.negatives >= dataset["target"]["items"]:
+    if rows := dataset.get("target_rows_of_dropped_users"):
+        lines.append(
+            f"Only shared users were kept. That left out {rows:,} target rows "
+            f"({rows / (rows + dataset['target']['interactions']):.0%}), which a target-only model could have learned "
+            "from. A gain from the source here may be smaller than the gain from keeping all users."
+        )
+    return lines
+
+
+def protocol_caveats(report: Report) -> list[str]:
+    lines = []
+    if report.negatives and "target" in report.dataset and report.negatives >= report.dataset["target"]["items"]:
         lines.append(f"The target has too few items for {report.protocol}, so each case is ranked among all there are.")
     elif report.negatives:
         lines.append(
             f"Each test item is ranked among {report.protocol}. "
             "These figures are far higher than those of full ranking."
         )
+    if small := where(report.comparisons, verdict="inconclusive", too_little_data=True):
+        lines.append(
+            f"In {len(small)} of {len(report.comparisons)} comparisons the data is too small to decide: no difference "
+            "was found, yet even a difference of zero would not have shown equivalence at this margin."
+        )
+    return lines
+
+
+def model_caveats(report: Report) -> list[str]:
+    lines = [line for model in report.models for line in model.get("caveats", ())]
     if single := [model["model"] for model in report.models if len(model["seeds"]) == 1 and not model["deterministic"]]:
         lines.append(f"One seed only, so training noise is not covered: {', '.join(single)}.")
     if sharing := [
         model["model"] for model in report.models if len({*model["encoder_seeds"]}) < len(model["encoder_seeds"])
     ]:
         lines.append(f"Seeds share a pre-trained encoder, so pre-training noise is not covered: {', '.join(sharing)}.")
-    if small := where(report.comparisons, verdict="inconclusive", too_little_data=True):
-        lines.append(
-            f"In {len(small)} of {len(report.comparisons)} comparisons the data is too small to decide: no difference "
-            "was found, yet even a difference of zero would not have shown equivalence at this margin."
-        )
     if linked := [model["model"] for model in report.models if "item links" in model["labels"]]:
         lines.append(
             f"Item links were used by {', '.join(linked)}. "
             "Amazon computed its links from all purchases, held-out ones included."
         )
-    if rows := dataset["target_rows_of_dropped_users"]:
-        lines.append(
-            f"Only shared users were kept. That left out {rows:,} target rows, which any model could have learned from."
-        )
     return lines
 
 
-def method(report: Report) -> str:
+def method(opening: str, margin: str) -> str:
     return (
-        f"Protocol: {report.protocol} on the test split. The unit is the user; cold users have fewer than {COLD_BELOW} "
+        f"{opening} The unit is the user; cold users have fewer than {COLD_BELOW} "
         "training interactions in the domain. Differences are model minus reference, with a two-sided paired t-test. "
-        f"Equivalence is a paired TOST with a margin of {report.margin}. Holm's method corrects each of the two over "
+        f"Equivalence is a paired TOST with a margin of {margin}. Holm's method corrects each of the two over "
         "the models, for one domain, metric and user group, at the 5% level. With several seeds, the standard error "
         "includes each model's seed variance. Intervals and smallest margins are not corrected. "
         "Inconclusive does not mean equivalent."

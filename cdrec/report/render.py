@@ -1,59 +1,54 @@
-"""Show a report in the terminal, and write it as JSON, Markdown, LaTeX and one self-contained HTML page."""
+"""Show a document in the terminal, and write it as Markdown, LaTeX and one self-contained HTML page."""
 
 import base64
-from dataclasses import asdict
+import io
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 import jinja2
 
 from cdrec import __version__
 from cdrec.console import print_table, printable
-from cdrec.report import escaping, prose, tables
-from cdrec.report.figures import VERDICT_COLOURS, intervals_svg
-from cdrec.report.report import Report, distinct
-from cdrec.storage import new_folder, write_json
+from cdrec.report import escaping
+from cdrec.report.document import Document, Plot, Table
+from cdrec.report.style import VERDICT_COLOURS, plot_style
+from cdrec.storage import write_json
 
 FORMAT_VERSION = 1
 
 
-def print_report(report: Report) -> None:
-    """Differences are shown for all users. The files have the cold and regular ones too."""
-    for domain in distinct(report.scores, "domain"):
-        for table in (tables.accuracy_table(report, domain), *tables.difference_tables(report, domain, brief=True)):
-            rows = [[cell.text for cell in row] for row in table.rows]
-            print_table(table.title, table.header, rows, table.text_columns, table.legend)
-    for caveat in prose.caveats(report):
-        click.echo(printable(f"Note: {caveat}"))
+def print_tables(tables: Iterable[Table], notes: Iterable[str]) -> None:
+    for table in tables:
+        rows = [[cell.text for cell in row] for row in table.rows]
+        print_table(table.title, table.header, rows, table.text_columns, table.legend)
+    for line in notes:
+        click.echo(printable(f"Note: {line}"))
 
 
-def write_report(report: Report, out: Path) -> None:
-    sections: list[dict] = [
-        {
-            "accuracy": tables.accuracy_table(report, domain),
-            "plot": base64.b64encode(intervals_svg(report, domain) or b"").decode(),
-            "differences": tables.difference_tables(report, domain),
-        }
-        for domain in distinct(report.scores, "domain")
-    ]
-    words = {"findings": prose.findings(report), "caveats": prose.caveats(report), "method": prose.method(report)}
-    background = tables.background_tables(report)
-    context = words | {
-        "title": report.title,
-        "protocol": report.protocol,
-        "sections": sections,
-        "background": background,
-        "tables": [table for section in sections for table in (section["accuracy"], *section["differences"])]
-        + background,
-        "colours": VERDICT_COLOURS,
-        "version": __version__,
-    }
-    with new_folder(out) as folder:
-        write_json(folder / "report.json", {"format_version": FORMAT_VERSION} | asdict(report) | words)
-        for suffix in ("html", "md", "tex"):
-            (folder / f"report.{suffix}").write_text(
-                _template(suffix).render(context), encoding="utf-8", errors="replace"
-            )
+def write_document(document: Document, record: dict[str, Any], folder: Path) -> None:
+    """`record` is the data that the document shows."""
+    words = {"findings": document.findings, "caveats": document.caveats, "method": document.method}
+    write_json(folder / "report.json", {"format_version": FORMAT_VERSION} | record | words)
+    plots = [block for section in document.sections for block in section.blocks if isinstance(block, Plot)]
+    numbers = {plot: number for number, plot in enumerate(plots, 1)}
+    embedded = {plot: _write_plot(plot, folder / "figures" / str(number)) for plot, number in numbers.items()}
+    context = vars(document) | {"numbers": numbers, "embedded": embedded, "colours": VERDICT_COLOURS}
+    for suffix in ("html", "md", "tex"):
+        text = _template(suffix).render(context, version=__version__)
+        (folder / f"report.{suffix}").write_text(text, encoding="utf-8", errors="replace")
+
+
+def _write_plot(plot: Plot, stem: Path) -> str:
+    """As PDF and SVG. Gives the SVG in base 64."""
+    stem.parent.mkdir(exist_ok=True)
+    with plot_style():
+        plot.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+        plot.figure.set_layout_engine("none")  # laying out again would take as long as drawing
+        plot.figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+    stem.with_suffix(".svg").write_bytes(svg.getvalue())
+    return base64.b64encode(svg.getvalue()).decode()
 
 
 def _template(suffix: str) -> jinja2.Template:

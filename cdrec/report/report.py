@@ -1,15 +1,32 @@
 """Everything a comparison found. report.json is this object; the other renderings are views of it."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 Row = dict[str, Any]
 
 
+class Labelled:
+    """Marks a model with what readers must know about it, such as its use of item links."""
+
+    models: list[Row]
+
+    def _labels(self, names: Collection[str]) -> list[str]:
+        return sorted({label for model in self.models if model["model"] in names for label in model["labels"]})
+
+    def label(self, name: str) -> str:
+        labels = self._labels([name])
+        return f"{name} [{','.join(map(_initials, labels))}]" if labels else name
+
+    def label_key(self, names: Collection[str]) -> str:
+        return "".join(f" [{_initials(label)}] {label}." for label in self._labels(names))
+
+
 @dataclass(frozen=True)
-class Report:
-    dataset: Row
+class Report(Labelled):
+    dataset: Row  # only a name, if no cdrec run or dataset was given
     protocol: str
     negatives: int | None
     reference: str
@@ -22,19 +39,9 @@ class Report:
     def title(self) -> str:
         return f"{self.dataset['name']}: models against {self.reference}"
 
-    def label(self, name: str) -> str:
-        """A model's name, marked with what readers must know about it, such as its use of item links."""
-        labels = next(model["labels"] for model in self.models if model["model"] == name)
-        return f"{name} [{','.join(map(_initials, labels))}]" if labels else name
-
-    @property
-    def label_key(self) -> str:
-        labels = sorted({label for model in self.models for label in model["labels"]})
-        return "".join(f" [{_initials(label)}] {label}." for label in labels)
-
 
 def _initials(label: str) -> str:
-    return "".join(re.findall(r"\b\w", label)).upper()
+    return "".join(re.findall(r"(?<![\w'])\w", label)).upper()
 
 
 def distinct(rows: list[Row], key: str) -> list[Any]:
@@ -42,4 +49,4 @@ def distinct(rows: list[Row], key: str) -> list[Any]:
 
 
 def where(rows: list[Row], **values: object) -> list[Row]:
-    return [row for row in rows if all(row[key] == value for key, value in values.items())]
+    return [row for row in rows if values.items() <= row.items()]

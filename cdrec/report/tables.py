@@ -1,27 +1,11 @@
-"""A report's tables as plain text, for every rendering to escape and lay out in its own way."""
-
-from dataclasses import dataclass
-from typing import NamedTuple
+"""The tables of a comparison on one dataset."""
 
 from cdrec.data.history import DOMAINS
+from cdrec.report.document import Cell, Table
 from cdrec.report.prose import metric_title
 from cdrec.report.report import Report, Row, distinct, where
 
-_MARKS = {"better": " +", "worse": " -", "equivalent": " =", "inconclusive": ""}
-
-
-class Cell(NamedTuple):
-    text: str
-    style: str = ""  # "best", "second" or a verdict
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: list[list[Cell]]
-    legend: str = ""
-    text_columns: int = 1  # aligned on the left; the others hold figures
+_MARKS = {"better": "+", "worse": "-", None: ""}
 
 
 def accuracy_table(report: Report, domain: str) -> Table:
@@ -30,36 +14,40 @@ def accuracy_table(report: Report, domain: str) -> Table:
     rows = [
         [
             Cell(report.label(model)),
-            *(_score_cell(report, model, domain=domain, group=group, metric=metric) for group, metric in columns),
+            *(score_cell(report, model, domain=domain, group=group, metric=metric) for group, metric in columns),
         ]
         for model in distinct(scores, "model")
     ]
     sizes = ", ".join(f"{where(scores, group=group)[0]['users']:,} {group}" for group in distinct(scores, "group"))
-    legend = f"Users: {sizes}. Against {report.reference}: + better, - worse, = equivalent, no mark inconclusive."
-    if any(score["seed_sd"] is not None for score in scores):
-        legend += " ± is the standard deviation over seeds."
+    legend = f"Users: {sizes}. {marks_legend(report.reference, scores)}"
     header = ["Model", *(metric_title(metric) + ("" if group == "all" else f" {group}") for group, metric in columns)]
     return Table(
         f"Accuracy in the {domain} domain, {report.protocol}",
         header,
         rows,
-        legend + report.label_key,
+        legend + report.label_key(distinct(scores, "model")),
         text_columns=len(header),
     )
 
 
-def _score_cell(report: Report, model: str, **place: str) -> Cell:
+def marks_legend(reference: str, scores: list[Row]) -> str:
+    legend = f"Against {reference}: + significantly higher, - significantly lower, = equivalent, no mark inconclusive."
+    return legend + " ± is the standard deviation over seeds." * any(score["seed_sd"] is not None for score in scores)
+
+
+def score_cell(report: Report, model: str, **place: str) -> Cell:
     column = where(report.scores, **place)
     (score,) = where(column, model=model)
     leaders = dict(
         zip(sorted({round(row["mean"], 4) for row in column}, reverse=True), ("best", "second"), strict=False)
     )
     spread = "" if score["seed_sd"] is None else f" ± {score['seed_sd']:.4f}"
-    mark = "".join(_MARKS[row["verdict"]] for row in where(report.comparisons, model=model, **place))
-    return Cell(f"{score['mean']:.4f}{spread}{mark}", leaders.get(round(score["mean"], 4), ""))
+    tests = where(report.comparisons, model=model, **place)
+    mark = "".join("=" * (row["verdict"] == "equivalent") + _MARKS[row["direction"]] for row in tests)
+    return Cell(f"{score['mean']:.4f}{spread} {mark}".strip(), leaders.get(round(score["mean"], 4), ""))
 
 
-def difference_tables(report: Report, domain: str, brief: bool = False) -> list[Table]:
+def difference_tables(report: Report, domain: str, brief: bool = False, on: str = "") -> list[Table]:
     """A brief table fits a terminal: it has all users only, and no effect size."""
     header = [
         "Users",
@@ -79,33 +67,48 @@ def difference_tables(report: Report, domain: str, brief: bool = False) -> list[
         margins = ", ".join(
             f"{where(rows, group=group)[0]['margin']:.4f} ({group})" for group in distinct(rows, "group")
         )
-        title = f"{metric_title(metric)} against {report.reference} in the {domain} domain, {report.protocol}"
+        title = (
+            f"{metric_title(metric)} against {report.reference}{on or f' in the {domain} domain'}, {report.protocol}"
+        )
         legend = f"Margin: {margins}. p-values are Holm-corrected; intervals and smallest margins are not."
         cells = [[row[index] for index in shown] for row in (_difference_row(report, row) for row in rows)]
         tables.append(Table(title, [header[index] for index in shown], cells, legend, text_columns=3 - brief))
     return tables
 
 
+def verdict_cell(row: Row) -> Cell:
+    slightly = f" (slightly {row['direction']})" if row["verdict"] == "equivalent" and row["direction"] else ""
+    return Cell(row["verdict"] + slightly, row["verdict"])
+
+
+def interval_text(row: Row) -> str:
+    return "{:+.4f}, {:+.4f}".format(*row["interval"])
+
+
+def p_text(p_value: float) -> str:
+    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
 def _difference_row(report: Report, row: Row) -> list[Cell]:
-    verdict = row["verdict"] + (
-        f" (slightly {row['direction']})" if row["verdict"] == "equivalent" and row["direction"] else ""
-    )
     figures = [
         f"{row['difference']:+.4f}",
-        "{:+.4f}, {:+.4f}".format(*row["interval"]),
+        interval_text(row),
         f"{row['effect_size']:+.2f}",
-        *("<0.001" if row[key] < 0.001 else f"{row[key]:.3f}" for key in ("p_difference_holm", "p_equivalence_holm")),
+        *(p_text(row[key]) for key in ("p_difference_holm", "p_equivalence_holm")),
         f"{row['smallest_margin']:.4f}",
     ]
-    return [Cell(row["group"]), Cell(report.label(row["model"])), Cell(verdict, row["verdict"]), *map(Cell, figures)]
+    return [Cell(row["group"]), Cell(report.label(row["model"])), verdict_cell(row), *map(Cell, figures)]
 
 
 def background_tables(report: Report) -> list[Table]:
-    return [_cost_table(report), _dataset_table(report)]
+    """Results of other toolkits come without these facts."""
+    trained = [model for model in report.models if "parameters" in model]
+    cost = [_cost_table(report, trained)] if trained else []
+    return cost + ([_dataset_table(report)] if "fingerprint" in report.dataset else [])
 
 
-def _cost_table(report: Report) -> Table:
-    exposures = [name.capitalize() for name in report.models[0]["exposure"]]
+def _cost_table(report: Report, models: list[Row]) -> Table:
+    exposures = [name.capitalize() for name in models[0]["exposure"]]
     rows = [
         [
             report.label(model["model"]),
@@ -116,7 +119,7 @@ def _cost_table(report: Report) -> Table:
             f"{model['epochs']:.0f}",
             f"{model['seconds']:.1f}",
         ]
-        for model in report.models
+        for model in models
     ]
     header = ["Model", "Seeds", *exposures, "Tuned parameters", "Seconds an epoch", "Epochs", "Seconds in all"]
     legend = (

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cdrec.data.dataset import Dataset, Split
+from cdrec.data.dataset import Split
 from cdrec.errors import CdrecError
 from cdrec.evaluation.results import STORED_DEPTH, STORED_NEGATIVES, Results
 from cdrec.runs.recipe import Recipe, shipped_recipes
@@ -25,7 +25,7 @@ def results_for(
     from cdrec.training.checkpoint import load_weights
     from cdrec.training.device import choose_device
 
-    recipe, dataset, where = _recipe_of(run, recipe_file), _dataset_of(run, data), choose_device(device)
+    recipe, dataset, where = _recipe_of(run, recipe_file), run.dataset(data), choose_device(device)
     stored: dict = {
         name: tuple(value) if isinstance(value, list) else value for name, value in run.config["settings"].items()
     }
@@ -42,13 +42,3 @@ def _recipe_of(run: Run, file: Path | None) -> Recipe:
     if file is None and not (run.config["recipe"]["shipped"] and run.config["model"] in shipped_recipes()):
         raise CdrecError(f"{run.path} was trained by a recipe that is not cdrec's. Give its file with --recipe.")
     return Recipe.load(str(file or run.config["model"]))
-
-
-def _dataset_of(run: Run, data: Path | None) -> Dataset:
-    data = data or Path(run.config["dataset"]["path"])
-    if not data.is_dir():
-        raise CdrecError(f"The run's dataset is not at {data}. Give its folder with --data.")
-    dataset = Dataset.load(data)
-    if dataset.fingerprint != run.config["dataset"]["fingerprint"]:
-        raise CdrecError(f"{data} is not the dataset that {run.path} was trained on.")
-    return dataset

@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from cdrec.data.dataset import Dataset
+from cdrec.errors import CdrecError
 from cdrec.evaluation.results import Results
 from cdrec.storage import read_json, read_manifest, reading, write_json
 
@@ -24,6 +26,16 @@ class Run:
         write_json(folder / "metrics.json", self.metrics)
         self.test.ranks.to_parquet(folder / "ranks.parquet", index=False)
         self.test.exposure.to_parquet(folder / "exposure.parquet", index=False)
+
+    def dataset(self, folder: Path | None = None) -> Dataset:
+        """The one it was trained on, from `folder` if it has moved."""
+        folder = folder or Path(self.config["dataset"]["path"])
+        if not folder.is_dir():
+            raise CdrecError(f"The run's dataset is not at {folder}. Give its folder with --data.")
+        dataset = Dataset.load(folder)
+        if dataset.fingerprint != self.config["dataset"]["fingerprint"]:
+            raise CdrecError(f"{folder} is not the dataset that {self.path} was trained on.")
+        return dataset
 
     def curve(self) -> list[dict[str, Any]]:
         """The epochs of the last stage."""

@@ -47,12 +47,22 @@ def compare_family(
     models: Mapping[str, pd.DataFrame], reference: pd.DataFrame, margin: Margin, identical: Collection[str] = ()
 ) -> list[Comparison]:
     """Each table has a row for each user, indexed by user id, and a column for each seed."""
-    tests, width = {}, margin.width(float(reference.to_numpy().mean()))
-    for name, table in models.items():
+    return compare_pairs({name: (table, reference) for name, table in models.items()}, margin, identical)
+
+
+def compare_pairs(
+    pairs: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]], margin: Margin, identical: Collection[str] = ()
+) -> list[Comparison]:
+    """As `compare_family`, where each model has a reference of its own."""
+    tests = {}
+    for name, (table, reference) in pairs.items():
+        width = margin.width(float(reference.to_numpy().mean()))
         paired = table.reindex(reference.index) if table.index.is_unique and len(table) == len(reference) else None
         if paired is None or paired.isna().any(axis=None) or reference.isna().any(axis=None):
+            odd = table.index.symmetric_difference(reference.index)
             raise CdrecError(
                 f"{name} and the reference do not have one score for each of the same users, so they cannot be paired."
+                + (f" {len(odd):,} are in one only, such as {odd[0]!r}." if len(odd) else "")
             )
         tests[name] = paired_test(paired.to_numpy(), reference.to_numpy(), width, name in identical)
     if not tests:

@@ -1,12 +1,16 @@
 """A study from its plan to its report."""
 
+import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from cdrec.console import note, print_table
-from cdrec.data.audit import describe
-from cdrec.storage import require_workable, working_folder
+from cdrec.data.audit import audit
+from cdrec.errors import CdrecError
+from cdrec.report.study_document import print_study, write_study
+from cdrec.storage import replaced_folder, require_workable, working_folder
 from cdrec.study.executors import Executor
+from cdrec.study.findings import gather
 from cdrec.study.plan import Plan
 from cdrec.study.schedule import Cell, Schedule
 
@@ -31,7 +35,7 @@ def print_dry_run(plan: Plan) -> None:
 
 def conduct(plan: Plan, start_executor: Callable[[], AbstractContextManager[Executor]]) -> None:
     with working_folder(plan.out, "study"):
-        facts = {dataset: describe(dataset.open()) for dataset in plan.datasets}
+        facts = {dataset: audit(dataset.open()) for dataset in plan.datasets}
         schedule = Schedule(
             [Cell(plan, dataset, facts[dataset]["fingerprint"], model) for dataset in facts for model in plan.models]
         )
@@ -39,3 +43,14 @@ def conduct(plan: Plan, start_executor: Callable[[], AbstractContextManager[Exec
             with start_executor() as executor:
                 note(f"Running on {executor.description}. Logs are in {plan.out / 'logs'}.")
                 schedule.run(executor)
+        else:
+            note("Every run is finished already.")
+        report, folder = gather(plan, schedule, list(facts.values())), plan.out / "report"
+        replaced = folder.exists()
+        with replaced_folder(folder) as scratch:
+            write_study(report, scratch)
+            shutil.copyfile(plan.file, scratch / "study.toml")
+    print_study(report)
+    note(f"{'Replaced' if replaced else 'Wrote'} {folder / 'report.html'}, with .md, .tex, .json and figures beside it")
+    if report.failures:
+        raise CdrecError(f"{len(report.failures)} of the study's tasks failed. The report lists them.")

@@ -7,7 +7,7 @@ from cdrec.console import note
 from cdrec.data.account import print_account
 from cdrec.data.prepare import Inputs, prepare
 from cdrec.data.synthetic import World, write_metadata, write_reviews
-from cdrec.report.render import print_report, write_report
+from cdrec.report.comparison import print_report, write_report
 from cdrec.runs.execute import train_run
 from cdrec.runs.recipe import Recipe
 from cdrec.storage import require_unused

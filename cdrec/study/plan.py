@@ -31,6 +31,10 @@ class PlannedModel:
     target_only: str | None
     sweep: list[dict[str, Any]]  # changes to its tuned settings, each run with every seed
 
+    def name_at(self, point: dict[str, Any]) -> str:
+        changes = ", ".join(f"{name}={value}" for name, value in point.items())
+        return f"{self.name} ({changes})" if point else self.name
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -68,16 +68,12 @@ class Cell:
     def points(self) -> list[dict[str, Any]]:
         return [{}, *self.model.sweep]
 
-    def name_at(self, point: dict[str, Any]) -> str:
-        changes = ", ".join(f"{name}={value}" for name, value in point.items())
-        return f"{self.model.name} ({changes})" if point else self.model.name
-
-    def pending(self) -> list[tuple[str, Task]]:
-        """What can start now, with a name for each."""
+    def pending(self) -> list[tuple[str, str, Task]]:
+        """What can start now: the model's name, a word for the task, and the task."""
         if self.settings() is None:
-            return [(f"{self.model.name}, tuning", self.tuning)]
+            return [(self.model.name, "tuning", self.tuning)]
         return [
-            (f"{self.name_at(point)}, seed {task.seed}", task)
+            (self.model.name_at(point), f"seed {task.seed}", task)
             for point in self.points
             for task in self.trainings(point)
             if not is_finished(task.folder)
@@ -108,11 +104,11 @@ class Schedule:
 
         def enqueue(cells: list[Cell]) -> None:
             for cell in cells:
-                for name, task in cell.pending():
+                for model, what, task in cell.pending():
                     if task.folder not in known:
                         known.add(task.folder)
                         _set_damaged_aside(cell, task)
-                        waiting.append((printable(f"{cell.dataset.name}: {name}"), task))
+                        waiting.append((printable(f"{cell.dataset.name}: {model}, {what}"), task))
 
         enqueue(self.cells)
         done, total = 0, sum(cell.runs_left() + (cell.settings() is None) for cell in self.cells)

@@ -26,7 +26,7 @@ FORMAT_VERSION = 1
 FILE = "tuning.json"
 _RANDOM_TRIALS = 5  # before TPE has enough to learn from
 _UNPRUNED_TRIALS, _UNPRUNED_EPOCHS = 3, 15
-_REDRAWS = 20
+_REDRAWS = 100
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 Trial = dict[str, Any]
 
@@ -126,8 +126,10 @@ def _ask(search: Search, earlier: list[Trial]) -> tuple[optuna.Trial, dict[str, 
         seed = int(np.random.default_rng([search.seed, len(earlier), redraw]).integers(2**32))
         study = optuna.create_study(
             direction="maximize",
-            sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed),
-            pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _UNPRUNED_EPOCHS, n_min_trials=2),
+            sampler=optuna.samplers.RandomSampler(seed)
+            if redraw
+            else optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed),
+            pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _grace(earlier), n_min_trials=2),
         )
         longest = max((len(trial["curve"]) for trial in earlier), default=0)
         study.add_trials(
@@ -146,6 +148,12 @@ def _ask(search: Search, earlier: list[Trial]) -> tuple[optuna.Trial, dict[str, 
         if (settings := search.from_optuna(asked.params)) not in tried:
             break
     return asked, settings
+
+
+def _grace(earlier: list[Trial]) -> int:
+    """Pruning favours quick starters, so a trial gets as many epochs as the best one so far needed."""
+    complete = [trial for trial in earlier if trial["state"] == "complete" and trial["curve"]]
+    return max(_UNPRUNED_EPOCHS, int(np.argmax(best_trial(complete)["curve"])) + 1 if complete else 0)
 
 
 def _curve(trial: Trial, longest: int) -> dict[int, float]:

@@ -27,7 +27,9 @@ USUAL_NAMES = {
 
 
 class MissingColumnError(CdrecError):
-    pass
+    def __init__(self, finding: str, advice: str = "") -> None:
+        super().__init__(f"{finding} {advice}".strip())
+        self.finding = finding
 
 
 def plain_name(name: object) -> str:
@@ -40,6 +42,7 @@ class Roles:
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     chosen: Mapping[str, str] = field(default_factory=dict)  # the user's own column names or numbers
+    usual: Mapping[str, str] = field(default_factory=USUAL_NAMES.copy)
 
     def _chosen_names(self, role: str) -> list[str]:
         """Several, separated by commas, serve files that name a column differently."""
@@ -49,7 +52,7 @@ class Roles:
         """The position of each role's column among `names`, for those that have one."""
         plain, found = [plain_name(name) for name in names], dict[str, int]()
         for role in self.required + self.optional:
-            for name in map(plain_name, self._chosen_names(role) + USUAL_NAMES[role].split()):
+            for name in map(plain_name, self._chosen_names(role) + self.usual[role].split()):
                 if name in plain and plain.index(name) not in found.values():
                     found[role] = plain.index(name)
                     break
@@ -70,7 +73,7 @@ class Roles:
                 if role in self.chosen:
                     raise MissingColumnError(f"{origin} has no column {self.chosen[role]!r}. It has: {listed}.")
                 fix = "Name them item and related_item" if role.endswith("_item") else f"Name it with --{role}-column"
-                raise MissingColumnError(f"{origin} has no {role.replace('_', ' ')} column among: {listed}. {fix}.")
+                raise MissingColumnError(f"{origin} has no {role.replace('_', ' ')} column among: {listed}.", f"{fix}.")
         if len(set(found.values())) < len(found):
             raise CdrecError(f"{origin}: one column cannot play two roles. Name both the user and the item column.")
         for role, position in found.items():

@@ -27,12 +27,12 @@ class BrokenLines:
     skip: bool = False
     unit: str = "line"
     count: int = 0
+    can_skip: bool = True  # whether the command has the option
 
     def found(self, line: int, cause: str, count: int = 1) -> None:
         if not self.skip:
-            raise CdrecError(
-                f"{self.origin}, {self.unit} {line}: {cause}. --skip-broken skips and counts such {self.unit}s."
-            )
+            advice = f" --skip-broken skips and counts such {self.unit}s." * self.can_skip
+            raise CdrecError(f"{self.origin}, {self.unit} {line}: {cause}.{advice}")
         self.count += count
 
 

@@ -1,0 +1,137 @@
+"""Other toolkits' results: tables of per-user scores, and TREC runs and judgments."""
+
+import re
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdrec.data.readers.columns import USUAL_NAMES, MissingColumnError, Roles, plain_name
+from cdrec.data.readers.files import BrokenLines, RawFile
+from cdrec.data.readers.tables import open_table
+from cdrec.data.readers.values import as_categories, as_numbers, as_text
+from cdrec.errors import CdrecError
+
+_SPELLINGS = {
+    "recall": "recall{k} r{k} recallat{k}",
+    "ndcg": "ndcg{k} ndcgcut{k} ndcgat{k}",
+    "hr": "hr{k} hit{k} hitrate{k} hitratio{k} success{k} hrat{k}",
+    "precision": "precision{k} p{k} precisionat{k}",
+    "mrr": "mrr reciprank rr reciprocalrank",
+}
+_USER = f"{USUAL_NAMES['user']} qid query_id query topic"
+_LABELS = {"model": "model system", "seed": "seed", "domain": "domain", "protocol": "protocol"}
+_SAMPLE_LINES = 50
+_NUMBER = r"[-+]?(\d*[.,]?\d+([eE][-+]?\d+)?|inf|nan)"
+_TREC_RUN = re.compile(rf"\s*\S+\s+(Q0|0)\s+\S+\s+\d+\s+{_NUMBER}\s+\S+\s*", re.IGNORECASE)
+
+
+def _spellings(metric: str) -> list[str]:
+    name, _, k = metric.partition("@")
+    return _SPELLINGS[name].format(k=k).split()
+
+
+def is_trec_run(path: Path) -> bool:
+    file = RawFile(path)
+    lines = [] if file.is_parquet else list(islice(filter(str.strip, file.head.splitlines()), _SAMPLE_LINES))
+    has_header = any(
+        plain_name(word) in map(plain_name, _USER.split()) for line in lines[:1] for word in line.split()[:1]
+    )
+    return any(match and (match[1] != "0" or not has_header) for match in map(_TREC_RUN.fullmatch, lines))
+
+
+def read_trec_run(path: Path) -> pd.DataFrame:
+    """Columns `user`, `item` and `score`. As in trec_eval, the score and not the rank decides the order."""
+    run = _read_trec(path, ["user", "", "item", "", "score", "tag"], "user Q0 item rank score tag")
+    if run["tag"].nunique() > 1 and run.duplicated(["user", "item"]).any():
+        raise CdrecError(f"{path} holds several runs. Give each a file of its own.")
+    if len(twice := run[run.duplicated(["user", "item"])]):
+        raise CdrecError(f"{path} lists item {twice['item'].iloc[0]!r} twice for user {twice['user'].iloc[0]!r}.")
+    return run[["user", "item", "score"]]
+
+
+def read_qrels(path: Path) -> pd.DataFrame:
+    """The relevant `user` and `item` pairs."""
+    judged = _read_trec(path, ["user", "", "item", "score"], "user 0 item relevance")
+    if (relevant := judged[judged["score"] > 0]).empty:
+        raise CdrecError(f"{path} judges no item relevant.")
+    return relevant[["user", "item"]].drop_duplicates()
+
+
+def _read_trec(path: Path, roles: list[str], form: str) -> pd.DataFrame:
+    file, places = RawFile(path), {role: place for place, role in enumerate(roles) if role}
+    if file.is_parquet or not file.head:
+        raise CdrecError(f"{path} is not a TREC file, whose lines are: {form}.")
+    pieces: dict[str, list[pa.Array]] = {role: [] for role in places}
+    for chunk in file.chunks():
+        try:
+            lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([chunk.data.decode()]), "\n").flatten())
+        except UnicodeDecodeError as error:
+            raise CdrecError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        filled = np.flatnonzero(~np.asarray(pc.match_substring_regex(lines, r"^(#|$)")))
+        fields = pc.utf8_split_whitespace(lines.take(filled))
+        if len(uneven := np.flatnonzero(np.asarray(pc.list_value_length(fields)) != len(roles))):
+            raise CdrecError(f"{path}, line {chunk.first_line + filled[uneven[0]]}: not of the form: {form}.")
+        for role, place in places.items():
+            pieces[role].append(pc.list_element(fields, place))
+    scores = _numbers(pieces.pop("score"), path, "score")
+    return pd.DataFrame({role: as_categories(texts, f"{path}'s {role}") for role, texts in pieces.items()}).assign(
+        score=scores
+    )
+
+
+def _numbers(pieces: list[pa.Array], path: Path, name: str) -> np.ndarray:
+    texts = pd.Index(pa.chunked_array(pieces, pa.string()), dtype="str")
+    numbers = as_numbers(texts.str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True))
+    if len(broken := texts[np.isnan(numbers)]):
+        raise CdrecError(f"{path} has {len(broken):,} {name} values that are no finite numbers, such as {broken[0]!r}.")
+    return numbers
+
+
+def read_user_scores(path: Path, metrics: list[str]) -> pd.DataFrame:
+    """A column for `user` and for each metric, and those of `model`, `seed`, `domain` and `protocol` that it has."""
+    names = {"user": _USER} | _LABELS | {metric: " ".join(_spellings(metric)) for metric in metrics}
+    try:
+        table = _read_table(path, Roles(("user", *metrics), tuple(_LABELS), usual=names))
+    except MissingColumnError as missing:
+        names |= {"metric": "metric measure", "value": "value score"}
+        try:
+            table = _widened(
+                _read_table(path, Roles(("user", "metric", "value"), tuple(_LABELS), usual=names)), metrics, path
+            )
+        except MissingColumnError:
+            advice = "A score table has a header, a user column and one for each metric; --metric chooses the metrics."
+            raise CdrecError(f"{missing.finding} {advice}") from missing
+    for metric in metrics:
+        table[metric] = _numbers([pa.array(table[metric], pa.string()).fill_null("")], path, metric)
+        if not table[metric].between(0, 1 + 1e-6).all():
+            raise CdrecError(f"{path} has {metric} values outside 0 to 1. Give fractions, not percentages.")
+    return table
+
+
+def _read_table(path: Path, roles: Roles) -> pd.DataFrame:
+    pieces: dict[str, list[pa.Array]] = {}
+    for batch in open_table(path, roles, BrokenLines(str(path), can_skip=False)).batches:
+        for role, column in batch.columns.items():
+            pieces.setdefault(role, []).append(as_text(column, f"{path}'s {role} column"))
+    if not sum(map(len, pieces.get("user", ()))):
+        raise CdrecError(f"{path} has no rows.")
+    users = np.asarray(as_categories(pieces.pop("user"), f"{path}'s user column"))
+    columns = {role: pd.array(pa.chunked_array(texts), dtype="str") for role, texts in pieces.items()}
+    return pd.DataFrame({"user": users} | columns)
+
+
+def _widened(table: pd.DataFrame, metrics: list[str], path: Path) -> pd.DataFrame:
+    """From a row for each user and metric."""
+    canonical = {spelling: metric for metric in metrics for spelling in _spellings(metric)}
+    table["metric"] = table["metric"].map({name: canonical.get(plain_name(name)) for name in table["metric"].unique()})
+    if lacking := [metric for metric in metrics if not (table["metric"] == metric).any()]:
+        raise CdrecError(f"{path} has no rows of {', '.join(lacking)}. --metric chooses the metrics.")
+    table = table.dropna(subset="metric")
+    keys = [name for name in table.columns if name not in ("metric", "value")]
+    if table.duplicated([*keys, "metric"]).any():
+        raise CdrecError(f"{path} gives a user's metric twice. Tell runs apart with a model or a seed column.")
+    return table.pivot(index=keys, columns="metric", values="value").reset_index()

@@ -1,0 +1,59 @@
+"""Another toolkit's ranked lists to ranks, by the evaluator's rules."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cdrec.data.dataset import Dataset, Split
+from cdrec.data.hashing import hash_ids
+from cdrec.data.history import place_in_group
+from cdrec.errors import CdrecError
+
+
+@dataclass(frozen=True)
+class ListRanks:
+    user: np.ndarray
+    rank: np.ndarray  # of each test case; infinite if its user's list lacks it
+    shortest: int  # the length of the shortest list
+
+
+def target_cases(dataset: Dataset) -> pd.DataFrame:
+    test = dataset.interactions("target", Split.TEST)
+    return pd.DataFrame({"user": dataset.user_ids[test.user], "item": dataset.item_ids("target")[test.item]})
+
+
+def rank_in_lists(lists: pd.DataFrame, cases: pd.DataFrame, dataset: Dataset | None, origin: str) -> ListRanks:
+    """With the dataset, a user's training and validation items leave the list, as in full ranking."""
+    users = pd.Index(cases["user"].unique(), dtype="str")
+    user = _numbers(users, lists["user"])
+    if len(absent := users[np.bincount(user[user >= 0], minlength=len(users)) == 0]):
+        raise CdrecError(
+            f"{origin} has no list for {len(absent):,} of the {len(users):,} test users, such as {absent[0]!r}. "
+            "It needs the same test split and the original ids."
+        )
+    lists, user = lists[user >= 0], user[user >= 0]
+    if dataset:
+        items = dataset.item_ids("target")
+    else:
+        items = pd.Index(lists["item"].unique(), dtype="str").union(pd.Index(cases["item"].unique(), dtype="str"))
+        items = items[np.argsort(hash_ids(items))]
+    item, keep = _numbers(items, lists["item"]), np.ones(len(lists), bool)
+    if (item < 0).any():
+        raise CdrecError(
+            f"{origin} lists items that the dataset's target lacks, such as {lists['item'][item < 0].iloc[0]!r}."
+        )
+    if dataset:
+        seen = dataset.interactions("target", Split.TRAIN, Split.VALID).matrix
+        keep = seen[dataset.user_ids.get_indexer(users)[user], item] == 0
+    user, item = user[keep], item[keep]
+    order = np.lexsort((item, -lists["score"].to_numpy()[keep], user))
+    rank = pd.Series(place_in_group(user[order]) + 1.0, (user * len(items) + item)[order])
+    wanted = _numbers(users, cases["user"]) * len(items) + _numbers(items, cases["item"])
+    shortest = int(np.bincount(user, minlength=len(users)).min())
+    return ListRanks(cases["user"].to_numpy(), rank.reindex(wanted, fill_value=np.inf).to_numpy(), shortest)
+
+
+def _numbers(known: pd.Index, ids: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(ids)
+    return known.get_indexer(pd.Index(distinct, dtype="str"))[codes]

@@ -1,0 +1,42 @@
+"""Lay out the comparison of runs on one dataset."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from cdrec.report import prose, tables
+from cdrec.report.document import Document, Section
+from cdrec.report.intervals import interval_plots
+from cdrec.report.render import print_tables, write_document
+from cdrec.report.report import Report, distinct
+from cdrec.storage import new_folder
+
+
+def print_report(report: Report) -> None:
+    """Differences are shown for all users. The files have the cold and regular ones too."""
+    shown = [
+        table
+        for domain in distinct(report.scores, "domain")
+        for table in (tables.accuracy_table(report, domain), *tables.difference_tables(report, domain, brief=True))
+    ]
+    print_tables(shown, prose.caveats(report))
+
+
+def write_report(report: Report, out: Path) -> None:
+    sections = [
+        Section(
+            f"The {domain} domain",
+            [
+                tables.accuracy_table(report, domain),
+                *interval_plots(report, domain),
+                *tables.difference_tables(report, domain),
+            ],
+        )
+        for domain in distinct(report.scores, "domain")
+    ]
+    if background := tables.background_tables(report):
+        sections.append(Section("Background", [*background]))
+    words = prose.findings(report), prose.caveats(report)
+    method = prose.method(f"Protocol: {report.protocol} on the test split.", report.margin)
+    document = Document(report.title, f"Test results, {report.protocol}", *words, sections, method)
+    with new_folder(out) as folder:
+        write_document(document, asdict(report), folder)

@@ -1,0 +1,57 @@
+"""The plot of each difference's interval against the equivalence margin."""
+
+import textwrap
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from cdrec.report.document import Plot
+from cdrec.report.prose import metric_title
+from cdrec.report.report import Report, Row, distinct, where
+from cdrec.report.style import VERDICT_COLOURS, WIDTH, plot_style
+
+_MARKERS = {"better": "^", "worse": "v", "equivalent": "s", "inconclusive": "o"}
+_LEGEND = (
+    "The shaded band is the margin. A thin line is the 95% interval: clear of zero for a difference. A thick line is "
+    "the 90% interval: inside the band for equivalence. After Holm's correction, a triangle is better or worse, "
+    "a square equivalent, and a dot inconclusive."
+)
+
+
+@plot_style()
+def interval_plots(report: Report, domain: str, on: str = "") -> list[Plot]:
+    """A row of panels for each metric and a column for each user group. None without a comparison."""
+    rows = where(report.comparisons, domain=domain)
+    if not rows:
+        return []
+    metrics, groups, models = (distinct(rows, key) for key in ("metric", "group", "model"))
+    labels = [textwrap.fill(report.label(model), 34, max_lines=2) for model in models]
+    figure = Figure(figsize=(WIDTH, 0.4 + len(metrics) * (0.8 + 0.3 * len(models))), layout="constrained")
+    panels = figure.subplots(len(metrics), len(groups), sharex="row", sharey=True, squeeze=False)
+    for metric, panel_row in zip(metrics, panels, strict=True):
+        for group, panel in zip(groups, panel_row, strict=True):
+            _draw(panel, where(rows, metric=metric, group=group))
+            panel.set_yticks(range(len(models)), labels)
+    figure.supxlabel(f"Model minus {textwrap.shorten(report.reference, 80)}, {report.protocol}")
+    return [Plot(f"Differences against the equivalence margin{on}", figure, _LEGEND)]
+
+
+def _draw(panel: Axes, rows: list[Row]) -> None:
+    first = rows[0]
+    panel.set_title(f"{metric_title(first['metric'])}, {first['group']} users ({first['users']:,})")
+    panel.axvspan(-first["margin"], first["margin"], color=VERDICT_COLOURS["equivalent"], alpha=0.15, linewidth=0)
+    panel.axvline(0, color="#374151", linewidth=0.8)
+    for place, row in enumerate(rows):
+        colour = VERDICT_COLOURS[row["verdict"]]
+        for key, width in (("interval", 1), ("equivalence_interval", 3)):
+            panel.plot(row[key], [place, place], color=colour, linewidth=width, solid_capstyle="butt")
+        panel.plot(
+            row["difference"], place, _MARKERS[row["verdict"]], color=colour, markersize=6, markeredgecolor="white"
+        )
+    panel.set_ylim(len(rows) - 0.5, -0.5)
+    panel.use_sticky_edges = False
+    panel.xaxis.set_major_locator(MaxNLocator(5))
+    panel.tick_params(axis="y", length=0)
+    panel.spines["left"].set_visible(False)
+    panel.grid(axis="y", color="#e5e7eb", linewidth=0.5)

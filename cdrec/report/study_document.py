@@ -1,0 +1,129 @@
+"""Lay out a study's report, and say in words what it found."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from cdrec.evaluation.results import protocol_key, protocol_name
+from cdrec.report import prose, tables
+from cdrec.report.document import Document, Plot, Section, Table
+from cdrec.report.intervals import interval_plots
+from cdrec.report.render import print_tables, write_document
+from cdrec.report.report import distinct, where
+from cdrec.report.study import StudyReport
+from cdrec.report.study_background import cost_table, dataset_table, failure_table, tuning_table
+from cdrec.report.study_plots import curve_plots, parameter_plot, sweep_plot
+from cdrec.report.study_tables import ANSWERS, pair_tables, score_tables, split_tables
+
+
+def print_study(study: StudyReport) -> None:
+    failures = [failure_table(study)] if study.failures else []
+    print_tables([*_main_tables(study, None), *failures], [*_transfer_answers(study, None), *_caveats(study)])
+
+
+def write_study(study: StudyReport, folder: Path) -> None:
+    scored = distinct(study.models, "dataset")
+    sections = [Section("Failures", [failure_table(study)])] if study.failures else []
+    sections.append(Section("Datasets", [dataset_table(study)]))
+    for negatives in distinct(study.protocols, "negatives") if scored else ():
+        sections += _accuracy_sections(study, negatives)
+    sections += [
+        Section("Parameters and time", [cost_table(study, dataset) for dataset in scored]),
+        Section("Learning curves", [plot for dataset in scored for plot in curve_plots(study, dataset)]),
+        Section("Tuning", [tuning_table(study, dataset) for dataset in scored if study.trials], folded=True),
+    ]
+    tuning = f"{study.trials} tuning trials a model" if study.trials else "no tuning"
+    subtitle = f"Test results with {tuning} and seeds {', '.join(map(str, study.seeds))}."
+    margins = "; ".join(f"{row['margin']} under {protocol_name(row['negatives'])}" for row in study.protocols)
+    method = prose.method("Each dataset has its own tuning, which reads validation data only.", margins)
+    sections = [section for section in sections if section.blocks]
+    write_document(
+        Document(study.title, subtitle, _findings(study), _caveats(study), sections, method), asdict(study), folder
+    )
+
+
+def _main_tables(study: StudyReport, negatives: int | None) -> list[Table]:
+    return score_tables(study, "Main results", negatives, "main", study.names("main"), study.reference)
+
+
+def _accuracy_sections(study: StudyReport, negatives: int | None) -> list[Section]:
+    protocol, main = protocol_name(negatives), study.names("main")
+    views = [study.view(dataset, negatives) for dataset in study.dataset_names]
+    groups = score_tables(
+        study, "Cold and regular users", negatives, "main", main, study.reference, ("cold", "regular")
+    )
+    accuracy = [
+        *_main_tables(study, negatives),
+        *split_tables(study, negatives),
+        *groups,
+        *pair_tables(study, negatives, "rival"),
+    ]
+    parts: list[Table | Plot] = []
+    for parent in main:
+        if variants := study.names("variant", parent=parent):
+            parts += score_tables(study, f"Ablation of {parent}", negatives, "ablation", [parent, *variants], parent)
+    parts += [sweep_plot(study, parent, negatives) for parent in distinct(where(study.lineup, role="sweep"), "parent")]
+    details: list[Table | Plot] = []
+    for view in views:
+        on = f" on {view.dataset['name']}"
+        details += [*interval_plots(view, "target", on), *tables.difference_tables(view, "target", brief=True, on=on)]
+    warnings = _per_dataset(study, {view.dataset["name"]: prose.protocol_caveats(view) for view in views})
+    left_out = _per_dataset(study, {dataset["name"]: prose.data_caveats(dataset) for dataset in study.datasets})
+    return [
+        Section(f"Accuracy, {protocol}", [*accuracy, parameter_plot(study, negatives)], caveats=warnings),
+        Section(f"Ablations and sweeps, {protocol}", parts),
+        Section(
+            f"Did the source domain help? {protocol.capitalize()}",
+            [*pair_tables(study, negatives, "transfer")],
+            _transfer_answers(study, negatives),
+            left_out,
+        ),
+        Section(f"Tests against {study.reference}, {protocol}", details, folded=True),
+    ]
+
+
+def _per_dataset(study: StudyReport, lines: dict[str, list[str]]) -> list[str]:
+    """Each line once, with the datasets that it is about unless that is all of them."""
+    about: dict[str, list[str]] = {}
+    for dataset, own in lines.items():
+        for line in own:
+            about.setdefault(line, []).append(dataset)
+    return [
+        line if len(names) == len(study.datasets) else f"{'; '.join(names)}: {line}" for line, names in about.items()
+    ]
+
+
+def _findings(study: StudyReport) -> list[str]:
+    lines, metric = [], study.metrics[0]
+    for dataset in study.dataset_names:
+        view = study.view(dataset, None)
+        if scores := where(view.scores, domain="target", group="all", metric=metric):
+            best = max(scores, key=lambda score: score["mean"])
+            verdicts = prose.verdicts(view, "all", metric)
+            highest = f"Highest {prose.metric_title(metric)}: {best['model']}, {best['mean']:.4f}."
+            lines.append(f"{dataset}, full ranking. {highest} {verdicts}".strip())
+    return lines + _transfer_answers(study, None)
+
+
+def _transfer_answers(study: StudyReport, negatives: int | None) -> list[str]:
+    lines, metric = [], study.metrics[0]
+    place = {"protocol": protocol_key(negatives), "domain": "target", "group": "all", "metric": metric}
+    for dataset in study.dataset_names:
+        pairs = where(study.comparisons, family="transfer", dataset=dataset, **place)
+        answers = [
+            f"{answer.capitalize()}: {', '.join(models)}."
+            for verdict, answer in ANSWERS.items()
+            if (models := distinct(where(pairs, verdict=verdict), "model"))
+        ]
+        if answers:
+            lines.append(f"Did the source help on {dataset}, by {prose.metric_title(metric)}? {' '.join(answers)}")
+    return lines
+
+
+def _caveats(study: StudyReport) -> list[str]:
+    names = [row["model"] for row in study.lineup if row["role"] != "sweep"]
+    views = [study.view(dataset, None, names=names) for dataset in study.dataset_names]
+    lines = _per_dataset(
+        study, {view.dataset["name"]: prose.data_caveats(view.dataset) + prose.model_caveats(view) for view in views}
+    )
+    failed = ", ".join(distinct(study.failures, "model"))
+    return [f"Some runs failed, so these models lack seeds or results: {failed}."] * bool(failed) + lines

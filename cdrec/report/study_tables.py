@@ -1,0 +1,136 @@
+"""A study's accuracy tables, each under one protocol and over all datasets."""
+
+import statistics
+from collections.abc import Sequence
+
+from cdrec.evaluation.results import protocol_name
+from cdrec.report.document import Cell, Table
+from cdrec.report.prose import metric_title
+from cdrec.report.report import Report, Row, distinct, where
+from cdrec.report.study import StudyReport
+from cdrec.report.tables import interval_text, marks_legend, p_text, score_cell, verdict_cell
+
+_MOST_COLUMNS = 8
+ANSWERS = {
+    "better": "helped",
+    "worse": "hurt",
+    "equivalent": "no effect beyond the margin",
+    "inconclusive": "cannot tell",
+}
+Column = tuple[str, Report, dict[str, str]]  # heading, its data, and its place in them
+
+
+def score_tables(
+    study: StudyReport,
+    title: str,
+    negatives: int | None,
+    family: str,
+    names: list[str],
+    reference: str,
+    groups: Sequence[str] = ("all",),
+) -> list[Table]:
+    """Models down; datasets, user groups and metrics across."""
+    columns: list[Column] = []
+    for dataset in study.dataset_names:
+        view = study.view(dataset, negatives, family, names)
+        for domain in ["target", *distinct(where(view.scores, model=reference, domain="source"), "domain")]:
+            for group, metric in ((group, metric) for group in groups for metric in study.metrics):
+                where_to = [dataset] * (len(study.datasets) > 1) + [domain] * (domain == "source")
+                heading = " ".join([*where_to, metric_title(metric), *[group] * (group != "all")])
+                if group == "all" or where(view.scores, domain=domain, group=group):
+                    columns.append((heading, view, {"domain": domain, "group": group, "metric": metric}))
+    legend = marks_legend(reference, study.scores) + study.label_key(names)
+    if has_lead := family == "main" and len(names) > 1:
+        legend += f" The last row is {reference} against the best of the others."
+    tables = []
+    for start in range(0, len(columns), _MOST_COLUMNS):
+        part = columns[start : start + _MOST_COLUMNS]
+        rows = [[Cell(study.label(name)), *(_cell(name, *column[1:]) for column in part)] for name in names]
+        rows += [[Cell("Lead"), *(_lead(reference, *column[1:]) for column in part)]] * has_lead
+        header = ["Model", *(column[0] for column in part)]
+        tables.append(Table(f"{title}, {protocol_name(negatives)}", header, rows, legend, len(header)))
+    return tables
+
+
+def _cell(name: str, view: Report, place: dict[str, str]) -> Cell:
+    if where(view.scores, model=name, **place):
+        return score_cell(view, name, **place)
+    return Cell("" if where(view.models, model=name) else "failed")
+
+
+def _lead(reference: str, view: Report, place: dict[str, str]) -> Cell:
+    means = {row["model"]: row["mean"] for row in where(view.scores, **place)}
+    own, best = means.pop(reference, None), max(means.values(), default=0)
+    return Cell(f"{own / best - 1:+.1%}" if best and own is not None else "")
+
+
+def split_tables(study: StudyReport, negatives: int | None) -> list[Table]:
+    tables = []
+    for group in distinct(study.datasets, "group"):
+        views = [study.view(name, negatives) for name in distinct(where(study.datasets, group=group), "name")]
+        if len(views) > 1:
+            scores = [row for view in views for row in where(view.scores, domain="target", group="all")]
+            rows = [
+                [
+                    Cell(study.label(name)),
+                    *(_spread(where(scores, model=name, metric=metric), len(views)) for metric in study.metrics),
+                ]
+                for name in study.names("main")
+            ]
+            legend = (
+                "Mean ± standard deviation over the splits. They share their rows, so they are not pooled in a test."
+            )
+            title = f"{group} over {len(views)} splits, {protocol_name(negatives)}"
+            tables.append(Table(title, ["Model", *map(metric_title, study.metrics)], rows, legend))
+    return tables
+
+
+def _spread(scores: list[Row], due: int) -> Cell:
+    means = [score["mean"] for score in scores]
+    return Cell(f"{statistics.fmean(means):.4f} ± {statistics.stdev(means):.4f}" if len(means) == due else "failed")
+
+
+def pair_tables(study: StudyReport, negatives: int | None, family: str) -> list[Table]:
+    """Each model beside the one it is paired with: the rival, or its target-only counterpart."""
+    tables, transfer = [], family == "transfer"
+    views = [study.view(name, negatives, family, distinct(study.lineup, "model")) for name in study.dataset_names]
+    pairs = [row for view in views for row in where(view.comparisons, domain="target")]
+    header = ["Dataset", "Model", "Target only" if transfer else "Rival", "All users", "Cold users", "Regular users"]
+    header += ["Difference", "95% interval", "p diff.", "Smallest margin"]
+    first = int(len(views) == 1)
+    for metric in distinct(pairs, "metric"):
+        rows = []
+        for row in where(pairs, metric=metric, group="all"):
+            same = where(pairs, dataset=row["dataset"], model=row["model"], metric=metric)
+            verdicts = [_pair_verdict(where(same, group=group), transfer) for group in ("all", "cold", "regular")]
+            other = study.label(row["reference"]) + " †" * (transfer and not alike(study, row))
+            figures = (
+                f"{row['difference']:+.4f}",
+                interval_text(row),
+                p_text(row["p_difference_holm"]),
+                f"{row['smallest_margin']:.4f}",
+            )
+            rows.append(
+                [*map(Cell, (row["dataset"], study.label(row["model"]), other)), *verdicts, *map(Cell, figures)][first:]
+            )
+        legend = f"Figures on the right are for all users. Margin: {views[0].margin}. Holm corrects within a dataset."
+        if any("†" in row[2 - first].text for row in rows):
+            legend += " † Another architecture or other item links, so the difference is not the source's alone."
+        title = "With and without the source" if transfer else f"Against {study.rival}"
+        title += f": {metric_title(metric)}, {protocol_name(negatives)}"
+        tables.append(Table(title, header[first:], rows, legend, text_columns=6 - first))
+    return tables
+
+
+def _pair_verdict(rows: list[Row], transfer: bool) -> Cell:
+    if not rows:
+        return Cell("")
+    (row,) = rows
+    word = ANSWERS[row["verdict"]].replace(" beyond the margin", "") if transfer else verdict_cell(row).text
+    change = f" {row['difference'] / row['reference_mean']:+.0%}" if row["reference_mean"] else ""
+    return Cell(f"{word},{change}".rstrip(","), row["verdict"])
+
+
+def alike(study: StudyReport, pair: Row) -> bool:
+    ours, theirs = (where(study.models, dataset=pair["dataset"], model=pair[key])[0] for key in ("model", "reference"))
+    return ours["recipe"] == theirs["recipe"] and ("item links" in ours["labels"]) == ("item links" in theirs["labels"])

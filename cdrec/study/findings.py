@@ -1,0 +1,96 @@
+"""A study's finished runs, gathered and tested for its report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cdrec.data.history import DOMAINS
+from cdrec.report.report import Row
+from cdrec.report.study import StudyReport
+from cdrec.runs.stored import Run
+from cdrec.study.entrants import RunEntrant
+from cdrec.study.plan import Plan
+from cdrec.study.schedule import Cell, Schedule
+from cdrec.study.scoreboard import Scoreboard
+from cdrec.study.tuning import best_trial
+
+Pairs = list[tuple[str, str | None]]
+
+
+def gather(plan: Plan, schedule: Schedule, facts: list[Row]) -> StudyReport:
+    """`facts` describe the plan's datasets."""
+    lineup, models, scores, comparisons = list(_lineup(plan)), [], list[Row](), list[Row]()
+    for dataset in plan.datasets:
+        entrants = {}
+        for cell in (cell for cell in schedule.cells if cell.dataset is dataset):
+            for point in cell.points:
+                if runs := [Run.load(task.folder) for task in cell.trainings(point) if task.folder.exists()]:
+                    entrant = entrants[cell.model.name_at(point)] = RunEntrant(cell.model.name_at(point), runs)
+                    models.append({"dataset": dataset.name} | entrant.describe() | _study_facts(cell, runs))
+        for negatives, margin in plan.margins.items():
+            for domain in reversed(DOMAINS):
+                board = Scoreboard(list(entrants.values()), dataset.name, domain, plan.metrics, negatives)
+                scores += board.scores()
+                for family, names in _families(plan):
+                    pairs = [(entrants[a], entrants[b]) for a, b in names if b and a != b and {a, b} <= entrants.keys()]
+                    comparisons += [row | {"family": family} for row in board.test(pairs, margin)]
+    return StudyReport(
+        title=plan.title,
+        reference=plan.reference,
+        rival=plan.rival,
+        metrics=plan.metrics,
+        seeds=plan.seeds,
+        trials=plan.trials,
+        protocols=[{"negatives": negatives, "margin": str(margin)} for negatives, margin in plan.margins.items()],
+        datasets=[
+            row | {"name": each.name, "group": each.group} for each, row in zip(plan.datasets, facts, strict=True)
+        ],
+        lineup=lineup,
+        models=models,
+        scores=scores,
+        comparisons=comparisons,
+        failures=list(_failures(schedule)),
+    )
+
+
+def _lineup(plan: Plan) -> Iterator[Row]:
+    for model in plan.models:
+        role = "variant" if model.variant_of else "main"
+        yield {"model": model.name, "role": role, "parent": model.variant_of, "point": {}}
+        for point in model.sweep:
+            yield {"model": model.name_at(point), "role": "sweep", "parent": model.name, "point": point}
+
+
+def _families(plan: Plan) -> Iterator[tuple[str, Pairs]]:
+    """Each question has its own Holm correction, so that a long sweep does not blunt the main table."""
+    yield "main", [(model.name, plan.reference) for model in plan.models if not model.variant_of]
+    yield (
+        "rival",
+        [(model.name, plan.rival) for model in plan.models if plan.reference in (model.name, model.variant_of)],
+    )
+    yield "transfer", [(model.name, model.target_only) for model in plan.models]
+    for parent in plan.models:
+        yield "ablation", [(model.name, parent.name) for model in plan.models if model.variant_of == parent.name]
+        yield "sweep", [(parent.name_at(point), plan.rival or parent.name) for point in parent.sweep]
+
+
+def _study_facts(cell: Cell, runs: list[Run]) -> Row:
+    tuning: dict[str, Any] | None = None
+    if trials := cell.trials():
+        tuning = {key: best_trial(trials)[key] for key in ("settings", "score")}
+        tuning |= {"states": [trial["state"] for trial in trials], "seconds": sum(trial["seconds"] for trial in trials)}
+    return {
+        "folder": runs[0].path.parent.relative_to(cell.plan.out).as_posix(),
+        "tuning": tuning,
+        "curves": [[epoch["valid"] for epoch in run.curve() if epoch["valid"] is not None] for run in runs],
+        "hardware": sorted(
+            {f"{run.config['device'].partition(':')[0]} with {run.config['threads']} thread(s)" for run in runs}
+        ),
+    }
+
+
+def _failures(schedule: Schedule) -> Iterator[Row]:
+    for cell in schedule.cells:
+        for model, what, task in cell.pending():
+            error = schedule.errors.get(task.folder, "It left no result.")
+            log = task.log.relative_to(task.study).as_posix()
+            yield {"dataset": cell.dataset.name, "model": model, "task": what, "error": error, "log": log}
