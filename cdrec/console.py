@@ -66,7 +66,7 @@ def progress(label: str, total: float | None) -> Iterator[Callable[[float, str],
         def show(done: float, status: str) -> None:
             nonlocal logged
             bar.update(task, completed=done, status=status)
-            if bar.disable and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
+            if bar.disable and status and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
                 logged = time.monotonic()
                 note(f"{label}: {status}")
 

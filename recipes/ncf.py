@@ -25,12 +25,12 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(TrainingSettings):
-    lr: LearningRate = 0.005
+    lr: LearningRate = 0.008
     valid_users: ValidUsers = 1500
     dim: Dim = 32
-    hidden: Hidden = (64, 32, 16)
+    hidden: Hidden = (32, 16, 8)
     train_negatives: TrainNegatives = 4
-    l2: L2 = 0.003
+    l2: L2 = 0.002
     use_source: UseSource = True
 
 

@@ -13,21 +13,22 @@ from cdrec.runs.script import main
 from cdrec.training.pretraining import pretrain
 from cdrec.training.sampling import TripleSampler
 from cdrec.training.search import Range
-from cdrec.training.settings import L2, Dropout, LearningRate, Option, Pretrain, PretrainingSettings
+from cdrec.training.settings import L2, Dropout, LearningRate, Option, Patience, Pretrain, PretrainingSettings
 from cdrec.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class Settings(PretrainingSettings):
-    lr: LearningRate = 0.01
-    l2: L2 = 0.01
+    patience: Patience = 25  # validation climbs slowly, with long plateaus
+    lr: LearningRate = 0.003
+    l2: L2 = 0.003
     dropout: Dropout = 0.1
     node_dropout: Annotated[float, Option("Share of the adjacency's entries dropped in training.", 0, 0.99)] = 0.0
     layer: Annotated[Literal["paper", "code"], Option("The layer of the paper, or of the authors' code.")] = "paper"
     pretrain: Pretrain = False
 
 
-SEARCH = {"lr": Range(0.002, 0.03, log=True), "l2": Range(0.001, 0.1, log=True), "dropout": Range(0, 0.5)}
+SEARCH = {"lr": Range(0.002, 0.02, log=True), "l2": Range(0.001, 0.03, log=True), "dropout": Range(0, 0.4)}
 
 
 def train(trainer: Trainer, settings: Settings) -> GraphModel:

@@ -123,7 +123,7 @@ class Schedule:
                     if error := f"Its worker was lost: {lost}" if lost else future.result():
                         self.errors[task.folder] = error
                     note(f"[{done} of at most {total}] {name}" + (f" FAILED: {printable(error)}" if error else ""))
-                    show(done, f"{len(running)} running")
+                    show(done, "")
                     if isinstance(task, Tuning):
                         enqueue([cell for cell in self.cells if cell.tuning.folder == task.folder])
 

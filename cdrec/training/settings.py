@@ -17,7 +17,7 @@ class Option:
 
 Epochs = Annotated[int, Option("Most epochs of each training stage.", 1)]
 Patience = Annotated[
-    int | None, Option("Stop after this many epochs without a gain.  [default: 10, or 300 steps if that is longer]", 1)
+    int | None, Option("Stop after this many epochs without a gain. Unless set: 10, or 300 steps if that is longer.", 1)
 ]
 BatchSize = Annotated[int, Option("Positive examples in a step.", 1)]
 LearningRate = Annotated[float, Option("Adam's learning rate.", 0)]
