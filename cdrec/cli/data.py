@@ -14,12 +14,12 @@ from cdrec.data.pairs import default_raw_folder, load_pair
 @click.argument("pair")
 @click.option("--raw", "--out", type=PATH, help=raw_help)
 @click.option("--base-url", metavar="URL", help="A mirror that holds the same file names.")
-@click.option("--no-meta", is_flag=True, help="Leave out the target's metadata.")
+@click.option("--no-meta", is_flag=True, help="Leave out the metadata.")
 def download(pair: str, raw: Path | None, base_url: str | None, no_meta: bool) -> None:
     """Fetch the raw files of a dataset pair.
 
-    PAIR is elec-phone, sport-cloth, sport-phone, elec-cloth, one of them reversed, or the path of a definition.
-    Files that are already there are kept, and an interrupted download resumes.
+    PAIR is elec-phone, sport-cloth, sport-phone, elec-cloth, food-kitchen, movie-book, one of them reversed, or the
+    path of a definition. Files that are already there are kept, and an interrupted download resumes.
     """
     from cdrec.data.download import download_pair
 
@@ -32,7 +32,7 @@ def download(pair: str, raw: Path | None, base_url: str | None, no_meta: bool) -
 @json_option
 @reading_options
 def inspect(file: Path, as_json: bool, **options: Any) -> None:
-    """Say what a raw file is, and count what it holds."""
+    """Say what a raw file, or a folder in C2DSR's layout, is, and count what it holds."""
     from cdrec.data.inspection import inspect_file
 
     facts = inspect_file(file, take_read_settings(options))

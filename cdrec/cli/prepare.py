@@ -45,8 +45,11 @@ def _setting(name: str, help: str) -> Any:
 @_setting("users", "Keep every user, or only those with events in both domains.")
 @_setting(
     "split",
-    "8:1:1 of the target's rows at random; each user's last two events; or 8:1:1 by time, in both domains.",
+    "random: 8:1:1 of the target's rows. leave-one-out: each user's last two there. temporal: 8:1:1 by time. "
+    "next-item: each user's last two events in either domain. windows: C2DSR's, the end of a user's last window.",
 )
+@_setting("window_days", "The length of a window.")
+@_setting("min_window", "Drop windows with fewer rows of either domain.")
 @_setting("split_source", "Hold out source rows too, for models that score both domains.")
 @click.option("--source-test", type=PATH, help="The source's test rows, where the split is given.")
 @click.option("--target-test", type=PATH, help="The target's test rows. Validation is cut from its training rows.")
@@ -67,10 +70,12 @@ def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: 
 
     Give --source and --target: Amazon reviews or ratings of any edition, or your own CSV, TSV, Parquet, JSON Lines or
     RecBole files, compressed or not. Or give a PAIR, such as sport-phone or the path of a definition, after
-    `cdrec download`. Options override a PAIR's settings.
+    `cdrec download`. Options override a PAIR's settings. PAIR can also be a folder released with C2DSR.
     """
     from cdrec.data import prepare as preparation
     from cdrec.data.account import print_account
+    from cdrec.data.readers.c2dsr import is_released_folder
+    from cdrec.data.released import prepare_released
 
     require_unused(out)
     context, settings = click.get_current_context(), PrepareSettings()
@@ -78,21 +83,24 @@ def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: 
     chosen = {
         key: value for key, value in chosen.items() if context.get_parameter_source(key) != ParameterSource.DEFAULT
     }
-    if pair:
-        if options["source"] or options["target"]:
-            raise click.UsageError("Give either a PAIR, or --source and --target.")
-        definition = load_pair(pair)
-        options["source"], options["target"], *meta = definition.paths(
-            raw or default_raw_folder(), metadata=not no_meta
-        )
-        options["meta"], settings, name = (*meta, *options["meta"]), definition.settings, name or definition.name
-    elif options["target_domain"]:
-        options["target"] = options["target"] or options["source"]
-    if not (options["source"] and options["target"]):
-        raise click.UsageError("Give --source and --target, or a PAIR.")
-    reading = take_read_settings(options)
-    inputs = preparation.Inputs(reading=reading, **options)
-    dataset = preparation.prepare(inputs, replace(settings, **chosen), name)
+    if pair and (options["source"] or options["target"]):
+        raise click.UsageError("Give either a PAIR, or --source and --target.")
+    if pair and is_released_folder(Path(pair)):
+        meta, links = options.pop("meta"), options.pop("links")
+        if given := [key for key, value in options.items() if value]:
+            raise click.UsageError(f"--{given[0].replace('_', '-')} does not apply to a folder in C2DSR's layout.")
+        dataset = prepare_released(Path(pair), replace(settings, **chosen), name, meta, links)
+    else:
+        if pair:
+            definition = load_pair(pair)
+            options["source"], options["target"], *meta = definition.paths(raw or default_raw_folder(), not no_meta)
+            options["meta"], settings, name = (*meta, *options["meta"]), definition.settings, name or definition.name
+        elif options["target_domain"]:
+            options["target"] = options["target"] or options["source"]
+        if not (options["source"] and options["target"]):
+            raise click.UsageError("Give --source and --target, or a PAIR.")
+        inputs = preparation.Inputs(reading=take_read_settings(options), **options)
+        dataset = preparation.prepare(inputs, replace(settings, **chosen), name)
     dataset.save(out)
     print_account(dataset)
     note(f"Wrote {out}")

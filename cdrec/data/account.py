@@ -24,6 +24,7 @@ _FINDINGS = {
     "held_out_with_training_copy": "Held-out rows with a copy in training",
     "later_source_events_of_same_user": "Visible source events after that user's test event",
     "later_source_events_of_any_user": "Visible source events after anyone's test event",
+    "tied_test_fraction": "Test events with the time of the event before them",
 }
 
 
@@ -49,8 +50,10 @@ def print_account(dataset: Dataset) -> None:
 
 def print_audit(facts: dict[str, Any]) -> None:
     _print_sizes(facts)
-    shown = facts | {"leaked_test_fraction": f"{facts['leaked_test_fraction']:.1%}"}
-    rows = [[label, "cannot tell" if shown[key] is None else shown[key]] for key, label in _FINDINGS.items()]
+    shown = facts | {key: f"{value:.1%}" for key, value in facts.items() if key.endswith("_fraction")}
+    rows = [
+        [label, "cannot tell" if shown[key] is None else shown[key]] for key, label in _FINDINGS.items() if key in shown
+    ]
     legend = (
         "The test for given-away cases is loose: on data without cross-listing it finds up to about 1% by coincidence."
     )
@@ -62,5 +65,5 @@ def _print_sizes(facts: dict[str, Any]) -> None:
     legend = f"{facts['links']:,} item links. Fingerprint {facts['fingerprint'][:12]}."
     if "withheld" in keys:
         legend += " Withheld source events come after their user's held-out event; no model sees them."
-    rows = [[key, *(facts[domain][key] for domain in DOMAINS)] for key in keys]
+    rows = [[key.replace("_", " "), *(facts[domain][key] for domain in DOMAINS)] for key in keys]
     print_table(f"{facts['name']}, {facts['split']} split", ["", *DOMAINS], rows, legend=legend)

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cdrec.data.crosslisting import LOOSE, Overlap, repeated
-from cdrec.data.dataset import SPLIT_NAMES, Dataset, Split
+from cdrec.data.dataset import BEFORE_TEST, SPLIT_NAMES, Dataset, Split
 from cdrec.data.history import COLD_BELOW, DOMAINS, Domain, Interactions
 
 
@@ -36,7 +37,7 @@ def _sizes(dataset: Dataset, domain: Domain) -> dict[str, int]:
 def audit(dataset: Dataset) -> dict[str, Any]:
     source, target = (dataset.interactions(domain) for domain in DOMAINS)
     training, test = dataset.interactions("target", Split.TRAIN), dataset.interactions("target", Split.TEST)
-    visible_source = dataset.interactions("source", Split.TRAIN, Split.VALID)
+    visible_source = dataset.interactions("source", *BEFORE_TEST)
     test_users, found = np.unique(test.user), dataset.provenance["cross_listing"]
     overlap = Overlap.of(source.matrix, target.matrix, dataset.item_ids("source"), dataset.item_ids("target"))
     same_product = overlap.twins(LOOSE) + (overlap.same_id() if found["item_ids"] == "shared" else 0)
@@ -56,7 +57,15 @@ def audit(dataset: Dataset) -> dict[str, Any]:
         }
         | _review_copies(dataset)
         | _later_source_events(visible_source, test)
+        | (_tied_targets(dataset) if dataset.sequential else {})
     )
+
+
+def _tied_targets(dataset: Dataset) -> dict[str, float]:
+    """Where a test event has the time of the one before it, the tie rule and not time made it the next."""
+    events = pd.concat(dataset.events.values()).sort_values(["user", "order"])
+    tied = (events["time"].diff() == 0) & (events["user"].diff() == 0)
+    return {"tied_test_fraction": float(tied[events["split"] == "test"].mean())}
 
 
 def _review_copies(dataset: Dataset) -> dict[str, int | None]:

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from cdrec.data.history import DOMAINS, Domain, History, Interactions, binary_matrix
+from cdrec.data.settings import SEQUENTIAL_SPLITS
 from cdrec.errors import CdrecError
 from cdrec.storage import new_folder, read_manifest, reading, write_json
 
@@ -25,9 +26,13 @@ class Split(IntEnum):
     VALID = 1
     TEST = 2
     WITHHELD = 3  # source events later than the user's held-out target event
+    VALID_INPUT = 4  # the rest of a held-out window: a model's input, and never trained on
+    TEST_INPUT = 5
 
 
 SPLIT_NAMES = [split.name.lower() for split in Split]
+BEFORE_VALID = (Split.TRAIN, Split.VALID_INPUT)
+BEFORE_TEST = (*BEFORE_VALID, Split.VALID, Split.TEST_INPUT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,11 @@ class Dataset:
     def seed(self) -> int:
         return self.provenance["settings"]["seed"]
 
+    @property
+    def sequential(self) -> bool:
+        """Whether a case is the next event of a user, in whichever domain."""
+        return self.provenance["settings"]["split"] in SEQUENTIAL_SPLITS
+
     @cached_property
     def user_ids(self) -> pd.Index:
         return pd.Index(self.users["id"])
@@ -57,13 +67,13 @@ class Dataset:
         events = self.events[domain]
         keep = np.isin(events["split"].cat.codes, splits or list(Split))
         user, item, order = (events[name].to_numpy()[keep].astype(np.int64) for name in ("user", "item", "order"))
-        return Interactions(
-            user, item, order, events["time"].to_numpy()[keep], len(self.users), len(self.items[domain])
-        )
+        sequence = events["sequence"].to_numpy()[keep] if "sequence" in events else None
+        time = events["time"].to_numpy()[keep]
+        return Interactions(user, item, order, time, len(self.users), len(self.items[domain]), sequence)
 
     def history(self, *splits: Split) -> History:
         source, target = (self.interactions(domain, *splits) for domain in DOMAINS)
-        return History(source, target, self.user_ids, self.item_ids("source"))
+        return History(source, target, self.user_ids, self.item_ids("source"), self.sequential)
 
     def target_links(self) -> sparse.csr_array:
         """Directed target items x target items: also bought, also viewed, bought together, or the user's own."""
@@ -76,13 +86,23 @@ class Dataset:
         n_items = len(self.items["target"])
         return binary_matrix(links["item"].to_numpy(), links["related_item"].to_numpy(), (n_items, n_items))
 
+    def categories(self, domain: Domain) -> pd.DataFrame:
+        """A row for each `item` and `category`."""
+        names = self.items[domain]["categories"].explode().dropna()
+        return pd.DataFrame({"item": names.index.to_numpy(np.int64), "category": names.to_numpy()}).astype(
+            {"category": "str"}
+        )
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of everything that can change a result. Names, titles and file formats are not part of it."""
         digest = hashlib.sha256(str(self.seed).encode())
         tables = [self.users[["id"]], self.links[LINK_COLUMNS]]
         for domain in DOMAINS:
-            tables += [self.items[domain][["id"]], self.events[domain][["user", "item", "split", "order", "time"]]]
+            events = self.events[domain].filter(["user", "item", "split", "order", "time", "sequence"])
+            tables += [self.items[domain][["id"]], events]
+            if self.sequential:  # where MIFN reads them
+                tables.append(self.categories(domain))
         for table in tables:
             for _, column in table.items():
                 digest.update(len(column).to_bytes(8, "little") + _column_bytes(column))

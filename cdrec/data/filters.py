@@ -14,6 +14,7 @@ from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
 
 FEWEST_SHARED_USERS = 5
+_KEPT_FIRST = np.array([{Split.TEST: 0, Split.VALID: 1, Split.TRAIN: 2}.get(split, 3) for split in Split])
 
 
 def require_shared_users(rows: Rows, when: str) -> None:
@@ -46,7 +47,7 @@ def remove_low_ratings(rows: Rows, least: float) -> None:
 
 
 def remove_duplicates(rows: Rows) -> None:
-    """Of a repeated user-item pair keep a given test row, or else the earliest."""
+    """Of a repeated user-item pair keep a held-out row, or else the earliest."""
     doomed = {}
     for domain in DOMAINS:
         pairs = rows.column(domain, "user").astype(np.int64) << 32 | rows.column(domain, "item")
@@ -88,11 +89,11 @@ def remove_review_copies(rows: Rows, across_domains: bool) -> None:
 def _all_but_first(
     keys: np.ndarray, frame: pd.DataFrame, preference: list[str], among: np.ndarray | bool = True
 ) -> np.ndarray:
-    """Within each set of rows with one key, all but the test row or else the lowest by `preference`."""
+    """Within each set of rows with one key, all but the held-out row or else the lowest by `preference`."""
     ordered = np.sort(keys)
     repeats = np.flatnonzero(pd.Series(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]]).to_numpy() & among)
     merits = [frame[name].to_numpy()[repeats] for name in reversed(preference) if name in frame]
-    repeats = repeats[np.lexsort((*merits, frame["split"].to_numpy()[repeats] != Split.TEST, keys[repeats]))]
+    repeats = repeats[np.lexsort((*merits, _KEPT_FIRST[frame["split"].to_numpy()[repeats]], keys[repeats]))]
     doomed = np.zeros(len(keys), bool)
     doomed[repeats[1:]] = keys[repeats[1:]] == keys[repeats[:-1]]
     return doomed

@@ -26,12 +26,14 @@ class Interactions:
     time: np.ndarray  # Unix seconds; NaN without times
     n_users: int
     n_items: int
+    sequence: np.ndarray | None = None  # numbers a user's windows, where histories were cut into them
 
     def __len__(self) -> int:
         return len(self.user)
 
     def select(self, keep: np.ndarray) -> "Interactions":
-        return replace(self, user=self.user[keep], item=self.item[keep], order=self.order[keep], time=self.time[keep])
+        columns = {name: getattr(self, name) for name in ("user", "item", "order", "time", "sequence")}
+        return replace(self, **{name: column[keep] for name, column in columns.items() if column is not None})
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
@@ -55,6 +57,7 @@ class History:
     target: Interactions
     user_ids: pd.Index
     source_item_ids: pd.Index
+    sequential: bool = False  # whether the cases to rank are the events that come next
 
     def __getitem__(self, domain: Domain) -> Interactions:
         return self.source if domain == "source" else self.target

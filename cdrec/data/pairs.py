@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from cdrec.data.settings import PrepareSettings
+from cdrec.data.settings import SEQUENTIAL_SPLITS, PrepareSettings
 from cdrec.errors import CdrecError
 
 
@@ -39,12 +39,10 @@ class Pair:
         return f"{self.source.name} to {self.target.name}"
 
     def files(self, metadata: bool = True) -> list[str]:
-        """The source's reviews, the target's, and the target's metadata, whose links PGPRec uses."""
-        return [
-            self.source.reviews,
-            self.target.reviews,
-            *([self.target.metadata] if metadata and self.target.metadata else []),
-        ]
+        """The source's reviews, the target's, and metadata: the target's for PGPRec, or both domains' for MIFN."""
+        described = [self.source, self.target] if self.settings.split in SEQUENTIAL_SPLITS else [self.target]
+        meta = [category.metadata for category in described if metadata and category.metadata]
+        return [self.source.reviews, self.target.reviews, *meta]
 
     def paths(self, raw: Path, metadata: bool = True) -> list[Path]:
         if missing := [name for name in self.files(metadata) if not (raw / name).is_file()]:

@@ -18,7 +18,7 @@ from cdrec.data.readers.files import RawFile
 from cdrec.data.readers.tables import Input, origin_of
 from cdrec.data.rows import Rows
 from cdrec.data.settings import PrepareSettings
-from cdrec.data.splits import assign_splits, order_events
+from cdrec.data.splits import assign_splits, cut_windows, order_events
 from cdrec.errors import CdrecError
 from cdrec.storage import file_digest
 
@@ -54,8 +54,9 @@ def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str |
             f"{origin_of(inputs.source)} is both source and target. If it has a domain column, give "
             "--source-domain and --target-domain."
         )
-    meta = [Path(path) for path in inputs.meta]
-    item_files = [_identify("meta", path) for path in meta] + [_identify("links", links) for links in inputs.links]
+    for path in (*inputs.meta, *inputs.links):
+        if not isinstance(path, pd.DataFrame):
+            RawFile(Path(path))  # a missing file should fail before the long read
     rows, event_files = _read(inputs, settings)
     rows_read = {
         domain: sum(file["rows"] + file["skipped"] for file in event_files if file["role"].startswith(domain))
@@ -71,6 +72,8 @@ def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str |
     if not settings.keep_review_copies:
         filters.remove_review_copies(rows, across_domains=not settings.keep_cross_listed)
     filters.remove_sparse(rows, settings)
+    if settings.split == "windows":
+        cut_windows(rows, settings)
     filters.require_shared_users(rows, "after filtering")
     for domain, given in zip(DOMAINS, (inputs.source_test, inputs.target_test), strict=True):
         if given is not None and Split.TEST not in rows.column(domain, "split"):
@@ -79,21 +82,27 @@ def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str |
     rows.drop_unused_ids()
     order_events(rows, settings.ties)
     assign_splits(rows, settings)
+    account = {"inputs": event_files, "rows_read": rows_read, "cross_listing": cross_listing}
+    name = name or " to ".join(_short_name(inputs, domain) for domain in DOMAINS)
+    return assemble(rows, inputs, settings, account, name)
+
+
+def assemble(rows: Rows, inputs: Inputs, settings: PrepareSettings, account: dict[str, Any], name: str) -> Dataset:
+    """Add the catalogue to rows that are ordered and split. `account` says what was read."""
+    meta = [Path(path) for path in inputs.meta]
+    item_files = [identify("meta", path) for path in meta] + [identify("links", links) for links in inputs.links]
     events = {domain: _event_table(domain, rows.frames.pop(domain), settings) for domain in DOMAINS}
     items, links, found = build_catalogue(
-        rows.item_ids, cross_listing["item_ids"], meta, inputs.links, inputs.reading.skip_broken
+        rows.item_ids, account["cross_listing"]["item_ids"], meta, inputs.links, inputs.reading.skip_broken
     )
-    provenance = {
+    provenance = account | {
         "cdrec": __version__,
-        "inputs": event_files + [file | counts for file, counts in zip(item_files, found, strict=True)],
+        "inputs": account["inputs"] + [file | counts for file, counts in zip(item_files, found, strict=True)],
         "settings": asdict(settings),
         "reading": asdict(inputs.reading)
         | {"source_domain": inputs.source_domain, "target_domain": inputs.target_domain},
-        "rows_read": rows_read,
         "steps": rows.steps,
-        "cross_listing": cross_listing,
     }
-    name = name or " to ".join(_short_name(inputs, domain) for domain in DOMAINS)
     return Dataset(name, pd.DataFrame({"id": rows.user_ids}), items, events, links, provenance)
 
 
@@ -117,7 +126,7 @@ def _read(inputs: Inputs, settings: PrepareSettings) -> tuple[Rows, list[dict[st
             part = parts[domain][split] = events.rows if label is None else _rows_of_domain(events.rows, label, source)
             skipped[domain] += events.skipped
             files.append(
-                _identify(role, source) | {"format": events.format, "rows": len(part), "skipped": events.skipped}
+                identify(role, source) | {"format": events.format, "rows": len(part), "skipped": events.skipped}
             )
     rows = Rows.of(parts, settings.seed)
     if inputs.reading.skip_broken:
@@ -137,7 +146,7 @@ def _rows_of_domain(rows: pd.DataFrame, label: str, source: Input) -> pd.DataFra
     return rows[chosen].drop(columns="domain")
 
 
-def _identify(role: str, source: Input) -> dict[str, Any]:
+def identify(role: str, source: Input) -> dict[str, Any]:
     if isinstance(source, pd.DataFrame):
         return {"role": role, "file": None}
     return {"role": role, "file": Path(source).name, "sha256": file_digest(RawFile(Path(source)).path)}
@@ -151,7 +160,7 @@ def _event_table(domain: Domain, frame: pd.DataFrame, settings: PrepareSettings)
                 "Use more data, weaker filters or another --split."
             )
     frame["split"] = pd.Categorical.from_codes(frame["split"], SPLIT_NAMES)
-    return frame[["user", "item", "split", "order", "time", "review"]]
+    return frame.filter(["user", "item", "split", "order", "time", "review", "sequence"])
 
 
 def _short_name(inputs: Inputs, domain: Domain) -> str:

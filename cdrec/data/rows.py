@@ -26,12 +26,13 @@ class Rows:
     steps: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, parts: dict[Domain, dict[Split, pd.DataFrame]], seed: int) -> "Rows":
+    def of(cls, parts: dict[Domain, dict[Split, pd.DataFrame]], seed: int, keep_unused_items: bool = False) -> "Rows":
         """Users and items are numbered in the order of their ids' hashes, so no number says anything about them."""
         user_ids = _hash_order([part["user"] for domain in DOMAINS for part in parts[domain].values()], seed)
         frames, item_ids = {}, {}
         for domain in DOMAINS:
-            items = item_ids[domain] = _hash_order([part["item"] for part in parts[domain].values()], seed)
+            columns = [part["item"] for part in parts[domain].values()]
+            items = item_ids[domain] = _hash_order(columns, seed, keep_unused_items)
             numbered = [
                 part.assign(
                     user=_numbers(part["user"], user_ids), item=_numbers(part["item"], items), split=np.int8(split)
@@ -46,6 +47,17 @@ class Rows:
 
     def column(self, domain: Domain, name: str) -> np.ndarray:
         return self.frames[domain][name].to_numpy()
+
+    def both(self, name: str) -> np.ndarray:
+        """A column of the source's rows, then of the target's."""
+        return np.concatenate([self.column(domain, name) for domain in DOMAINS])
+
+    def by_domain(self, values: np.ndarray) -> dict[Domain, np.ndarray]:
+        return dict(zip(DOMAINS, np.split(values, [len(self.frames["source"])]), strict=True))
+
+    def assign(self, name: str, values: np.ndarray) -> None:
+        for domain, own in self.by_domain(values).items():
+            self.frames[domain][name] = own
 
     def matrix(self, domain: Domain) -> sparse.csr_array:
         shape = (len(self.user_ids), len(self.item_ids[domain]))
@@ -89,9 +101,9 @@ class Rows:
             frame["user"], frame["item"] = user_numbers[frame["user"]], item_numbers[frame["item"]]
 
 
-def _hash_order(columns: list[pd.Series], seed: int) -> pd.Index:
+def _hash_order(columns: list[pd.Series], seed: int, keep_unused: bool = False) -> pd.Index:
     used = [
-        column.cat.categories[np.bincount(column.cat.codes, minlength=len(column.cat.categories)) > 0]
+        column.cat.categories[np.bincount(column.cat.codes, minlength=len(column.cat.categories)) >= (not keep_unused)]
         for column in columns
     ]
     ids = used[0].append(used[1:]).unique()

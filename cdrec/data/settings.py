@@ -5,6 +5,8 @@ from typing import Literal, get_args, get_origin, get_type_hints
 
 from cdrec.errors import CdrecError
 
+SEQUENTIAL_SPLITS = ("next-item", "windows")
+
 
 @dataclass(frozen=True)
 class PrepareSettings:
@@ -12,7 +14,9 @@ class PrepareSettings:
 
     users: Literal["all", "shared"] = "all"
     item_ids: Literal["auto", "shared", "separate"] = "auto"
-    split: Literal["random", "leave-one-out", "temporal"] = "random"
+    split: Literal["random", "leave-one-out", "temporal", "next-item", "windows"] = "random"
+    window_days: int = 365
+    min_window: int = 3
     ties: Literal["hash", "input"] = "hash"
     split_source: bool = False
     min_rating: float | None = None
@@ -38,3 +42,5 @@ class PrepareSettings:
                 valid, expected = value is None or isinstance(value, int | float), "a number"
             if not valid:
                 raise CdrecError(f"{name} must be {expected}, not {value!r}.")
+        if not self.window_days:
+            raise CdrecError("window_days must be 1 or more.")

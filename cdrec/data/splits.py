@@ -4,26 +4,30 @@ import numpy as np
 import pandas as pd
 
 from cdrec.data.dataset import Split
+from cdrec.data.hashing import hash_ids, mix
 from cdrec.data.history import DOMAINS, Domain, place_in_group
 from cdrec.data.rows import Rows
 from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
 
 _FOR_TIES, _FOR_SPLIT = 1, 3  # and the next number for the target
+_FOR_WINDOWS = 5
+_DAY = 86_400
 
 
 def order_events(rows: Rows, ties: str) -> None:
     """Number each user's events across both domains, and sort the frames by user and that number."""
-    user, time = (np.concatenate([rows.column(domain, name) for domain in DOMAINS]) for name in ("user", "time"))
+    user, time, columns = rows.both("user"), rows.both("time"), rows.frames["target"].columns
     if ties == "hash":
         sequence = np.argsort(
             np.concatenate([rows.hashes(domain, _FOR_TIES + side) for side, domain in enumerate(DOMAINS)])
         )
     else:
-        sequence = np.arange(len(user))
-    sequence = _stable_sort(
-        _stable_sort(sequence, _dense_ranks(np.nan_to_num(time, nan=-np.inf, neginf=-np.inf))), user
-    )
+        sequence = np.argsort(rows.both("place")) if "place" in columns else np.arange(len(user))
+    sequence = _stable_sort(sequence, _dense_ranks(np.nan_to_num(time, nan=-np.inf, neginf=-np.inf)))
+    if "sequence" in columns:
+        sequence = _stable_sort(sequence, rows.both("sequence"))
+    sequence = _stable_sort(sequence, user)
     order, n_source = place_in_group(user[sequence]).astype(np.int32), len(rows.frames["source"])
     for domain, mine, first in zip(DOMAINS, (sequence < n_source, sequence >= n_source), (0, n_source), strict=True):
         rows.frames[domain] = (
@@ -45,8 +49,8 @@ def _stable_sort(sequence: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 def assign_splits(rows: Rows, settings: PrepareSettings) -> None:
     """A domain that came with a test file keeps it, and only has validation rows cut from its training rows."""
-    if settings.split == "temporal":
-        _split_at_two_moments(rows)
+    if settings.split in _OF_BOTH_DOMAINS:
+        _OF_BOTH_DOMAINS[settings.split](rows)
         return
     for side, domain in enumerate(DOMAINS):
         if domain == "target" or settings.split_source:
@@ -97,12 +101,60 @@ def _withhold_later_source_events(rows: Rows) -> None:
     )
 
 
-def _split_at_two_moments(rows: Rows) -> None:
-    """The moments cut the target's rows 8:1:1, as nearly as equal times allow, and cut the source too."""
+def _require_whole_timelines(rows: Rows, split: str) -> None:
     for domain in DOMAINS:
         _require_times(rows, domain, "use --split random")
         if Split.TEST in rows.column(domain, "split"):
-            raise CdrecError("--split temporal makes its own test rows, so it cannot be combined with a test file.")
+            raise CdrecError(f"--split {split} makes its own test rows, so it cannot be combined with a test file.")
+
+
+def _split_at_two_moments(rows: Rows) -> None:
+    """The moments cut the target's rows 8:1:1, as nearly as equal times allow, and cut the source too."""
+    _require_whole_timelines(rows, "temporal")
     moments = np.quantile(rows.column("target", "time"), [0.8, 0.9], method="lower")
     for frame in rows.frames.values():
         frame["split"] = np.searchsorted(moments, frame["time"]).astype(np.int8)
+
+
+def _events_after(rows: Rows) -> np.ndarray:
+    """For each row, how many later events its user has in both domains."""
+    user = rows.both("user")
+    return np.bincount(user)[user] - 1 - rows.both("order")
+
+
+def _hold_out_last_events(rows: Rows) -> None:
+    """A user's first event stays in training."""
+    _require_whole_timelines(rows, "next-item")
+    later, can_go = _events_after(rows), rows.both("order") > 0
+    split = np.select([can_go & (later == 0), can_go & (later == 1)], [Split.TEST, Split.VALID], Split.TRAIN)
+    rows.assign("split", split.astype(np.int8))
+
+
+def cut_windows(rows: Rows, settings: PrepareSettings) -> None:
+    """C2DSR's protocol. Windows count from a user's first event, and the user's latest is held out."""
+    _require_whole_timelines(rows, "windows")
+    user, time = rows.both("user"), pd.Series(rows.both("time"))
+    window = ((time - time.groupby(user).transform("min")) // (settings.window_days * _DAY)).to_numpy(np.int32)
+    keys, distinct = pd.factorize(user.astype(np.int64) << 32 | window)
+    fewest = np.minimum(*(np.bincount(own, minlength=len(distinct)) for own in rows.by_domain(keys).values()))
+    is_short = (fewest[keys] < settings.min_window) | (np.bincount(keys)[keys] < 2)
+    latest = pd.Series(np.where(is_short, -1, window)).groupby(user).transform("max").to_numpy()
+    for_test = mix(_FOR_WINDOWS, hash_ids(rows.user_ids, rows.seed))[user] % 2 == 1
+    split = np.select([window != latest, for_test], [Split.TRAIN, Split.TEST_INPUT], Split.VALID_INPUT)
+    rows.assign("sequence", window)
+    rows.assign("split", split.astype(np.int8))
+    rows.remove(f"windows with fewer than {settings.min_window} rows of a domain", rows.by_domain(is_short))
+
+
+def _hold_out_window_ends(rows: Rows) -> None:
+    split, is_last = rows.both("split"), _events_after(rows) == 0
+    split[is_last & (split == Split.VALID_INPUT)] = Split.VALID
+    split[is_last & (split == Split.TEST_INPUT)] = Split.TEST
+    rows.assign("split", split)
+
+
+_OF_BOTH_DOMAINS = {
+    "temporal": _split_at_two_moments,
+    "next-item": _hold_out_last_events,
+    "windows": _hold_out_window_ends,
+}

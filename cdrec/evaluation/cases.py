@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdrec.data.dataset import Dataset, Split
+from cdrec.data.dataset import BEFORE_TEST, BEFORE_VALID, Dataset, Split
 from cdrec.data.history import Domain, History, Interactions
 
 
@@ -16,7 +16,7 @@ class Cases:
 
     @classmethod
     def of(cls, dataset: Dataset, domain: Domain, split: Split) -> "Cases":
-        earlier = [Split.TRAIN, Split.VALID] if split == Split.TEST else [Split.TRAIN]
+        earlier = BEFORE_TEST if split == Split.TEST else BEFORE_VALID
         return cls(domain, dataset.interactions(domain, split), dataset.history(*earlier))
 
     def of_first_users(self, count: int) -> "Cases":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cdrec.data.dataset import Dataset, Split
+from cdrec.data.dataset import BEFORE_TEST, Dataset, Split
 from cdrec.data.hashing import hash_ids
 from cdrec.data.history import place_in_group
 from cdrec.errors import CdrecError
@@ -44,7 +44,7 @@ def rank_in_lists(lists: pd.DataFrame, cases: pd.DataFrame, dataset: Dataset | N
             f"{origin} lists items that the dataset's target lacks, such as {lists['item'][item < 0].iloc[0]!r}."
         )
     if dataset:
-        seen = dataset.interactions("target", Split.TRAIN, Split.VALID).matrix
+        seen = dataset.interactions("target", *BEFORE_TEST).matrix
         keep = seen[dataset.user_ids.get_indexer(users)[user], item] == 0
     user, item = user[keep], item[keep]
     order = np.lexsort((item, -lists["score"].to_numpy()[keep], user))

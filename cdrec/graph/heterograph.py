@@ -63,6 +63,10 @@ class Adjacency:
             return _WeightedSum.apply(x, weights, self)
         return _Sum.apply(x, self) if x.requires_grad and torch.is_grad_enabled() else self._sum(x)
 
+    def mean(self, x: Tensor) -> Tensor:
+        """Zeros for a receiver without senders."""
+        return self.sum(x).div_(self.degree.clamp(min=1))
+
     def _weighted_sum(self, x: Tensor, weights: Tensor) -> Tensor:
         bags = self.senders, x.detach().contiguous(), self._starts[:-1]
         return F.embedding_bag(*bags, mode="sum", per_sample_weights=weights.detach())

@@ -26,6 +26,11 @@ class UserPairs(NamedTuple):
     share: Tensor  # [batch, 2, 1]: 1 over how often the user's rows repeat in that domain; 0 where there are none
 
 
+class SequenceBatch(NamedTuple):
+    user: Tensor  # [batch]
+    items: Tensor  # [batch, events], oldest first, numbered as in `History.pooled` and padded on the right
+
+
 class Model(nn.Module):
     """A model without gradients needs only `scorer`. Parameters that require gradients count as tuned."""
 

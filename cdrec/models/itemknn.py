@@ -25,8 +25,10 @@ class ItemKNN(Model):
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         votes = self.similarity[history.pooled_items(self.domains, domain)].T.tocsr()
+        # Like a sequence model, it then reads the events that lead up to a case.
+        owned = history.pooled(self.domains) if history.sequential else self.owned
 
         def score(user: Tensor) -> Tensor:
-            return torch.from_numpy((self.owned[user.cpu().numpy()] @ votes).toarray())
+            return torch.from_numpy((owned[user.cpu().numpy()] @ votes).toarray())
 
         return score

@@ -44,6 +44,18 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     return x * draws.ge_(rate * 2**16 - 2**15).div_(1 - rate)
 
 
+class Dense(nn.Linear):
+    """With Xavier's weights, a bias of zero, and the faster product."""
+
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self.weight)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
 def linear_stack(widths: Sequence[int]) -> nn.ModuleList:
     layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths)]
     for layer in layers:

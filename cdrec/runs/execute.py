@@ -10,6 +10,8 @@ import torch
 
 from cdrec.data.audit import describe
 from cdrec.data.dataset import Dataset, Split
+from cdrec.data.history import DOMAINS, TARGET_ONLY
+from cdrec.data.knowledge import Catalogue
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.evaluator import evaluate
 from cdrec.evaluation.results import STORED_NEGATIVES, Results
@@ -30,10 +32,10 @@ from cdrec.training.trainer import Trainer
 def new_trainer(name: str, dataset: Dataset, seed: int, device: torch.device, refit: bool = False) -> Trainer:
     """The one place that decides what training may see."""
     reuse_freed_memory()
-    if refit:
-        return Trainer(name, dataset.history(Split.TRAIN, Split.VALID), None, dataset.target_links(), seed, device)
-    validation = Cases.of(dataset, "target", Split.VALID)
-    return Trainer(name, validation.history, validation, dataset.target_links(), seed, device)
+    history = dataset.history(Split.TRAIN, Split.VALID_INPUT, Split.VALID) if refit else dataset.history(Split.TRAIN)
+    domains = () if refit else DOMAINS if dataset.sequential else TARGET_ONLY
+    validation = [cases for domain in domains if len((cases := Cases.of(dataset, domain, Split.VALID)).held_out)]
+    return Trainer(name, history, validation, dataset.target_links(), Catalogue.of(dataset), seed, device)
 
 
 def shelf_for(recipe: Recipe, dataset: Dataset, shelves: Path | None) -> Shelf | None:
@@ -57,7 +59,7 @@ def train_run(
     trainer.shelf = shelf = shelf_for(recipe, dataset, shelves)
     model = recipe.train(trainer, settings).to(where)
     valid, stages = evaluate(model, dataset, Split.VALID, where), trainer.stages
-    borrowed = _shelved_seconds(trainer)
+    borrowed, diagnostics = _shelved_seconds(trainer), trainer.diagnostics
     if refit:
         trainer = new_trainer(recipe.name, dataset, seed, where, refit=True)
         trainer.shelf = shelf
@@ -81,6 +83,7 @@ def train_run(
         "versions": versions(),
     }
     metrics = _accuracy(valid, test) | _cost(model, stages) | {"seconds": time.perf_counter() - started + borrowed}
+    metrics |= {"diagnostics": diagnostics} if diagnostics else {}
     history = [{"stage": name} | asdict(epoch) for name, stage in stages.items() for epoch in stage.epochs]
     with new_folder(out) as folder:
         Run(out, config, metrics, test).write(folder)
@@ -95,7 +98,7 @@ def _shelved_seconds(trainer: Trainer) -> float:
 
 
 def _accuracy(valid: Results, test: Results) -> dict[str, Any]:
-    metrics = {"valid": valid.summary("target")}
+    metrics = {"source_valid" if domain == "source" else "valid": valid.summary(domain) for domain in valid.domains}
     for domain in test.domains:
         for group in test.groups(domain):
             key = ("source_test" if domain == "source" else "test") + ("" if group == "all" else f"_{group}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cdrec.console import print_table
+from cdrec.console import note, print_table
 from cdrec.evaluation.metrics import metric_names
 from cdrec.evaluation.results import Results, protocol_name
 from cdrec.runs.stored import Run
@@ -21,6 +21,8 @@ def print_results(run: Run, results: Results, negatives: int | None = None, cuto
         rows += [[name, *(f"{each[name]:.4f}" if name in each else "" for each in summaries)] for name in summaries[0]]
         title = f"{model} on {run.config['dataset']['name']}: {domain} test, {protocol_name(negatives)}"
         print_table(title, ["", *groups], rows)
+    for name, value in run.metrics.get("diagnostics", {}).items():
+        note(f"{name.replace('_', ' ').capitalize()}: {value:.3f}")
 
 
 def write_per_user(results: Results, negatives: int | None, cutoffs: Sequence[int], path: Path) -> None:

@@ -175,11 +175,10 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
 
     trainer = new_trainer(recipe.name, dataset, search.seed, where)
     trainer.watch, trainer.shelf = watch, shelf_for(recipe, dataset, shelves)
-    assert trainer.validation
     outcome: dict[str, Any]
     try:
         model = recipe.train(trainer, recipe.settings(**search.fixed, **settings)).to(where)
-        outcome = {"state": "complete", "score": validate(model, trainer.validation, where), "error": None}
+        outcome = {"state": "complete", "score": validate(model, trainer.cases_for(model), where), "error": None}
     except optuna.TrialPruned:
         outcome = {"state": "pruned", "score": curve[-1], "error": None}
     except CdrecError as error:  # such as a learning rate that diverges

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -23,7 +23,7 @@ STOPPING_METRIC = "ndcg@10"
 # On small data ten epochs are too few steps: validation often dips for that long before it climbs.
 _PATIENT_EPOCHS, _PATIENT_STEPS = 10, 300
 Weights = dict[str, Tensor]
-StopOn = Cases | Literal["loss"]
+StopOn = Sequence[Cases] | Literal["loss"]
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ def run_stage(
     """
     started = time.perf_counter()
     tuned = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.Adam(tuned, lr=settings.lr, fused=True)
+    optimizer = torch.optim.Adam(tuned, fused=True, **settings.adam_options())
     stage, best_merit, best_weights = Stage(sum(map(Tensor.numel, tuned))), -math.inf, Weights()
-    cases = stop_on.of_first_users(settings.valid_users) if isinstance(stop_on, Cases) else None
+    cases = [part.of_first_users(settings.valid_users) for part in stop_on] if stop_on and stop_on != "loss" else None
     with progress(label, settings.epochs) as show:
         for number in range(1, settings.epochs + 1):
             epoch_started = time.perf_counter()
@@ -117,5 +117,7 @@ def _run_epoch(
     return torch.stack(losses).mean().item(), len(losses)
 
 
-def validate(model: Model, cases: Cases, device: torch.device) -> float:
-    return float(per_user(cases.held_out.user, rank_cases(model, cases, device).full, [STOPPING_METRIC]).mean().item())
+def validate(model: Model, cases: Sequence[Cases], device: torch.device) -> float:
+    """The stopping metric, with equal weight for each domain."""
+    ranked = [(part.held_out.user, rank_cases(model, part, device).full) for part in cases]
+    return float(np.mean([per_user(users, ranks, [STOPPING_METRIC]).mean().item() for users, ranks in ranked]))

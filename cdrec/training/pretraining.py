@@ -66,7 +66,7 @@ def _train(
     source = cases.history.source if cases else history.source
     schedule = replace(settings, epochs=settings.pretrain_epochs or settings.epochs, lr=settings.pretrain_lr)
     model = build(InteractionGraph(source, trainer.device))
-    trainer.fit(model, TripleSampler(source), schedule, "pretrain", cases or "loss", shareable=True)
+    trainer.fit(model, TripleSampler(source), schedule, "pretrain", [cases] if cases else "loss", shareable=True)
     users, user_keys = np.flatnonzero(source.user_degree), hash_ids(history.user_ids)
     origin = {"objective": objective, "seed": trainer.seed, "settings": asdict(settings)}
     # Ids are stored as hashes, which lets another dataset find its users and check what the encoder saw.

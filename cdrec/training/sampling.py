@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from cdrec.data.history import DOMAINS, Domain, History, Interactions, place_in_group
+from cdrec.data.sequences import Sequences
 from cdrec.errors import CdrecError
-from cdrec.models.base import Triples, UserPairs
+from cdrec.models.base import SequenceBatch, Triples, UserPairs
 
+_LENGTH_SPREAD = 1.3
 Sampler = Callable[[np.random.Generator, int, torch.device], Iterable[Any]]
 """Given randomness, the batch size and the device, yields one epoch of batches for `Model.loss`."""
 
@@ -96,6 +98,27 @@ class UserPairSampler:
         places = (np.arange(self.width) + rng.integers(self.width, size=share.shape)) % self.width
         columns = self.user, np.take_along_axis(items, places, axis=2), (places == 0).astype(np.float32), share
         return map(UserPairs._make, _shuffled_batches(columns, rng, size, device))
+
+
+class SequenceSampler:
+    """Every event but a sequence's first is a target once an epoch. A long sequence is cut from its end."""
+
+    def __init__(self, history: History, max_length: int) -> None:
+        self.sequences = sequences = Sequences.of(history)
+        sequence = np.repeat(np.arange(len(sequences.length)), -(-(sequences.length - 1) // max_length))
+        if not len(sequence):
+            raise CdrecError("There is nothing to learn: no user has two training events.")
+        later = place_in_group(sequence) * max_length
+        self.user, self.end = sequences.user[sequence], sequences.end[sequence] - later
+        self.length = np.minimum(sequences.length[sequence] - later, max_length + 1)
+
+    def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[SequenceBatch]:
+        """A batch holds sequences of about one length, so that little of it is padding."""
+        order = np.argsort(self.length * rng.uniform(1, _LENGTH_SPREAD, len(self.length)))
+        batches = np.array_split(order, -(-len(order) // size))
+        for rows in (batches[index] for index in rng.permutation(len(batches))):
+            columns = self.user[rows], self.sequences.padded(self.end[rows], self.length[rows])
+            yield SequenceBatch(*(torch.from_numpy(column).to(device) for column in columns))
 
 
 def _shuffled_batches(

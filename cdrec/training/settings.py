@@ -20,6 +20,10 @@ Patience = Annotated[
     int | None, Option("Stop after this many epochs without a gain. Unless set: 10, or 300 steps if that is longer.", 1)
 ]
 BatchSize = Annotated[int, Option("Positive examples in a step.", 1)]
+Sequences = Annotated[int, Option("Sequences in a step.", 1)]
+WeightDecay = Annotated[float, Option("L2 penalty on every weight.", 0)]
+Roles = Annotated[int, Option("People who are taken to share an account.", 1, 64)]
+SequenceEncoder = Annotated[Literal["gru", "attention"], Option("The encoder of each domain's events.")]
 LearningRate = Annotated[float, Option("Adam's learning rate.", 0)]
 ValidUsers = Annotated[int, Option("Most users that early stopping ranks after an epoch.", 1)]
 Dim = Annotated[int, Option("Size of the user and item vectors.", 1, 4096)]
@@ -67,6 +71,9 @@ class TrainingSettings:
             kind, option = get_args(hint)[:2] if get_origin(hint) is Annotated else (hint, Option())
             yield Setting(field.name, kind, option, field.default)
 
+    def adam_options(self) -> dict[str, Any]:
+        return {"lr": self.lr}
+
     def __post_init__(self) -> None:
         for name, kind, option, _ in self.describe():
             value, flag = getattr(self, name), flag_of(name)
@@ -96,3 +103,21 @@ class PretrainingSettings(TrainingSettings):
         super().__post_init__()
         if self.pretrained and not getattr(self, "pretrain", True):
             raise CdrecError("--pretrained needs --pretrain.")
+
+
+@dataclass(frozen=True)
+class SequenceSettings(TrainingSettings):
+    """For recipes that predict the next item."""
+
+    patience: Patience = 5
+    batch_size: Sequences = 128
+    dim: Dim = 64
+    max_length: Annotated[int, Option("The latest events that a model reads.", 1, 1000)] = 50
+    dropout: Dropout = 0.3
+    weight_decay: WeightDecay = 0.0
+    sampled_softmax: Annotated[
+        int | None, Option("Train against this many sampled items, for a large catalogue.  [default: all items]", 1)
+    ] = None
+
+    def adam_options(self) -> dict[str, Any]:
+        return super().adam_options() | {"weight_decay": self.weight_decay}

@@ -10,6 +10,7 @@ import torch
 from scipy import sparse
 
 from cdrec.data.history import History
+from cdrec.data.knowledge import Catalogue
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
 from cdrec.models.base import Model
@@ -27,8 +28,9 @@ class Trainer:
 
     name: str
     history: History
-    validation: Cases | None  # None in a refit, whose history includes the validation events
+    validation: list[Cases]  # none in a refit, whose history includes the validation events
     links: sparse.csr_array = field(repr=False)
+    catalogue: Catalogue = field(repr=False)
     seed: int
     device: torch.device
     weights: dict[str, Weights] = field(default_factory=dict)
@@ -38,6 +40,7 @@ class Trainer:
     encoder: dict[str, Any] | None = None  # how its pre-trained encoder was made
     watch: Callable[[float], None] | None = None  # told the best validation score after each epoch
     shelf: Shelf | None = None
+    diagnostics: dict[str, float] = field(default_factory=dict)  # stored with the run's metrics
     _replaying: bool = False
 
     def __post_init__(self) -> None:
@@ -63,6 +66,12 @@ class Trainer:
         self.labels.append("item links")
         return self.links
 
+    def use_all_links(self) -> list[sparse.csr_array]:
+        """Each relation's links among both domains' pooled items, if there are any. The run is labelled likewise."""
+        relations = self.catalogue.link_relations()
+        self.labels += ["item links"] if relations else []
+        return relations
+
     def remember(self, stage: str, compute: Callable[[], Weights]) -> Weights:
         """Run a stage and keep its tensors with the run. This also serves stages without gradients."""
         if stage not in self.weights:
@@ -71,6 +80,9 @@ class Trainer:
             self.weights[stage] = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
         self._reseed(stage)
         return self.weights[stage]
+
+    def cases_for(self, model: Model) -> list[Cases]:
+        return [cases for cases in self.validation if cases.domain in model.domains]
 
     def fit(
         self,
@@ -81,7 +93,7 @@ class Trainer:
         stop_on: StopOn | None = None,
         shareable: bool = False,
     ) -> AnyModel:
-        """Train with early stopping on the target's validation cases, or on other cases or the "loss".
+        """Train with early stopping on the validation cases, or on other cases or the "loss".
 
         A stage is `shareable` among a study's runs if the model's attributes and the schedule hold all its settings.
         """
@@ -89,7 +101,8 @@ class Trainer:
             raise CdrecError(f"The recipe trains two stages named {stage!r}. Give `fit` a distinct `stage` for each.")
 
         def train() -> Weights:
-            label, schedule, rule = f"{self.name} {stage}", settings, stop_on or self.validation
+            label, schedule = f"{self.name} {stage}", settings
+            rule: StopOn | None = stop_on or self.cases_for(model)
             if self.refit_epochs:
                 label, schedule, rule = f"{label} (refit)", replace(settings, epochs=self.refit_epochs[stage]), None
             place = None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cdrec.errors import CdrecError
 
@@ -97,6 +98,18 @@ class RawFile:
         if text.lstrip().lower().startswith(("<!doctype", "<html", "<head", "<body", "<!--", "<?xml")):
             raise CdrecError(f"{self.path} is an HTML page, not data: a download probably saved an error page.")
         return text
+
+    def text_lines(self) -> Iterator[tuple[np.ndarray, pa.Array]]:
+        """Batches of line numbers and trimmed lines, without blank lines and comments."""
+        if self.is_parquet or not self.head:
+            raise CdrecError(f"{self.path} is not a text file.")
+        for chunk in self.chunks():
+            try:
+                lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([chunk.data.decode()]), "\n").flatten())
+            except UnicodeDecodeError as error:
+                raise CdrecError(f"{self.path} is not UTF-8 text. Save it as UTF-8.") from error
+            filled = np.flatnonzero(~np.asarray(pc.match_substring_regex(lines, r"^(#|$)")))
+            yield chunk.first_line + filled, lines.take(filled)
 
     def chunks(self) -> Iterator[Chunk]:
         """The next chunk is decompressed while the caller parses this one."""

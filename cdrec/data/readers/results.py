@@ -62,19 +62,12 @@ def read_qrels(path: Path) -> pd.DataFrame:
 
 
 def _read_trec(path: Path, roles: list[str], form: str) -> pd.DataFrame:
-    file, places = RawFile(path), {role: place for place, role in enumerate(roles) if role}
-    if file.is_parquet or not file.head:
-        raise CdrecError(f"{path} is not a TREC file, whose lines are: {form}.")
+    places = {role: place for place, role in enumerate(roles) if role}
     pieces: dict[str, list[pa.Array]] = {role: [] for role in places}
-    for chunk in file.chunks():
-        try:
-            lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([chunk.data.decode()]), "\n").flatten())
-        except UnicodeDecodeError as error:
-            raise CdrecError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-        filled = np.flatnonzero(~np.asarray(pc.match_substring_regex(lines, r"^(#|$)")))
-        fields = pc.utf8_split_whitespace(lines.take(filled))
+    for numbers, lines in RawFile(path).text_lines():
+        fields = pc.utf8_split_whitespace(lines)
         if len(uneven := np.flatnonzero(np.asarray(pc.list_value_length(fields)) != len(roles))):
-            raise CdrecError(f"{path}, line {chunk.first_line + filled[uneven[0]]}: not of the form: {form}.")
+            raise CdrecError(f"{path}, line {numbers[uneven[0]]}: not of the form: {form}.")
         for role, place in places.items():
             pieces[role].append(pc.list_element(fields, place))
     scores = _numbers(pieces.pop("score"), path, "score")

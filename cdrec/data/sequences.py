@@ -1,0 +1,62 @@
+"""Both domains' events as time-ordered sequences. Items are numbered as in `History.pooled`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cdrec.data.history import DOMAINS, History, place_in_group
+from cdrec.errors import CdrecError
+
+PADDING = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """A user's whole history is one sequence, unless the dataset was cut into windows."""
+
+    item: np.ndarray  # the sequences, end to end
+    user: np.ndarray  # of each sequence, in rising order
+    length: np.ndarray
+
+    @classmethod
+    def of(cls, history: History) -> "Sequences":
+        parts = [history[domain] for domain in DOMAINS]
+        for domain, part in zip(DOMAINS, parts, strict=True):
+            if np.isnan(part.time).any():
+                raise CdrecError(
+                    f"A sequence model needs the time of every event, and the {domain} lacks some or all. "
+                    "Prepare files with times, with --split next-item."
+                )
+        user, order = (np.concatenate([getattr(part, name) for part in parts]) for name in ("user", "order"))
+        item = np.concatenate([parts[0].item, parts[1].item + parts[0].n_items])
+        window = np.concatenate(
+            [np.zeros(len(part), int) if part.sequence is None else part.sequence for part in parts]
+        )
+        by_time = np.argsort(user << 32 | order)
+        starts = np.flatnonzero(place_in_group((user << 32 | window)[by_time]) == 0)
+        return cls(item[by_time], user[by_time][starts], np.diff(starts, append=len(item)))
+
+    @cached_property
+    def end(self) -> np.ndarray:
+        return np.cumsum(self.length)
+
+    @cached_property
+    def sequence_of_event(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.length)), self.length)
+
+    def padded(self, end: np.ndarray, length: np.ndarray) -> np.ndarray:
+        """A row for each stretch of `item`, padded on the right to at least one slot."""
+        slots = np.arange(max(1, length.max(initial=0)))
+        return np.where(slots < length[:, None], self.item.take((end - length)[:, None] + slots, mode="clip"), PADDING)
+
+    def latest(self, users: np.ndarray, most: int) -> np.ndarray:
+        """The last events of each user's last sequence. A user without one gets padding alone."""
+        last = np.searchsorted(self.user, users, side="right") - 1
+        return self.padded(self.end[last], np.minimum(self.length[last], most) * (self.user[last] == users))
+
+    def transitions(self, among: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """Each item and the one that directly follows it, once the events not `among` these are deleted."""
+        kept = np.flatnonzero(np.broadcast_to(among, self.item.shape))
+        follows = np.diff(self.sequence_of_event[kept]) == 0
+        return self.item[kept[:-1][follows]], self.item[kept[1:][follows]]

@@ -1,0 +1,152 @@
+"""C2DSR (Cao et al., CIKM 2022): graphs and attention encoders for each domain and for both, and an infomax loss."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cdrec.data.history import DOMAINS, Domain, History
+from cdrec.data.sequences import PADDING, Sequences
+from cdrec.graph.transitions import directed
+from cdrec.models.base import Scorer, SequenceBatch
+from cdrec.models.layers import dropout, table
+from cdrec.models.sequence import OutputLayers, Prefixes, SequenceModel, Shape, embed
+from cdrec.models.sequence_layers import DomainView, SelfAttention, embed_views
+from cdrec.models.softmax import Output
+
+Losses = Literal["both", "single", "cross"]
+
+
+@dataclass(frozen=True)
+class Objective:
+    prediction_weight: float  # lambda; infomax gets the rest
+    window: int  # the last slots of a sequence, whose predictions count
+    losses: Losses = "both"
+
+
+class C2DSR(SequenceModel):
+    """The two single-domain tables are one tensor, and their two graphs one graph. Index 1 is the mixed one."""
+
+    def __init__(
+        self,
+        history: History,
+        shape: Shape,
+        objective: Objective,
+        device: torch.device,
+        *,
+        layers: int,
+        binary_edges: bool,
+    ) -> None:
+        super().__init__(history, shape)
+        self.objective, self.layers = objective, layers
+        sequences = Sequences.of(history)
+        in_source = sequences.item < self.n_source
+        within = np.hstack([sequences.transitions(in_source), sequences.transitions(~in_source)])
+        self.graphs = [
+            directed(later, earlier, self.n_items, device, binary_edges)
+            for earlier, later in (within, sequences.transitions())
+        ]
+        self.tables = nn.ParameterList(table(self.n_items, shape.dim) for _ in self.graphs)
+        self.own_encoders = nn.ModuleList(SelfAttention(shape, project=True) for _ in DOMAINS)
+        self.mixed_encoder = SelfAttention(shape, project=True)
+        self.output_layers = OutputLayers(history, shape.dim)
+        self.critics = nn.ParameterList(table(shape.dim, shape.dim) for _ in DOMAINS)
+        self._for_ranking: list[Tensor] | None = None
+
+    def item_vectors(self) -> list[Tensor]:
+        """Equations 2 and 3."""
+        vectors = []
+        for graph, first in zip(self.graphs, self.tables, strict=True):
+            layer, total = first, first * (1 + 1 / (self.layers + 1))
+            for _ in range(self.layers):
+                layer = graph.mean(dropout(layer, self.shape.dropout, self.training))
+                total = total.add_(layer, alpha=1 / (self.layers + 1))
+            vectors.append(total)
+        return vectors
+
+    def _own_flows(self, items: Tensor, vectors: Tensor) -> tuple[list[DomainView], list[Tensor]]:
+        views = [DomainView(items, self.in_domain(items, domain)) for domain in DOMAINS]
+        inputs = embed_views(vectors, views)
+        return views, [encoder(x) for encoder, x in zip(self.own_encoders, inputs, strict=True)]
+
+    def states(self, items: Tensor, at: Prefixes) -> Tensor:
+        """Equation 15. Without the single-domain loss nothing fits the own states to the output, so they stay out."""
+        own_vectors, mixed_vectors = self._for_ranking or self.item_vectors()
+        mixed = at.of(self.mixed_encoder(embed(mixed_vectors, items)))
+        if self.objective.losses == "cross":
+            return mixed
+        source, target = (
+            view.latest(own, at.row, at.slot) for view, own in zip(*self._own_flows(items, own_vectors), strict=True)
+        )
+        return mixed + target.where(at.in_target[:, None], source)
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        score, vectors = super().scorer(domain, history), self.item_vectors()
+
+        def with_vectors(user: Tensor) -> Tensor:
+            self._for_ranking = vectors
+            try:
+                return score(user)
+            finally:
+                self._for_ranking = None
+
+        return with_vectors
+
+    def outputs(self) -> list[Output]:
+        return self.output_layers()
+
+    def single_targets(self, sequences: Tensor) -> Tensor:
+        """For each slot but the last, the next item of that slot's domain, or padding."""
+        targets = torch.full_like(sequences, PADDING)
+        for domain in DOMAINS:
+            view = DomainView(sequences, is_own := self.in_domain(sequences, domain))
+            targets = F.pad(view.items, (0, 1), value=PADDING).gather(1, view.count).where(is_own, targets)
+        return targets[:, :-1]
+
+    def corrupted(self, items: Tensor, kept: Domain) -> Tensor:
+        """Equation 11."""
+        first, end = (self.n_source, self.n_items) if kept == "source" else (0, self.n_source)
+        return items.where(self.in_domain(items, kept) | (items == PADDING), torch.randint_like(items, first, end))
+
+    def loss(self, batch: SequenceBatch) -> Tensor:
+        objective, has_next = self.objective, batch.items[:, 1:] != PADDING
+        items = batch.items[:, :-1].masked_fill(~has_next, PADDING)
+        own_vectors, mixed_vectors = self.item_vectors()
+        views, own = self._own_flows(items, own_vectors)
+        corruptions = [self.corrupted(items, domain) for domain in DOMAINS if objective.prediction_weight < 1]
+        mixed, *corrupt = self.mixed_encoder(embed(mixed_vectors, torch.cat([items, *corruptions]))).split(len(items))
+
+        counts = has_next & (has_next.flip(1).cumsum(1).flip(1) <= objective.window)
+        row, slot = counts.nonzero().unbind(1)
+        at = Prefixes(row, slot, self.in_domain(items[row, slot], "target"))
+        cross, states, targets = at.of(mixed), [], []
+        if objective.losses != "single":
+            states, targets = [cross], [batch.items[row, slot + 1]]
+        if objective.losses != "cross":
+            source, target = (view.latest(part, row, slot) for view, part in zip(views, own, strict=True))
+            states.append(cross + target.where(at.in_target[:, None], source))
+            targets.append(self.single_targets(batch.items)[row, slot])  # padding is in no domain, and so is skipped
+        prediction = self.next_item_loss(torch.cat(states), torch.cat(targets)) / (objective.window * len(items))
+        if not corrupt:
+            return prediction
+        infomax = self._infomax(items, views, own, mixed, corrupt)
+        return objective.prediction_weight * prediction + (1 - objective.prediction_weight) * infomax
+
+    def _infomax(
+        self, items: Tensor, views: list[DomainView], own: list[Tensor], mixed: Tensor, corrupt: list[Tensor]
+    ) -> Tensor:
+        """Equations 9, 10, 12 and 13, over the rows that hold both domains."""
+        slots = [self.in_domain(items, domain) for domain in DOMAINS]
+        has_both, total = slots[0].any(1) & slots[1].any(1), mixed.new_zeros(())
+        for side, other in ((0, 1), (1, 0)):
+            anchor = _mean(own[side], views[side].items != PADDING) @ self.critics[side]
+            true, false = ((anchor * _mean(states, slots[other])).sum(1) for states in (mixed, corrupt[other]))
+            total = total + ((F.softplus(-true) + F.softplus(false)) * has_both).sum()
+        return total / has_both.sum().clamp(min=1)
+
+
+def _mean(states: Tensor, slots: Tensor) -> Tensor:
+    return ((slots / slots.sum(1, keepdim=True).clamp(min=1))[:, None].to(states.dtype) @ states).squeeze(1)

@@ -1,0 +1,60 @@
+"""Cross-entropy over one domain's items."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from cdrec.models.layers import take
+from cdrec.models.products import linear
+
+Output = tuple[Tensor, Tensor | None]  # a vector for each item, and perhaps a bias
+_BLOCK = {"cpu": 1 << 22, "cuda": 1 << 28}  # logits held at once
+
+
+def cross_entropies(states: Tensor, output: Output, targets: Tensor, negatives: int | None) -> Tensor:
+    """Each row's loss, over all items or over its target and `negatives` uniform items that all rows share."""
+    weight, bias = output
+    if negatives is None or negatives >= len(weight):
+        return F.cross_entropy(linear(states, weight, bias), targets, reduction="none")
+    drawn = torch.randperm(len(weight), device=weight.device)[:negatives]
+    own = (states * take(weight, targets)).sum(1) + (0 if bias is None else take(bias, targets))
+    others = linear(states, take(weight, drawn), None if bias is None else take(bias, drawn))
+    logits = torch.cat([own[:, None], others.masked_fill_(drawn == targets[:, None], -torch.inf)], dim=1)
+    return logits.logsumexp(1) - own
+
+
+def total_cross_entropy(states: Tensor, output: Output, targets: Tensor, negatives: int | None) -> Tensor:
+    """The sum of `cross_entropies`."""
+    if negatives is None:
+        return _FullSoftmax.apply(states, *output, targets)
+    return cross_entropies(states, output, targets, negatives).sum()
+
+
+class _FullSoftmax(torch.autograd.Function):
+    """Takes the gradients while a block of logits is still in the cache, and so keeps no logits."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor) -> Tensor:
+        total, of_states, of_weight = states.new_zeros(()), torch.empty_like(states), states.new_zeros(weight.T.shape)
+        of_bias = None if bias is None else torch.zeros_like(bias)
+        size = max(1, _BLOCK[states.device.type] // len(weight))
+        for rows, answers, out in zip(
+            states.split(size), targets[:, None].split(size), of_states.split(size), strict=True
+        ):
+            chances = linear(rows, weight, bias)
+            torch.softmax(chances, 1, out=chances)
+            right = chances.gather(1, answers)
+            total -= right.clamp(min=torch.finfo(right.dtype).tiny).log().sum()
+            errors = chances.scatter_(1, answers, right - 1)
+            out.copy_(linear(errors, weight.T))
+            of_weight += linear(rows.T, errors.T)
+            if of_bias is not None:
+                of_bias += errors.sum(0)
+        ctx.gradients = of_states, of_weight.T, of_bias
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        return *(None if gradient is None else gradient * scale for gradient in ctx.gradients), None

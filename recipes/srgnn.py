@@ -1,0 +1,42 @@
+"""SR-GNN: a gated graph network on the graph of each input.
+
+Wu, Tang, Zhu, Wang, Xie and Tan, "Session-based Recommendation with Graph Neural Networks", AAAI 2019.
+"""
+
+from dataclasses import dataclass
+
+from cdrec.models.sequence import Shape
+from cdrec.models.srgnn import SRGNN
+from cdrec.runs.script import main
+from cdrec.training.sampling import SequenceSampler
+from cdrec.training.search import Range
+from cdrec.training.settings import (
+    Layers,
+    Sequences,
+    SequenceSettings,
+    WeightDecay,
+)
+from cdrec.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Settings(SequenceSettings):
+    batch_size: Sequences = 32
+    weight_decay: WeightDecay = 0.00001
+    layers: Layers = 1
+
+
+SEARCH = {
+    "lr": Range(0.0005, 0.01, log=True),
+    "dropout": Range(0.1, 0.7),
+    "weight_decay": [0, 0.000001, 0.00001, 0.0001],
+}
+
+
+def train(trainer: Trainer, settings: Settings) -> SRGNN:
+    model = SRGNN(trainer.history, Shape.of(settings), layers=settings.layers)
+    return trainer.fit(model, SequenceSampler(trainer.history, settings.max_length), settings)
+
+
+if __name__ == "__main__":
+    main(__name__)
