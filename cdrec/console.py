@@ -6,6 +6,7 @@ import re
 import sys
 import textwrap
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -44,6 +45,14 @@ def plain_errors() -> Iterator[None]:
     except (CdrecError, OSError) as error:
         lines = [str(error), *(f"  {detail}" for detail in getattr(error, "__notes__", ()))]
         raise click.ClickException("\n".join(map(printable, lines))) from error
+
+
+def reported(error: Exception) -> str:
+    """One line about an error that the work survives. An unexpected one also prints its traceback."""
+    if isinstance(error, CdrecError):
+        return str(error)
+    traceback.print_exception(error)
+    return f"{type(error).__name__}: {error}"
 
 
 def note(message: str) -> None:

@@ -8,7 +8,9 @@ from cdrec.runs.script import main
 from cdrec.training.settings import TrainingSettings
 from cdrec.training.trainer import Trainer
 
-Settings = TrainingSettings
+
+class Settings(TrainingSettings):
+    uses_source = False  # for its scores in the target
 
 
 def train(trainer: Trainer, settings: Settings) -> Popularity:

@@ -92,6 +92,9 @@ def test_one_table_can_hold_several_models(tmp_path):
     "text",
     [
         "My results\n\nUser ID;NDCG@10;Recall@10\n007;0,125;0,5\n\nb;0,25;1\nc;0;0\n",
+        "recall_10    \t007\t0.5000\nndcg_cut_10  \t007\t0.1250\nrecall_10\tb\t1\nndcg_cut_10\tb\t0.25\n"
+        "recall_10\tc\t0\nndcg_cut_10\tc\t0\nrunid\tall\tmine\nrecall_10\tall\t0.5\nndcg_cut_10\tall\t0.1\n",
+        CLEAN + "Mean,0.5,0.125\n",
         "\ufeffqid\trecall_10\tndcg_cut_10\r\n007\t0.5\t1.25e-1\r\nb\t1.0\t.25\r\nc\t0\t0\r\n",
         "user,metric,value\n007,R@10,0.5\n007,nDCG@10,0.125\nb,R@10,1\nb,nDCG@10,0.25\nb,AP,7\nc,R@10,0\nc,nDCG@10,0\n",
         '{"user": "007", "recall@10": 0.5, "ndcg@10": 0.125}\n{"user": "b", "recall@10": 1, "ndcg@10": 0.25}\n'
@@ -110,14 +113,16 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     [
         (CLEAN, "are in one only"),
         (CLEAN.replace("0.5", "50"), "not percentages"),
-        (CLEAN.replace("0.5", ""), "no finite numbers"),
+        (CLEAN.replace("0.5", ""), "no numbers"),
         (CLEAN + "b,0,0\n", "'b' twice"),
         (CLEAN.replace("ndcg@10", "ndcg@20"), "no ndcg@10 column"),
         ("user,recall@10,ndcg@10\n", "no rows"),
         ("nobody Q0 x 1 0.5 tag\n", "has no list for"),
         ("a Q0 x 1 0.5 tag\na Q0 y 2 0.4\n", "line 2"),
         ("a Q0 x 1 0.5 tag\na Q0 x 2 0.4 tag\n", "twice"),
-        ("a Q0 x 1 nan tag\n", "no finite numbers"),
+        ("a Q0 x 1.0 1 tag\na Q0 y 2.0 2 tag\n", "do not fall"),
+        ("user,protocol,recall@10,ndcg@10\na,sampled,0,0\n", "is of 'sampled'"),
+        ("a Q0 x 1 nan tag\n", "no numbers"),
     ],
 )
 def test_a_file_that_cannot_be_paired_is_refused(run_of, refusal, text, cause):
@@ -129,3 +134,16 @@ def test_a_trec_run_needs_original_ids_test_cases_and_full_ranking(small, run_of
     assert "the dataset's target lacks" in refusal(run_of("cmf").path, text)
     assert "full ranking only" in refusal(run_of("cmf").path, text, "--negatives", 99)
     assert "needs test cases" in refusal(tmp_path / "theirs.txt", text)
+
+
+def test_lists_of_sampled_candidates_do_not_pass_as_full_ranking(small, run_of, refusal):
+    rng, items, test = (
+        np.random.default_rng(0),
+        small.item_ids("target"),
+        named_rows(small, "target").query("split == 'test'"),
+    )
+    lists = {
+        user: {item: rng.random() for item in [*rows["item"], *rng.choice(items, 19)]}
+        for user, rows in test.groupby("user")
+    }
+    assert "sampled candidates" in refusal(run_of("cmf").path, trec(lists))

@@ -154,6 +154,7 @@ def test_the_page_has_the_papers_tables_and_figures_and_names_stay_text(whole):
         "a target-only model could have learned",
         "PGPRec [COP,PT]",
         "SGL-SD †",
+        "PGPRec †",
     ):
         assert words in page.text
     assert AWKWARD in page.text and not page.tags & {"b", "script", "link"}
@@ -210,3 +211,23 @@ def test_a_failure_is_reported_and_tried_again(plain, tmp_path, failing, tasks):
 def test_two_studies_cannot_share_a_folder(plain, tmp_path):
     with working_folder(tmp_path / "out", "study"):
         assert "Another process" in plain()[0].stderr
+
+
+def test_an_edit_to_a_module_that_the_recipe_imports_counts(plain, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    write(tmp_path / "my_layers.py", "def layer(): ...")
+    write(tmp_path / "mine.py", (tmp_path / "mine.py").read_text() + "from my_layers import layer\n")
+    plain()
+    write(tmp_path / "my_layers.py", "def layer(): return 1")
+    assert plain()[1] == ["mine", "mine"]
+
+
+def test_variants_that_start_from_other_weights_share_no_encoder(plain, tmp_path):
+    recipe = shipped_recipes()["lightgcn"].read_text().replace("    l2: L2 =", "    scale: float = 1\n    l2: L2 =")
+    built = "GraphModel(graph, LightGCN(settings.layers), dim=settings.dim, l2=settings.l2)"
+    write(
+        tmp_path / "mine.py",
+        recipe.replace(f"return {built}", f"(m := {built}).table.data *= settings.scale; return m"),
+    )
+    plain(PLAIN.replace("dim = 8", "pretrain = true, sweep.scale = [20]"), "--trials", 0, "--seeds", 1)
+    assert len(list(tmp_path.glob("out/encoders/*/*"))) == 2

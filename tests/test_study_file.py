@@ -25,7 +25,7 @@ def test_every_problem_is_named_at_once(tmp_path):
         datasets.b = { path = "data", split_seeds = 2 }
         datasets.c = { pair = "sport-phone", min_users = 3 }
         [models]
-        LightGCN = { target_only = "sgl" }
+        LightGCN = { pretrain = true, target_only = "sgl" }
         sgl = {}
         cmf = { dim = 0 }
         conet = { l3 = 1 }
@@ -75,6 +75,8 @@ def test_every_problem_is_named_at_once(tmp_path):
         ("seeds = 1000000000000\n[models.cmf]", "at most 1000"),
         ("seeds = 1000\n[models.cmf]\nsweep.dim = " + str(list(range(1, 200))), "more than 100,000"),
         ("settings.epoch = 3\n[models.cmf]", "Did you mean 'epochs'"),
+        ("[models]\ncmf.target_only = 'cdmf'\ncdmf = {}", "cdmf learns from the source"),
+        ("[models]\nbprmf.target_only = 'popularity'\npopularity = {}", "bprmf does not learn from the source"),
         ("[models.cmf]\nbatch-size = 1\nbatch_size = 2", "twice"),
     ],
     ids=lambda value: value[:20],

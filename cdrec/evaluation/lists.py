@@ -10,6 +10,8 @@ from cdrec.data.hashing import hash_ids
 from cdrec.data.history import place_in_group
 from cdrec.errors import CdrecError
 
+_TELLING_CASES = 50
+
 
 @dataclass(frozen=True)
 class ListRanks:
@@ -50,8 +52,20 @@ def rank_in_lists(lists: pd.DataFrame, cases: pd.DataFrame, dataset: Dataset | N
     order = np.lexsort((item, -lists["score"].to_numpy()[keep], user))
     rank = pd.Series(place_in_group(user[order]) + 1.0, (user * len(items) + item)[order])
     wanted = _numbers(users, cases["user"]) * len(items) + _numbers(items, cases["item"])
-    shortest = int(np.bincount(user, minlength=len(users)).min())
-    return ListRanks(cases["user"].to_numpy(), rank.reindex(wanted, fill_value=np.inf).to_numpy(), shortest)
+    lengths, ranks = np.bincount(user, minlength=len(users)), rank.reindex(wanted, fill_value=np.inf).to_numpy()
+    depths = ranks / lengths[_numbers(users, cases["user"])].clip(1)
+    # Test items that reach to the ends of short lists, and never beyond, were put there.
+    if (
+        len(ranks) >= _TELLING_CASES
+        and 2 * lengths.max() < len(items)
+        and depths.max() <= 1
+        and 0 < (depths > 0.75).mean() < 0.5
+    ):
+        raise CdrecError(
+            f"{origin} holds every test item in lists of at most {lengths.max():,}, so it ranks sampled candidates and "
+            "not the catalogue. Give each user's best items of all, or a table of scores with --negatives."
+        )
+    return ListRanks(cases["user"].to_numpy(), ranks, int(lengths.min()))
 
 
 def _numbers(known: pd.Index, ids: pd.Series) -> np.ndarray:

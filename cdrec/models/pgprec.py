@@ -26,10 +26,13 @@ def freeze(
 ) -> GraphModel:
     """The target's frozen model.
 
-    InfoNCE sees only directions, so one factor brings the pre-trained vectors to a mean length of `user_norm`. A user
-    without one gets a random vector of that length, which still tells that user's items apart from others. An item
-    gets the normalised sum of its users' vectors.
+    Under LightGCN, which is linear, InfoNCE leaves the scale arbitrary, so one factor brings the pre-trained vectors
+    to a mean length of `user_norm`. Other encoders need the length that they were trained on. A user without a vector
+    gets a random one of that length, which still tells that user's items apart from others. An item gets the
+    normalised sum of its users' vectors.
     """
+    if pretrained and not isinstance(encoder, LightGCN):
+        user_norm = pretrained.vectors.norm(dim=1).mean().item()
     model = GraphModel(graph, encoder, dim=dim, l2=0).requires_grad_(False)
     model.users.copy_(F.normalize(model.users) * user_norm)
     if pretrained:

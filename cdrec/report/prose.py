@@ -81,6 +81,8 @@ def model_caveats(report: Report) -> list[str]:
         model["model"] for model in report.models if len({*model["encoder_seeds"]}) < len(model["encoder_seeds"])
     ]:
         lines.append(f"Seeds share a pre-trained encoder, so pre-training noise is not covered: {', '.join(sharing)}.")
+    if len(versions := sorted({version for model in report.models for version in model.get("versions", ())})) > 1:
+        lines.append(f"The runs come from different versions of cdrec: {', '.join(versions)}.")
     if linked := [model["model"] for model in report.models if "item links" in model["labels"]]:
         lines.append(
             f"Item links were used by {', '.join(linked)}. "

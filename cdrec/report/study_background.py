@@ -69,8 +69,8 @@ def cost_table(study: StudyReport, dataset: str) -> Table:
     hardware = ", ".join(sorted({each for model in models for each in model["hardware"]}))
     legend = (
         "Means over seeds. All but the last column are of the last stage; its training seconds include validation. "
-        "The last adds pre-training, also where runs shared it, and testing. Runs that work side by side slow each "
-        f"other: for times to quote, use --workers 1. Run on: {hardware}."
+        "The last adds testing, any refit, and pre-training that the study did, also where runs shared it. Runs that "
+        f"work side by side slow each other: for times to quote, run a study with --workers 1. Run on: {hardware}."
     )
     return _table(f"Parameters and time on {dataset}", header, rows, legend)
 
@@ -91,5 +91,5 @@ def tuning_table(study: StudyReport, dataset: str) -> Table:
 
 def failure_table(study: StudyReport) -> Table:
     rows = [[row["dataset"], row["model"], row["task"], row["error"][:300]] for row in study.failures]
-    legend = "Tracebacks are in the study's logs folder. The same command tries these again."
+    legend = "Each task has a log in the study's logs folder. The same command tries these again."
     return _table("What failed", ["Dataset", "Model", "Task", "Error"], rows, legend, text_columns=4)

@@ -12,7 +12,7 @@ from cdrec.report.report import distinct, where
 from cdrec.report.study import StudyReport
 from cdrec.report.study_background import cost_table, dataset_table, failure_table, tuning_table
 from cdrec.report.study_plots import curve_plots, parameter_plot, sweep_plot
-from cdrec.report.study_tables import ANSWERS, pair_tables, score_tables, split_tables
+from cdrec.report.study_tables import ANSWERS, UNCONTROLLED, pair_tables, score_tables, split_tables
 
 
 def print_study(study: StudyReport) -> None:
@@ -112,8 +112,9 @@ def _transfer_answers(study: StudyReport, negatives: int | None) -> list[str]:
         answers = [
             f"{answer.capitalize()}: {', '.join(models)}."
             for verdict, answer in ANSWERS.items()
-            if (models := distinct(where(pairs, verdict=verdict), "model"))
+            if (models := [row["model"] + " †" * (not row["controlled"]) for row in where(pairs, verdict=verdict)])
         ]
+        answers += [UNCONTROLLED] * bool(where(pairs, controlled=False))
         if answers:
             lines.append(f"Did the source help on {dataset}, by {prose.metric_title(metric)}? {' '.join(answers)}")
     return lines

@@ -17,6 +17,7 @@ ANSWERS = {
     "equivalent": "no effect beyond the margin",
     "inconclusive": "cannot tell",
 }
+UNCONTROLLED = "† Against another architecture or other settings, so the difference is not the source's alone."
 Column = tuple[str, Report, dict[str, str]]  # heading, its data, and its place in them
 
 
@@ -42,9 +43,9 @@ def score_tables(
     legend = marks_legend(reference, study.scores) + study.label_key(names)
     if has_lead := family == "main" and len(names) > 1:
         legend += f" The last row is {reference} against the best of the others."
-    tables = []
-    for start in range(0, len(columns), _MOST_COLUMNS):
-        part = columns[start : start + _MOST_COLUMNS]
+    tables, width = [], len(study.metrics) * max(1, _MOST_COLUMNS // len(study.metrics))
+    for start in range(0, len(columns), width):
+        part = columns[start : start + width]
         rows = [[Cell(study.label(name)), *(_cell(name, *column[1:]) for column in part)] for name in names]
         rows += [[Cell("Lead"), *(_lead(reference, *column[1:]) for column in part)]] * has_lead
         header = ["Model", *(column[0] for column in part)]
@@ -103,7 +104,7 @@ def pair_tables(study: StudyReport, negatives: int | None, family: str) -> list[
         for row in where(pairs, metric=metric, group="all"):
             same = where(pairs, dataset=row["dataset"], model=row["model"], metric=metric)
             verdicts = [_pair_verdict(where(same, group=group), transfer) for group in ("all", "cold", "regular")]
-            other = study.label(row["reference"]) + " †" * (transfer and not alike(study, row))
+            other = study.label(row["reference"]) + " †" * (transfer and not row["controlled"])
             figures = (
                 f"{row['difference']:+.4f}",
                 interval_text(row),
@@ -115,7 +116,7 @@ def pair_tables(study: StudyReport, negatives: int | None, family: str) -> list[
             )
         legend = f"Figures on the right are for all users. Margin: {views[0].margin}. Holm corrects within a dataset."
         if any("†" in row[2 - first].text for row in rows):
-            legend += " † Another architecture or other item links, so the difference is not the source's alone."
+            legend += f" {UNCONTROLLED}"
         title = "With and without the source" if transfer else f"Against {study.rival}"
         title += f": {metric_title(metric)}, {protocol_name(negatives)}"
         tables.append(Table(title, header[first:], rows, legend, text_columns=6 - first))
@@ -129,8 +130,3 @@ def _pair_verdict(rows: list[Row], transfer: bool) -> Cell:
     word = ANSWERS[row["verdict"]].replace(" beyond the margin", "") if transfer else verdict_cell(row).text
     change = f" {row['difference'] / row['reference_mean']:+.0%}" if row["reference_mean"] else ""
     return Cell(f"{word},{change}".rstrip(","), row["verdict"])
-
-
-def alike(study: StudyReport, pair: Row) -> bool:
-    ours, theirs = (where(study.models, dataset=pair["dataset"], model=pair[key])[0] for key in ("model", "reference"))
-    return ours["recipe"] == theirs["recipe"] and ("item links" in ours["labels"]) == ("item links" in theirs["labels"])

@@ -2,7 +2,9 @@
 
 import ast
 import importlib.util
+import inspect
 import sys
+import sysconfig
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from importlib.resources import files
@@ -11,7 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from cdrec.errors import CdrecError
-from cdrec.storage import WEIGHTS, file_digest, reading
+from cdrec.storage import WEIGHTS, digest, file_digest, reading
 from cdrec.training.search import Space
 from cdrec.training.settings import TrainingSettings
 
@@ -29,6 +31,20 @@ def summary_line(path: Path) -> str:
     return (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
 
 
+def _code_digest(recipe: ModuleType) -> str:
+    installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+    own, waiting = {recipe: file_digest(Path(str(recipe.__file__)))}, [recipe]
+    while waiting:
+        for module in map(inspect.getmodule, list(vars(waiting.pop()).values())):
+            file = Path(getattr(module, "__file__", None) or "")
+            if module is None or module in own or module.__name__.partition(".")[0] == "cdrec" or not file.is_file():
+                continue
+            if "site-packages" not in file.parts and not any(map(file.is_relative_to, installed)):
+                own[module] = file_digest(file)
+                waiting.append(module)
+    return own[recipe] if len(own) == 1 else digest(sorted(own.values()), 64)
+
+
 @dataclass(frozen=True)
 class Recipe:
     path: Path
@@ -36,14 +52,14 @@ class Recipe:
     settings: type[TrainingSettings]
     train: Callable[["Trainer", Any], "Model"]
     search: Space
-    sha256: str  # of the file when it was loaded
+    sha256: str  # of the file, and of the user's own modules that it imports
 
     @property
     def name(self) -> str:
         return self.path.stem
 
     def identity(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        """What decides a run, beside its data and seed: the code, every setting, and a reused encoder's content."""
+        """What decides a run, beside its data and seed: the recipe, every setting, and a reused encoder's content."""
         identity = asdict(self.settings(**chosen)) | {"recipe": self.sha256}
         if run := identity.get("pretrained"):
             with reading(Path(run) / WEIGHTS) as file:
@@ -60,7 +76,9 @@ class Recipe:
         path, settings = Path(str(module.__file__)), getattr(module, "Settings", None)
         if not (isinstance(settings, type) and issubclass(settings, TrainingSettings) and hasattr(module, "train")):
             raise CdrecError(f"{path} is not a recipe: it needs `class Settings(TrainingSettings)` and `def train`.")
-        return cls(path, module.__doc__ or "", settings, module.train, getattr(module, "SEARCH", {}), file_digest(path))
+        return cls(
+            path, module.__doc__ or "", settings, module.train, getattr(module, "SEARCH", {}), _code_digest(module)
+        )
 
     @classmethod
     def load(cls, name_or_path: str) -> "Recipe":

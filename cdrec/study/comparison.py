@@ -36,6 +36,9 @@ def compare_runs(
         path.resolve(): (name, path)
         for name, path in map(_named, [reference, *paths] if reference_path.exists() else paths)
     }
+    for _, path in given.values():
+        if not path.exists():
+            raise CdrecError(f"{path} does not exist.")
     runs = [Run.load(path) for _, path in given.values() if not path.is_file()]
     files = [(name, path) for name, path in given.values() if path.is_file()]
     _require_one_dataset(runs)
@@ -63,7 +66,7 @@ def compare_runs(
 
 def _named(argument: Path | str) -> tuple[str | None, Path]:
     name, _, file = str(argument).partition("=")
-    return (name, Path(file)) if not Path(argument).exists() and Path(file).is_file() else (None, Path(argument))
+    return (name, Path(file)) if file and not Path(argument).exists() else (None, Path(argument))
 
 
 def _require_one_dataset(runs: list[Run]) -> None:

@@ -19,14 +19,14 @@ def print_dry_run(plan: Plan) -> None:
     require_workable(plan.out, "study")
     rows, trials_left, runs_left = list[list[object]](), 0, 0
     for dataset in plan.datasets:
-        fingerprint = dataset.open().fingerprint if dataset.folder.exists() else None
+        fingerprint = dataset.open().fingerprint if dataset.folder.exists() else ""
         for model in plan.models:
             cell, trials = Cell(plan, dataset, fingerprint, model), plan.trials_of(model)
             left = trials - len(cell.trials()), cell.runs_left()
             trials_left, runs_left = trials_left + left[0], runs_left + left[1]
             searched = ", ".join(model.search.space) if trials else ""
             runs = len(cell.points) * len(plan.seeds)
-            name = dataset.name + " (to prepare)" * (fingerprint is None)
+            name = dataset.name + " (to prepare)" * (not fingerprint)
             rows.append([name, model.name, model.search.recipe.name, searched, trials, left[0], runs, left[1]])
     header = ["Dataset", "Model", "Recipe", "Searches", "Trials", "To do", "Runs", "To do"]
     legend = f"{trials_left:,} trials and at most {runs_left:,} runs are left. Nothing was written."

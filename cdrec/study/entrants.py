@@ -102,6 +102,7 @@ class RunEntrant(Entrant):
             "deterministic": self.deterministic,
             "seeds": [run.config["seed"] for run in runs],
             "encoder_seeds": [run.config["encoder"]["seed"] for run in runs if run.config["encoder"]],
+            "versions": sorted({run.config["versions"]["cdrec"] for run in runs}),
             "runs": [str(run.path) for run in runs],
             "exposure": mean(exposures, *exposures[0]),
             "parameters": mean([run.metrics["parameters"] for run in runs], "tuned", "total"),

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from cdrec.data.history import DOMAINS
-from cdrec.report.report import Row
+from cdrec.report.report import Row, where
 from cdrec.report.study import StudyReport
 from cdrec.runs.stored import Run
 from cdrec.study.entrants import RunEntrant
 from cdrec.study.plan import Plan
-from cdrec.study.schedule import Cell, Schedule
+from cdrec.study.schedule import Cell, Schedule, is_finished
 from cdrec.study.scoreboard import Scoreboard
 from cdrec.study.tuning import best_trial
+from cdrec.training.settings import SOURCE_SWITCHES
 
 Pairs = list[tuple[str, str | None]]
 
@@ -23,7 +24,7 @@ def gather(plan: Plan, schedule: Schedule, facts: list[Row]) -> StudyReport:
         entrants = {}
         for cell in (cell for cell in schedule.cells if cell.dataset is dataset):
             for point in cell.points:
-                if runs := [Run.load(task.folder) for task in cell.trainings(point) if task.folder.exists()]:
+                if runs := [Run.load(task.folder) for task in cell.trainings(point) if is_finished(task)]:
                     entrant = entrants[cell.model.name_at(point)] = RunEntrant(cell.model.name_at(point), runs)
                     models.append({"dataset": dataset.name} | entrant.describe() | _study_facts(cell, runs))
         for negatives, margin in plan.margins.items():
@@ -33,6 +34,7 @@ def gather(plan: Plan, schedule: Schedule, facts: list[Row]) -> StudyReport:
                 for family, names in _families(plan):
                     pairs = [(entrants[a], entrants[b]) for a, b in names if b and a != b and {a, b} <= entrants.keys()]
                     comparisons += [row | {"family": family} for row in board.test(pairs, margin)]
+        _mark_controlled(where(comparisons, family="transfer", dataset=dataset.name), plan, entrants)
     return StudyReport(
         title=plan.title,
         reference=plan.reference,
@@ -71,6 +73,20 @@ def _families(plan: Plan) -> Iterator[tuple[str, Pairs]]:
     for parent in plan.models:
         yield "ablation", [(model.name, parent.name) for model in plan.models if model.variant_of == parent.name]
         yield "sweep", [(parent.name_at(point), plan.rival or parent.name) for point in parent.sweep]
+
+
+def _mark_controlled(transfers: list[Row], plan: Plan, entrants: dict[str, RunEntrant]) -> None:
+    """A pair is `controlled` if its two sides differ in nothing but the source and their tuned settings."""
+    tuned = {model.name: model.search.space.keys() for model in plan.models}
+    for row in transfers:
+        ours, theirs = (entrants[row[side]].runs[0].config for side in ("model", "reference"))
+        free = {*tuned[row["model"]], *tuned[row["reference"]], *SOURCE_SWITCHES}
+        same = [
+            key in free or key.startswith("pretrain") or theirs["settings"].get(key) == value
+            for key, value in ours["settings"].items()
+        ]
+        same_links = ("item links" in ours["labels"]) == ("item links" in theirs["labels"])
+        row["controlled"] = ours["recipe"] == theirs["recipe"] and all(same) and same_links
 
 
 def _study_facts(cell: Cell, runs: list[Run]) -> Row:

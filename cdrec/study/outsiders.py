@@ -95,7 +95,7 @@ def read_outsiders(
             if entrant.seeds and _users(entrant.seeds[0]) != _users(seed):
                 raise CdrecError(f"The seeds of {name} do not have the same users: see {path}.")
             if any(all(other[domain].equals(seed[domain]) for domain in seed) for other in entrant.seeds):
-                raise CdrecError(f"{path} repeats a seed of {name}, which would hide training noise. Give it once.")
+                continue  # a repeat is no evidence about training noise
             entrant.seeds.append(seed)
             entrant.files.extend({path} - {*entrant.files})
             entrant.caveats.extend({f"{name} {caveat}"} - {*entrant.caveats} if caveat else ())
@@ -125,8 +125,8 @@ def _from_table(
     table = read_user_scores(path, metrics)
     caveat = f"came as scores. That they are of the same test cases, under {protocol_name(negatives)}, is not checked."
     if "protocol" in table:
-        counts = table["protocol"].map(lambda text: re.sub(r"\D", "", text))
-        if not (matches := counts == str(negatives or "")).any():
+        wording = rf"(^|\D){negatives}($|\D)" if negatives else r"^(full|all)\D*$"
+        if not (matches := table["protocol"].map(lambda text: bool(re.search(wording, text.lower())))).any():
             raise CdrecError(
                 f"{path} is of {table['protocol'].iloc[0]!r}, not {protocol_key(negatives)!r}. See --negatives."
             )

@@ -18,9 +18,9 @@ from cdrec.study.datasets import PlannedDataset, plan_datasets
 from cdrec.study.definition import DatasetTable, ModelTable, StudyFile, StudyFileError, read_study
 from cdrec.study.spaces import plain_key, search_space, suggestion, typed_settings
 from cdrec.study.tuning import Search
+from cdrec.training.settings import SOURCE_SWITCHES
 
 MOST_RUNS = 100_000
-_SOURCE_SWITCHES = ("pretrain", "use_source", "source_weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +144,8 @@ def _plan_model(name: str, study: StudyFile, home: Path) -> PlannedModel:
         recipe.settings(**fixed | point)
     distinct = list({tuple(sorted(point.items())): point for point in sweep}.values())
     search = Search(recipe, fixed, search_space(recipe, fixed, changes))
+    if any("pretrained" in varied for varied in (search.space, *sweep)):
+        raise CdrecError("pretrained cannot be searched or swept. Give each encoder a variant.")
     return PlannedModel(name, search, table.variant_of, table.target_only, distinct)
 
 
@@ -174,8 +176,13 @@ def _check_references(study: StudyFile, models: list[PlannedModel], problems: _P
         with problems.at(f"models.{model.name}.target_only"):
             if model.target_only:
                 _require_model(model.target_only, study)
-            if (other := by_name.get(model.target_only or "")) and (other is model or _uses_source(other.search)):
-                raise CdrecError(f"{other.name} learns from the source domain.")
+            if (other := by_name.get(model.target_only or "")) and not _uses_source(model.search):
+                raise CdrecError(f"{model.name} does not learn from the source domain itself.")
+            if other and (_uses_source(other.search) or other.search.space.keys() & SOURCE_SWITCHES):
+                raise CdrecError(
+                    f"{other.name} learns from the source domain. If a recipe of yours never does, "
+                    "put `uses_source = False` in its Settings."
+                )
     known = [setting.name for model in models for setting in model.search.recipe.settings.describe()]
     for key in study.settings if len(models) == len(study.models) else ():
         if plain_key(key) not in known:
@@ -183,5 +190,4 @@ def _check_references(study: StudyFile, models: list[PlannedModel], problems: _P
 
 
 def _uses_source(search: Search) -> bool:
-    settings = search.recipe.settings(**search.fixed)
-    return any(getattr(settings, switch, False) or switch in search.space for switch in _SOURCE_SWITCHES)
+    return search.recipe.settings(**search.fixed).uses_source

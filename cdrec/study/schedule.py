@@ -25,26 +25,27 @@ class Cell:
 
     plan: Plan
     dataset: PlannedDataset
-    fingerprint: str | None  # None in a dry run, for a dataset that is not prepared yet
+    fingerprint: str  # empty in a dry run, for a dataset that is not prepared yet
     model: PlannedModel
 
     def _task(self, settings: dict[str, Any], kind: str, identity: object, below: str = "") -> dict[str, Any]:
         recipe, out = self.model.search.recipe, self.plan.out
-        folder = out / kind / (self.fingerprint or "")[:12] / f"{recipe.name}-{digest(identity, 12)}" / below
+        folder = out / kind / self.fingerprint[:12] / f"{recipe.name}-{digest(identity, 12)}" / below
         code = {"recipe": recipe.path.resolve(), "recipe_sha256": recipe.sha256}
-        return {"study": out, "settings": settings, "data": self.dataset.folder, "folder": folder} | code
+        data = {"data": self.dataset.folder, "fingerprint": self.fingerprint}
+        return {"study": out, "settings": settings, "folder": folder} | code | data
 
     @cached_property
     def tuning(self) -> Tuning:
         search = self.model.search
-        task = self._task(search.fixed, "tuning", search.identity(self.fingerprint or ""))
+        task = self._task(search.fixed, "tuning", search.identity(self.fingerprint))
         return Tuning(**task, space=search.space, trials=self.plan.trials_of(self.model))
 
     def trials(self) -> list[Trial]:
         """Those that are stored, up to the budget. Trials that all failed count as none."""
         task = self.tuning
         try:
-            trials = stored_trials(task.folder, self.model.search.identity(self.fingerprint or ""))[: task.trials]
+            trials = stored_trials(task.folder, self.model.search.identity(self.fingerprint))[: task.trials]
         except CdrecError:
             return []
         return trials if any(trial["state"] == "complete" for trial in trials) else []
@@ -76,19 +77,19 @@ class Cell:
             (self.model.name_at(point), f"seed {task.seed}", task)
             for point in self.points
             for task in self.trainings(point)
-            if not is_finished(task.folder)
+            if not is_finished(task)
         ]
 
     def runs_left(self) -> int:
         return len(self.points) * len(self.plan.seeds) if self.settings() is None else len(self.pending())
 
 
-def is_finished(run: Path) -> bool:
+def is_finished(task: Task) -> bool:
     try:
-        Run.load(run).curve()
+        (run := Run.load(task.folder)).curve()
     except CdrecError:
         return False
-    return (run / WEIGHTS).is_file()
+    return run.config["dataset"]["fingerprint"] == task.fingerprint and (task.folder / WEIGHTS).is_file()
 
 
 @dataclass
@@ -131,7 +132,7 @@ class Schedule:
 def _set_damaged_aside(cell: Cell, task: Task) -> None:
     if isinstance(task, Tuning):
         try:
-            stored_trials(task.folder, cell.model.search.identity(cell.fingerprint or ""))
+            stored_trials(task.folder, cell.model.search.identity(cell.fingerprint))
             return
         except CdrecError:
             pass

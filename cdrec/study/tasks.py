@@ -1,16 +1,18 @@
 """The pieces of work that a study hands to a worker, in this or another machine's process."""
 
-import traceback
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cdrec.console import reported
+from cdrec.data.dataset import MANIFEST
 from cdrec.errors import CdrecError
 from cdrec.graph.backend import use_threads
 from cdrec.runs.execute import train_run
 from cdrec.runs.recipe import Recipe
-from cdrec.study.tuning import Search, tune
+from cdrec.storage import read_json
+from cdrec.study.tuning import Search, best_trial, tune
 from cdrec.training.search import Space
 
 
@@ -21,6 +23,7 @@ class Task:
     recipe_sha256: str
     settings: dict[str, Any]
     data: Path
+    fingerprint: str
     folder: Path  # of the result; named by everything that decides it
 
     @property
@@ -37,14 +40,8 @@ class Tuning(Task):
     trials: int
 
     def work(self, recipe: Recipe, device: str) -> None:
-        tune(
-            Search(recipe, self.settings, self.space),
-            self.data,
-            self.folder,
-            self.trials,
-            device,
-            self.study / "encoders",
-        )
+        search = Search(recipe, self.settings, self.space)
+        best_trial(tune(search, self.data, self.folder, self.trials, device, self.study / "encoders"))  # or fail
 
 
 @dataclass(frozen=True)
@@ -70,8 +67,9 @@ def perform(task: Task, device: str, threads: int) -> str | None:
             recipe = Recipe.load(str(task.recipe))
             if recipe.sha256 != task.recipe_sha256:
                 raise CdrecError(f"{task.recipe} is not the recipe that the study started with.")
+            if read_json(task.data / MANIFEST).get("fingerprint") != task.fingerprint:
+                raise CdrecError(f"{task.data} is not the dataset that the study started with.")
             task.work(recipe, device)
         except Exception as error:  # one run must not end the study
-            traceback.print_exc()
-            return str(error) if isinstance(error, CdrecError) else f"{type(error).__name__}: {error}"
+            return reported(error)
     return None

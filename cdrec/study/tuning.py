@@ -11,7 +11,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from cdrec.console import note
+from cdrec.console import note, reported
 from cdrec.data.dataset import Dataset
 from cdrec.errors import CdrecError
 from cdrec.runs.execute import new_trainer, shelf_for
@@ -102,7 +102,7 @@ def tune(search: Search, data: Path, out: Path, count: int, device: str, shelves
     dataset = Dataset.load(data)
     identity = search.identity(dataset.fingerprint)
     trials = stored_trials(out, identity)
-    if all(trial["state"] == "failed" for trial in trials[:count]):
+    if all(trial["state"] == "failed" for trial in trials):
         trials = []  # the cause may have been mended
     out.mkdir(parents=True, exist_ok=True)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -181,8 +181,8 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
         outcome = {"state": "complete", "score": validate(model, trainer.cases_for(model), where), "error": None}
     except optuna.TrialPruned:
         outcome = {"state": "pruned", "score": curve[-1], "error": None}
-    except CdrecError as error:  # such as a learning rate that diverges
-        outcome = {"state": "failed", "score": None, "error": str(error)}
+    except Exception as error:  # a setting that diverges or fills the memory must not end the search
+        outcome = {"state": "failed", "score": None, "error": reported(error)}
     return (
         {"number": len(earlier) + 1, "settings": settings}
         | outcome

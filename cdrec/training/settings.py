@@ -42,6 +42,9 @@ PretrainRate = Annotated[float, Option("Adam's learning rate on the source domai
 Pretrained = Annotated[str | None, Option("Reuse the pre-trained encoder of the run in this folder.")]
 
 
+SOURCE_SWITCHES = ("pretrain", "use_source", "source_weight")
+
+
 def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -70,6 +73,11 @@ class TrainingSettings:
             hint = hints[field.name]
             kind, option = get_args(hint)[:2] if get_origin(hint) is Annotated else (hint, Option())
             yield Setting(field.name, kind, option, field.default)
+
+    @property
+    def uses_source(self) -> bool:
+        """True unless a setting switches the source off. A recipe that never reads it overrides this."""
+        return any([getattr(self, name) for name in SOURCE_SWITCHES if hasattr(self, name)] or [True])
 
     def adam_options(self) -> dict[str, Any]:
         return {"lr": self.lr}

@@ -1,6 +1,7 @@
 """Finished stages on disk, for the other runs of a study that would train the very same stage."""
 
 import json
+import zlib
 from dataclasses import asdict, dataclass, fields, is_dataclass
 from pathlib import Path
 
@@ -25,15 +26,19 @@ class Shelf:
             [type(module).__name__, {name: repr(value) for name, value in vars(module).items() if _is_setting(value)}]
             for module in model.modules()
         ]
-        shapes = {name: list(tensor.shape) for name, tensor in model.state_dict().items()}
+        weights = {name: zlib.crc32(each.cpu().numpy().tobytes()) for name, each in model.state_dict().items()}
         schedule = [getattr(settings, field.name) for field in fields(TrainingSettings)]
         randomness = [json.dumps(rng.bit_generator.state), torch.get_rng_state().tolist()]
-        return self.folder / digest([modules, shapes, schedule, randomness, context], 16)
+        return self.folder / digest([modules, weights, schedule, randomness, context], 16)
 
 
 def _is_setting(value: object) -> bool:
-    parts = vars(value).values() if is_dataclass(value) else value if isinstance(value, tuple) else [value]
-    return all(isinstance(part, int | float | str | None) for part in parts)
+    """Plain values and containers of them, and not the data that a model holds."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_setting, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int | float | str | None)
 
 
 def take_stage(place: Path) -> tuple[Stage, Weights] | None:

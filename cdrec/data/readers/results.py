@@ -1,5 +1,6 @@
 """Other toolkits' results: tables of per-user scores, and TREC runs and judgments."""
 
+import contextlib
 import re
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from cdrec.data.readers.columns import USUAL_NAMES, MissingColumnError, Roles, plain_name
 from cdrec.data.readers.files import BrokenLines, RawFile
 from cdrec.data.readers.tables import open_table
-from cdrec.data.readers.values import as_categories, as_numbers, as_text
+from cdrec.data.readers.values import as_categories, as_text
 from cdrec.errors import CdrecError
 
 _SPELLINGS = {
@@ -23,10 +24,12 @@ _SPELLINGS = {
     "mrr": "mrr reciprank rr reciprocalrank",
 }
 _USER = f"{USUAL_NAMES['user']} qid query_id query topic"
-_LABELS = {"model": "model system", "seed": "seed", "domain": "domain", "protocol": "protocol"}
+_LABELS = {"model": "model system algorithm method", "seed": "seed", "domain": "domain", "protocol": "protocol"}
 _SAMPLE_LINES = 50
+_SUMMARIES = ("all", "mean", "average", "avg", "total", "std")
+_TREC_EVAL = re.compile(r"[A-Za-z]\w* *\t\S+\t\d+(\.\d+)?\s*")  # measure, user and value
 _NUMBER = r"[-+]?(\d*[.,]?\d+([eE][-+]?\d+)?|inf|nan)"
-_TREC_RUN = re.compile(rf"\s*\S+\s+(Q0|0)\s+\S+\s+\d+\s+{_NUMBER}\s+\S+\s*", re.IGNORECASE)
+_TREC_RUN = re.compile(rf"\s*\S+\s+(Q0|0)\s+\S+\s+\d+(?:\.0)?\s+{_NUMBER}\s+\S+\s*", re.IGNORECASE)
 
 
 def _spellings(metric: str) -> list[str]:
@@ -34,9 +37,13 @@ def _spellings(metric: str) -> list[str]:
     return _SPELLINGS[name].format(k=k).split()
 
 
-def is_trec_run(path: Path) -> bool:
+def _first_lines(path: Path) -> list[str]:
     file = RawFile(path)
-    lines = [] if file.is_parquet else list(islice(filter(str.strip, file.head.splitlines()), _SAMPLE_LINES))
+    return [] if file.is_parquet else list(islice(filter(str.strip, file.head.splitlines()), _SAMPLE_LINES))
+
+
+def is_trec_run(path: Path) -> bool:
+    lines = _first_lines(path)
     has_header = any(
         plain_name(word) in map(plain_name, _USER.split()) for line in lines[:1] for word in line.split()[:1]
     )
@@ -45,11 +52,15 @@ def is_trec_run(path: Path) -> bool:
 
 def read_trec_run(path: Path) -> pd.DataFrame:
     """Columns `user`, `item` and `score`. As in trec_eval, the score and not the rank decides the order."""
-    run = _read_trec(path, ["user", "", "item", "", "score", "tag"], "user Q0 item rank score tag")
+    run = _read_trec(path, ["user", "", "item", "rank", "score", "tag"], "user Q0 item rank score tag")
     if run["tag"].nunique() > 1 and run.duplicated(["user", "item"]).any():
         raise CdrecError(f"{path} holds several runs. Give each a file of its own.")
     if len(twice := run[run.duplicated(["user", "item"])]):
         raise CdrecError(f"{path} lists item {twice['item'].iloc[0]!r} twice for user {twice['user'].iloc[0]!r}.")
+    run = run[run["score"] > -np.inf].sort_values(["user", "rank"])  # toolkits mask items so
+    steps = run["score"].diff()[(run["rank"].diff() > 0) & (run["user"].cat.codes.diff() == 0)]
+    if len(steps) and (steps > 0).sum() >= (steps < 0).sum():
+        raise CdrecError(f"{path}'s scores do not fall as its ranks rise. In a TREC run a higher score is better.")
     return run[["user", "item", "score"]]
 
 
@@ -70,39 +81,49 @@ def _read_trec(path: Path, roles: list[str], form: str) -> pd.DataFrame:
             raise CdrecError(f"{path}, line {numbers[uneven[0]]}: not of the form: {form}.")
         for role, place in places.items():
             pieces[role].append(pc.list_element(fields, place))
-    scores = _numbers(pieces.pop("score"), path, "score")
-    return pd.DataFrame({role: as_categories(texts, f"{path}'s {role}") for role, texts in pieces.items()}).assign(
-        score=scores
-    )
+    columns = {
+        role: _numbers(texts, path, role) if role in ("rank", "score") else as_categories(texts, f"{path}'s {role}")
+        for role, texts in pieces.items()
+    }
+    return pd.DataFrame(columns)
 
 
 def _numbers(pieces: list[pa.Array], path: Path, name: str) -> np.ndarray:
-    texts = pd.Index(pa.chunked_array(pieces, pa.string()), dtype="str")
-    numbers = as_numbers(texts.str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True))
+    texts = pd.Index(pa.chunked_array(pieces, pa.string()), dtype="str").str.lower()
+    plain = texts.str.replace(",", ".").str.replace("true", "1").str.replace("false", "0")
+    numbers = pd.to_numeric(plain, errors="coerce").to_numpy(np.float64)
     if len(broken := texts[np.isnan(numbers)]):
-        raise CdrecError(f"{path} has {len(broken):,} {name} values that are no finite numbers, such as {broken[0]!r}.")
+        raise CdrecError(f"{path} has {len(broken):,} {name} values that are no numbers, such as {broken[0]!r}.")
     return numbers
 
 
 def read_user_scores(path: Path, metrics: list[str]) -> pd.DataFrame:
     """A column for `user` and for each metric, and those of `model`, `seed`, `domain` and `protocol` that it has."""
-    names = {"user": _USER} | _LABELS | {metric: " ".join(_spellings(metric)) for metric in metrics}
-    try:
-        table = _read_table(path, Roles(("user", *metrics), tuple(_LABELS), usual=names))
-    except MissingColumnError as missing:
-        names |= {"metric": "metric measure", "value": "value score"}
-        try:
-            table = _widened(
-                _read_table(path, Roles(("user", "metric", "value"), tuple(_LABELS), usual=names)), metrics, path
-            )
-        except MissingColumnError:
-            advice = "A score table has a header, a user column and one for each metric; --metric chooses the metrics."
-            raise CdrecError(f"{missing.finding} {advice}") from missing
+    table = _read_any_table(path, metrics)
+    if (table := table[~table["user"].str.lower().isin(_SUMMARIES)]).empty:
+        raise CdrecError(f"{path} has means only. A paired test needs a row for each user, as `trec_eval -q` prints.")
     for metric in metrics:
         table[metric] = _numbers([pa.array(table[metric], pa.string()).fill_null("")], path, metric)
         if not table[metric].between(0, 1 + 1e-6).all():
             raise CdrecError(f"{path} has {metric} values outside 0 to 1. Give fractions, not percentages.")
     return table
+
+
+def _read_any_table(path: Path, metrics: list[str]) -> pd.DataFrame:
+    if (lines := _first_lines(path)) and _TREC_EVAL.fullmatch(lines[0]):
+        return _widened(
+            _read_trec(path, ["metric", "user", "value"], "measure user value").astype("str"), metrics, path
+        )
+    names = {"user": _USER, "metric": "metric measure", "value": "value score"} | _LABELS
+    names |= {metric: " ".join(_spellings(metric)) for metric in metrics}
+    try:
+        return _read_table(path, Roles(("user", *metrics), tuple(_LABELS), usual=names))
+    except MissingColumnError as missing:
+        with contextlib.suppress(MissingColumnError):
+            rows = _read_table(path, Roles(("user", "metric", "value"), tuple(_LABELS), usual=names))
+            return _widened(rows, metrics, path)
+        advice = "A score table has a header, a column named user and one for each metric; --metric chooses them."
+        raise CdrecError(f"{missing.finding} {advice}") from missing
 
 
 def _read_table(path: Path, roles: Roles) -> pd.DataFrame:
