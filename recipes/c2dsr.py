@@ -37,7 +37,7 @@ SEARCH = {
 
 
 def train(trainer: Trainer, settings: Settings) -> C2DSR:
-    objective = Objective(settings.prediction_weight, min(settings.loss_window, settings.max_length), settings.losses)
+    objective = Objective(settings.prediction_weight, settings.loss_window, settings.losses)
     model = C2DSR(
         trainer.history,
         Shape.of(settings),

@@ -14,6 +14,7 @@ from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Triples
 from cdrec.runs.execute import new_trainer, train_run
 from cdrec.runs.recipe import Recipe
+from cdrec.training.settings import SequenceSettings
 
 CPU = torch.device("cpu")
 
@@ -82,6 +83,10 @@ def planted_dataset(world, absent=0, **settings):
         target[~target["user"].isin(users[absent : 2 * absent])],
     )
     return prepare(Inputs(source, target, links=[world.links()]), PrepareSettings(**settings), "Planted")
+
+
+def reads_sequences(name):
+    return issubclass(Recipe.load(name).settings, SequenceSettings)
 
 
 def prepared(source, target, **settings):

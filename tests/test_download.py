@@ -123,7 +123,14 @@ def test_two_commands_lead_to_a_papers_dataset(server, tmp_path, monkeypatch):
 
 
 def test_the_papers_pairs_exist_in_both_directions():
-    papers = [("Elec", "Phone"), ("Sport", "Cloth"), ("Sport", "Phone"), ("Elec", "Cloth")]
+    papers = [
+        ("Elec", "Phone"),
+        ("Sport", "Cloth"),
+        ("Sport", "Phone"),
+        ("Elec", "Cloth"),
+        ("Food", "Kitchen"),
+        ("Movie", "Book"),
+    ]
     expected = {f"{a}-{b}".lower(): f"{a} to {b}" for pair in papers for a, b in (pair, pair[::-1])}
     assert {key: pair.name for key, pair in shipped_pairs().items()} == expected
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, fit
+from helpers import CPU, fit, planted_dataset, reads_sequences
 from torch.testing import assert_close
 
 from cdrec.data.dataset import Split
+from cdrec.data.synthetic import World
 from cdrec.evaluation.evaluator import evaluate
 from cdrec.graph import backend
 from cdrec.runs.execute import new_trainer
@@ -51,6 +52,7 @@ def test_the_seed_decides_the_ranks(name, small, run_of):
 
 
 def test_test_rows_change_no_weight(name, small):
+    small = planted_dataset(World(users=60, items=80, tastes=4), split="next-item") if reads_sequences(name) else small
     events = {domain: rows.copy() for domain, rows in small.events.items()}
     for domain, rows in events.items():
         test = rows["split"] == "test"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
+import pandas as pd
 
 from cdrec.console import Command, note, print_table
 from cdrec.data.dataset import MANIFEST, Dataset
@@ -27,6 +28,8 @@ STATED_PYG = 5.9
 STATED = {
     "sgl": ("SELFRec", 19.2),
     "bitgcf": ("RecBole-CDR", 48),
+    "ngcf": ("RecBole", 22.9),
+    "bprmf": ("RecBole", 1.5),
     "cmf": ("RecBole-CDR", 1.15),
     "conet": ("RecBole-CDR", 3.6),
 }
@@ -39,7 +42,16 @@ LIKE_THE_PEERS = {
     "cmf": "--dim 64 --train-negatives 1",
     "conet": "--dim 64 --train-negatives 1",
     "ppgn": "--train-negatives 1",
+    "ngcf": "--dim 64 --layers 3",
+    "bprmf": "--dim 64 --train-negatives 1",
+    "cdmf": "--dim 64 --train-negatives 1",
+    "ncf": "--dim 64 --train-negatives 1",
+    "itemknn": "",
 }
+SEQUENCE_MODELS = {"sasrec": "SASRec", "gru4rec": "GRU4Rec", "srgnn": "SRGNN"} | dict.fromkeys(
+    ["pinet", "psjnet", "mifn", "c2dsr"], ""
+)
+_RECBOLE_STEPS = 5
 _ROWS_A_USER, _REVIEW_WORDS = 24, 50
 
 
@@ -49,9 +61,9 @@ class Finished(NamedTuple):
     peak_gb: float
 
 
-def run_python(*arguments: object) -> Finished:
+def run_python(*arguments: object, python: Path | str = sys.executable) -> Finished:
     started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([python, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -92,10 +104,12 @@ def models(scratch: Path, data: Path | None, device: str, epochs: int, only: tup
     peer_steps["lightgcn"] = ("PyG", pyg_step)
     rows = []
     for model in only or LIKE_THE_PEERS:
-        options = f"{LIKE_THE_PEERS[model]} --batch-size 1024 --epochs {epochs} --device {device}".split()
+        options = (
+            f"{LIKE_THE_PEERS[model]} --batch-size 1024 --epochs {epochs} --device {device} --valid-users 500".split()
+        )
         finished = run_python("-m", "cdrec", "train", model, "--data", data, "--out", scratch / model, *options)
         metrics = Run.load(scratch / model).metrics
-        step = metrics["seconds_per_epoch"] / metrics["steps_per_epoch"]
+        step = metrics["seconds_per_epoch"] / metrics.get("steps_per_epoch", 1)
         if model == "sgl":
             peer_steps["pgprec"] = ("our SGL", step)
         peer, peer_step = peer_steps.get(model, ("", None))
@@ -122,6 +136,40 @@ def models(scratch: Path, data: Path | None, device: str, epochs: int, only: tup
         "peak GB",
     ]
     print_table(f"Training on {name}, {device}, {os.cpu_count()} cores", header, rows, text_columns=2)
+
+
+@benchmark.command(cls=Command)
+@click.option("--data", type=Path, required=True, help="A dataset prepared with --split next-item or windows.")
+@click.option("--recbole", type=Path, help="The Python of an environment with RecBole; see docs/speed.md.")
+@click.option("--device", default="cpu", show_default=True, help="cpu or cuda. RecBole runs on the CPU.")
+@click.option("--epochs", default=2, show_default=True, help="Epochs of each model; the median counts.")
+@click.option("--only", type=click.Choice(list(SEQUENCE_MODELS)), multiple=True, help="A model to time. Repeatable.")
+@click.option("--options", default="--dim 64 --max-length 50", show_default=True, help="Options of every model.")
+@click.pass_obj
+def sequences(
+    scratch: Path, data: Path, recbole: Path | None, device: str, epochs: int, only: tuple[str, ...], options: str
+) -> None:
+    """Sequence models, through `cdrec train`, beside RecBole's."""
+    dataset, rows = Dataset.load(data), []
+    events = pd.concat(
+        frame.assign(item=domain + frame["item"].astype("str")) for domain, frame in dataset.events.items()
+    )
+    (scratch / "events").mkdir()
+    columns = ["user_id:token", "item_id:token", "timestamp:float"]
+    events[["user", "item", "order"]].to_csv(scratch / "events" / "events.inter", sep="\t", header=columns, index=False)
+    for model in only or SEQUENCE_MODELS:
+        arguments = f"{options} --epochs {epochs} --device {device} --valid-users 500".split()
+        finished = run_python("-m", "cdrec", "train", model, "--data", data, "--out", scratch / model, *arguments)
+        metrics, against = Run.load(scratch / model).metrics, ["", ""]
+        seconds = metrics["seconds_per_epoch"]
+        if recbole and (peer := SEQUENCE_MODELS[model]):
+            script = PEERS.with_name("recbole_peer.py")
+            theirs = float(run_python("-W", "ignore", script, peer, scratch, _RECBOLE_STEPS, python=recbole).output)
+            against = [f"{theirs:.0f}", f"{theirs / seconds:.1f}x"]
+        step = f"{1000 * seconds / metrics['steps_per_epoch']:.0f}"
+        rows.append([model, f"{seconds:.1f}", step, *against, f"{finished.peak_gb:.2f}"])
+    header = ["model", "s an epoch", "ms a step", "RecBole's s", "speed-up", "peak GB"]
+    print_table(f"Training on {dataset.name}, {device}, {os.cpu_count()} cores", header, rows)
 
 
 @benchmark.command(cls=Command)

@@ -41,8 +41,8 @@ def study(
 ) -> None:
     """Tune and train many models on many datasets, then report.
 
-    FILE is a study's .toml file, or `pgprec` for the experiments of the PGPRec paper. Finished runs are skipped, and
-    those whose settings or data changed are done again.
+    FILE is a study's .toml file, or `pgprec` or `c2dsr` for the experiments of that paper.
+    Finished runs are skipped, and those whose settings or data changed are done again.
     """
     from cdrec.study.conduct import conduct, print_dry_run
     from cdrec.study.definition import find_study

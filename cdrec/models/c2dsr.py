@@ -43,6 +43,7 @@ class C2DSR(SequenceModel):
         super().__init__(history, shape)
         self.objective, self.layers = objective, layers
         sequences = Sequences.of(history)
+        self.window = min(objective.window, shape.max_length, int(sequences.length.max()) - 1)
         in_source = sequences.item < self.n_source
         within = np.hstack([sequences.transitions(in_source), sequences.transitions(~in_source)])
         self.graphs = [
@@ -53,7 +54,8 @@ class C2DSR(SequenceModel):
         self.own_encoders = nn.ModuleList(SelfAttention(shape, project=True) for _ in DOMAINS)
         self.mixed_encoder = SelfAttention(shape, project=True)
         self.output_layers = OutputLayers(history, shape.dim)
-        self.critics = nn.ParameterList(table(shape.dim, shape.dim) for _ in DOMAINS)
+        # Held times `dim`, and zero at first. Else infomax starts with huge logits and flattens the encoders.
+        self.critics = nn.ParameterList(torch.zeros(shape.dim, shape.dim) for _ in DOMAINS)
         self._for_ranking: list[Tensor] | None = None
 
     def item_vectors(self) -> list[Tensor]:
@@ -119,7 +121,7 @@ class C2DSR(SequenceModel):
         corruptions = [self.corrupted(items, domain) for domain in DOMAINS if objective.prediction_weight < 1]
         mixed, *corrupt = self.mixed_encoder(embed(mixed_vectors, torch.cat([items, *corruptions]))).split(len(items))
 
-        counts = has_next & (has_next.flip(1).cumsum(1).flip(1) <= objective.window)
+        counts = has_next & (has_next.flip(1).cumsum(1).flip(1) <= self.window)
         row, slot = counts.nonzero().unbind(1)
         at = Prefixes(row, slot, self.in_domain(items[row, slot], "target"))
         cross, states, targets = at.of(mixed), [], []
@@ -129,7 +131,7 @@ class C2DSR(SequenceModel):
             source, target = (view.latest(part, row, slot) for view, part in zip(views, own, strict=True))
             states.append(cross + target.where(at.in_target[:, None], source))
             targets.append(self.single_targets(batch.items)[row, slot])  # padding is in no domain, and so is skipped
-        prediction = self.next_item_loss(torch.cat(states), torch.cat(targets)) / (objective.window * len(items))
+        prediction = self.next_item_loss(torch.cat(states), torch.cat(targets)) / (self.window * len(items))
         if not corrupt:
             return prediction
         infomax = self._infomax(items, views, own, mixed, corrupt)
@@ -142,7 +144,7 @@ class C2DSR(SequenceModel):
         slots = [self.in_domain(items, domain) for domain in DOMAINS]
         has_both, total = slots[0].any(1) & slots[1].any(1), mixed.new_zeros(())
         for side, other in ((0, 1), (1, 0)):
-            anchor = _mean(own[side], views[side].items != PADDING) @ self.critics[side]
+            anchor = _mean(own[side], views[side].items != PADDING) @ self.critics[side] / self.shape.dim
             true, false = ((anchor * _mean(states, slots[other])).sum(1) for states in (mixed, corrupt[other]))
             total = total + ((F.softplus(-true) + F.softplus(false)) * has_both).sum()
         return total / has_both.sum().clamp(min=1)
