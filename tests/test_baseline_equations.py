@@ -10,6 +10,7 @@ from helpers import BATCH, BOTH, CPU, HISTORY, SOURCE, assert_close, history, me
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import sparse
 from torch.nn import functional as F
 
 from cdrec.data.history import DOMAINS, TARGET_ONLY, row_blocks
@@ -77,7 +78,8 @@ def test_pooled_itemknn_matches_a_dense_version_in_any_blocks(owned, count, shri
     known, matrix = history(owned[:, :4], owned[:, 4:]), owned.astype(np.float32)
     similarity = matrix.T @ matrix / (np.sqrt(np.outer(matrix.sum(0), matrix.sum(0))) + shrinkage + 1e-6)
     np.fill_diagonal(similarity, 0)
-    np.put_along_axis(similarity, np.argsort(-similarity, kind="stable")[:, count:], 0, axis=1)
+    lots = np.broadcast_to(neighbours.lot(sparse.coo_array(np.ones((1, 9)))), (9, 9))
+    np.put_along_axis(similarity, np.lexsort((-lots, -similarity))[:, count:], 0, axis=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(neighbours, "row_blocks", lambda costs: row_blocks(costs, 20))
         model = ItemKNN(known, DOMAINS, neighbours=count, shrinkage=shrinkage)

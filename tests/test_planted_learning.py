@@ -81,6 +81,17 @@ def alternating():
     ],
 )
 def test_a_sequence_model_learns_a_rule_across_the_domains(alternating, name, options):
-    model, _ = fit(name, alternating, dim=32, dropout=0.1, lr=0.01, batch_size=128, epochs=10, patience=10, valid_users=100, **options)
+    model, _ = fit(
+        name,
+        alternating,
+        dim=32,
+        dropout=0.1,
+        lr=0.01,
+        batch_size=128,
+        epochs=10,
+        patience=10,
+        valid_users=100,
+        **options,
+    )
     results = evaluate(model, alternating, Split.TEST, CPU)
     assert min(results.summary(domain)["hr@10"] for domain in ("source", "target")) > 0.6  # chance is 0.1

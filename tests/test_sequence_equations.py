@@ -46,7 +46,8 @@ def history_of(sequences):
 
 
 def batch_of(rows, width=5):
-    return SequenceBatch(torch.arange(len(rows)), torch.tensor([row + [PADDING] * (width - len(row)) for row in rows]))
+    items = torch.tensor([row + [PADDING] * (width - len(row)) for row in rows])
+    return SequenceBatch(torch.arange(len(rows)), items, sum(map(len, rows)) - len(rows))
 
 
 def links(*pairs):
@@ -326,7 +327,7 @@ def test_the_softmax_in_blocks_matches_torchs(monkeypatch, with_bias):
 
 def test_a_sampled_softmax_never_counts_the_target_as_a_negative():
     losses = softmax.cross_entropies(torch.zeros(5, 2), (torch.ones(5, 2), torch.zeros(5)), torch.arange(5), 3)
-    assert_close(losses.exp().sort().values, [3, 3, 3, 4, 4])
+    assert_close(losses.exp().sort().values, [1 + 2 * 5 / 3] * 3 + [6, 6])
 
 
 def test_the_gated_update_is_torchs_cell():
@@ -361,7 +362,14 @@ def test_pinets_roles_have_no_order_and_equal_roles_are_one():
     [([X1], 9, [X1, X2, Y2, Y3]), ([Y1, X1], 3, [Y1, X1, Y2]), ([X3], 9, [X3, CATEGORY, X4]), ([Y3], 9, [Y3])],
 )
 def test_a_subgraph_takes_two_hops_and_prefers_the_most_linked(inputs, nodes, expected):
-    assert KnowledgeGraph(LINKS, MEMBERS).entities_around(np.array([inputs]), nodes).tolist() == [expected]
+    (entities,) = KnowledgeGraph(LINKS, MEMBERS).entities_around(np.array([inputs]), nodes).tolist()
+    assert entities[: len(inputs)] == inputs and sorted(entities) == sorted(expected)
+
+
+def test_equally_linked_entities_come_from_both_domains():
+    everything = sparse.csr_array(np.ones((400, 400)))
+    entities = KnowledgeGraph([everything], sparse.csr_array((400, 0))).entities_around(np.array([[0]]), 41)
+    assert 0.3 < (entities >= 200).mean() < 0.7
 
 
 def test_mifn_gives_probabilities():

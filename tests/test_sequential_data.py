@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from cdrec.data.audit import audit
 from cdrec.data.dataset import Dataset, Split
 from cdrec.data.history import DOMAINS
+from cdrec.data.prepare import Inputs, prepare
 from cdrec.data.sequences import PADDING, Sequences
 from cdrec.data.synthetic import World
 from cdrec.errors import CdrecError
@@ -186,3 +187,36 @@ def test_the_released_food_kitchen_has_the_papers_counts(real_data, tmp_path):
     facts = cli_json("audit", tmp_path / "data")
     assert {part: [facts[domain][part] for domain in DOMAINS] for part in expected} == expected
     assert facts["tied_test_fraction"] == pytest.approx(0.43, abs=0.005)
+
+
+def test_training_rows_after_a_released_case_are_removed(released, tmp_path):
+    with (released / "traindata_new.txt").open("a") as file:
+        file.write("\n" + line(3, [(1, 8), (8, 9)]))
+    cli("prepare", released, "--out", tmp_path / "data")
+    assert set(timeline(Dataset.load(tmp_path / "data")).query("user == '3' and split == 'train'")["item"]) == {
+        "x3",
+        "y3",
+        "x1",
+    }
+
+
+def test_the_audit_finds_leaks_into_either_domains_inputs():
+    source, target = (events.assign(text=events["user"] + events["item"] + " is fine") for events in EVENTS)
+    last = target.drop_duplicates("user").assign(
+        time=2e9, item="B0SAME0000", text=lambda rows: rows["user"] + " likes it"
+    )
+    settings = {"split": "next-item", "keep_cross_listed": True, "keep_review_copies": True}
+    facts = audit(prepared(pd.concat([source, last]), pd.concat([target, last]), **settings))
+    assert facts["source"]["test"] and (facts["leaked_test_fraction"], facts["held_out_with_training_copy"]) == (1, 60)
+
+
+def test_links_reach_both_domains_where_no_id_is_in_both():
+    source, target = (events.assign(item=name + events["item"]) for name, events in zip("ab", EVENTS, strict=True))
+    links = pd.DataFrame({"item": source["item"][:1].to_numpy(), "related_item": target["item"][:1].to_numpy()})
+    assert prepare(Inputs(source, target, links=links)).links[["domain", "related_domain"]].to_numpy().tolist() == [
+        list(DOMAINS)
+    ]
+
+
+def test_a_sequence_model_on_a_random_split_is_labelled(run_of):
+    assert run_of("sasrec").config["labels"] == ["later events as input"]

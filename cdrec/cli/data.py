@@ -1,5 +1,6 @@
 """`cdrec download`, `inspect` and `audit`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from cdrec.data.pairs import default_raw_folder, load_pair
 @click.option("--raw", "--out", type=PATH, help=raw_help)
 @click.option("--base-url", metavar="URL", help="A mirror that holds the same file names.")
 @click.option("--no-meta", is_flag=True, help="Leave out the metadata.")
-def download(pair: str, raw: Path | None, base_url: str | None, no_meta: bool) -> None:
+@click.option("--sequential", is_flag=True, help="Also fetch the source's metadata, for --split next-item or windows.")
+def download(pair: str, raw: Path | None, base_url: str | None, no_meta: bool, sequential: bool) -> None:
     """Fetch the raw files of a dataset pair.
 
     PAIR is elec-phone, sport-cloth, sport-phone, elec-cloth, food-kitchen, movie-book, one of them reversed, or the
@@ -23,7 +25,10 @@ def download(pair: str, raw: Path | None, base_url: str | None, no_meta: bool) -
     """
     from cdrec.data.download import download_pair
 
-    download_pair(load_pair(pair), raw or default_raw_folder(), base_url, metadata=not no_meta)
+    definition = load_pair(pair)
+    if sequential:
+        definition = replace(definition, settings=replace(definition.settings, split="next-item"))
+    download_pair(definition, raw or default_raw_folder(), base_url, metadata=not no_meta)
     note(f"Next: cdrec prepare {pair}{f' --raw {raw}' if raw else ''}{' --no-meta' * no_meta} --out DATA")
 
 

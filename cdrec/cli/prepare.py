@@ -85,6 +85,8 @@ def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: 
     }
     if pair and (options["source"] or options["target"]):
         raise click.UsageError("Give either a PAIR, or --source and --target.")
+    if chosen.keys() & {"window_days", "min_window"} and not pair and chosen.get("split") != "windows":
+        raise click.UsageError("--window-days and --min-window need --split windows.")
     if pair and is_released_folder(Path(pair)):
         meta, links = options.pop("meta"), options.pop("links")
         if given := [key for key, value in options.items() if value]:
@@ -93,6 +95,7 @@ def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: 
     else:
         if pair:
             definition = load_pair(pair)
+            definition = replace(definition, settings=replace(definition.settings, **chosen))
             options["source"], options["target"], *meta = definition.paths(raw or default_raw_folder(), not no_meta)
             options["meta"], settings, name = (*meta, *options["meta"]), definition.settings, name or definition.name
         elif options["target_domain"]:

@@ -21,7 +21,7 @@ _FINDINGS = {
     "cross_listed_rows_kept": "  of those, kept in this dataset",
     "leaked_test_fraction": "Test cases that the source may give away",
     "review_copies_removed": "Copies of one review removed",
-    "held_out_with_training_copy": "Held-out rows with a copy in training",
+    "held_out_with_training_copy": "Held-out rows with a copy that models see",
     "later_source_events_of_same_user": "Visible source events after that user's test event",
     "later_source_events_of_any_user": "Visible source events after anyone's test event",
     "tied_test_fraction": "Test events with the time of the event before them",

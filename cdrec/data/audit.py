@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cdrec.data.crosslisting import LOOSE, Overlap, repeated
-from cdrec.data.dataset import BEFORE_TEST, SPLIT_NAMES, Dataset, Split
+from cdrec.data.dataset import BEFORE_TEST, BEFORE_VALID, SPLIT_NAMES, Dataset, Split
 from cdrec.data.history import COLD_BELOW, DOMAINS, Domain, Interactions
 
 
@@ -41,6 +41,10 @@ def audit(dataset: Dataset) -> dict[str, Any]:
     test_users, found = np.unique(test.user), dataset.provenance["cross_listing"]
     overlap = Overlap.of(source.matrix, target.matrix, dataset.item_ids("source"), dataset.item_ids("target"))
     same_product = overlap.twins(LOOSE) + (overlap.same_id() if found["item_ids"] == "shared" else 0)
+    leaked = repeated(test.user, test.item, visible_source.matrix, same_product)
+    if dataset.sequential:  # the target can give away the source's cases too
+        cases, visible = dataset.interactions("source", Split.TEST), dataset.interactions("target", *BEFORE_TEST)
+        leaked = np.append(leaked, repeated(cases.user, cases.item, visible.matrix, same_product.T.tocsr()))
     return (
         describe(dataset)
         | {
@@ -53,7 +57,7 @@ def audit(dataset: Dataset) -> dict[str, Any]:
             "item_ids": found["item_ids"],
             "cross_listed_items": found["items"],
             "cross_listed_rows": found["rows"],
-            "leaked_test_fraction": float(repeated(test.user, test.item, visible_source.matrix, same_product).mean()),
+            "leaked_test_fraction": float(leaked.mean()),
         }
         | _review_copies(dataset)
         | _later_source_events(visible_source, test)
@@ -69,13 +73,17 @@ def _tied_targets(dataset: Dataset) -> dict[str, float]:
 
 
 def _review_copies(dataset: Dataset) -> dict[str, int | None]:
-    target = dataset.events["target"]
-    held_out = target["review"][target["split"].isin(["valid", "test"]) & (target["review"] != 0)]
-    training = np.concatenate([events["review"][events["split"] == "train"] for events in dataset.events.values()])
+    events = pd.concat(rows[["split", "review"]] for rows in dataset.events.values())
+    split, told = events["split"].cat.codes, events["review"] != 0
+    seen_at_test = BEFORE_TEST if dataset.sequential else BEFORE_VALID
+    copied = pd.concat(
+        events["review"][told & (split == held_out)].isin(events["review"][told & split.isin(before)])
+        for held_out, before in ((Split.VALID, BEFORE_VALID), (Split.TEST, seen_at_test))
+    )
     removed = [step for step in dataset.provenance["steps"] if step["step"] == "copies of one review"]
     return {
         "review_copies_removed": sum(step[domain] for step in removed for domain in DOMAINS),
-        "held_out_with_training_copy": int(held_out.isin(training).sum()) if len(held_out) else None,
+        "held_out_with_training_copy": int(copied.sum()) if len(copied) else None,
     }
 
 

@@ -39,7 +39,8 @@ def build_catalogue(
         tables.append(_numbered(products.links, keys))
         account.append(_entry(products, tables[-1]))
     # Where ids merely collide, a table cannot say which domain it means. It is taken to mean the target.
-    linkable: dict[Domain, pd.Index] = item_ids if id_space == "shared" else {"target": item_ids["target"]}
+    collide = id_space == "separate" and bool(links) and (positions(item_ids["source"], item_ids["target"]) >= 0).any()
+    linkable: dict[Domain, pd.Index] = {"target": item_ids["target"]} if collide else item_ids
     for source in links:
         products = read_links(source, skip_broken)
         tables.append(_numbered(products.links, linkable))

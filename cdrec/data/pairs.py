@@ -46,7 +46,8 @@ class Pair:
 
     def paths(self, raw: Path, metadata: bool = True) -> list[Path]:
         if missing := [name for name in self.files(metadata) if not (raw / name).is_file()]:
-            raise CdrecError(f"{raw} lacks {', '.join(missing)}. Run `cdrec download` for this pair, or give --raw.")
+            command = "cdrec download" + " --sequential" * (self.settings.split in SEQUENTIAL_SPLITS)
+            raise CdrecError(f"{raw} lacks {', '.join(missing)}. Run `{command}` for this pair, or give --raw.")
         return [raw / name for name in self.files(metadata)]
 
 

@@ -43,6 +43,7 @@ def prepare_released(
     filters.mark_reviews(rows)
     order_events(rows, settings.ties)
     assign_splits(rows, settings)
+    _remove_later_training_rows(rows)
     filters.remove_duplicates(rows)
     sizes = {ITEM_LISTS[domain]: len(released.item_ids[domain]) for domain in DOMAINS}
     sizes |= {PARTS[part]: len(events) for part, events in released.parts.items()}
@@ -53,6 +54,13 @@ def prepare_released(
     return assemble(
         rows, Inputs(folder, folder, meta=meta, links=links), settings, account, name or folder.resolve().name
     )
+
+
+def _remove_later_training_rows(rows: Rows) -> None:
+    user, time, split = (rows.both(name) for name in ("user", "time", "split"))
+    horizon, is_case = np.full(len(rows.user_ids), np.inf), np.isin(split, [Split.VALID, Split.TEST])
+    horizon[user[is_case]] = time[is_case]
+    rows.remove("training rows after their user's held-out event", rows.by_domain(time > horizon[user]))
 
 
 def _parts(released: Released, folder: Path) -> dict[Domain, dict[Split, pd.DataFrame]]:

@@ -78,7 +78,7 @@ class Adjacency:
 
     def _sum(self, x: Tensor) -> Tensor:
         if self.kernel == "torch-csr":
-            return self._csr.to(x.dtype) @ x
+            return self._counts.to(x.dtype) @ x
         graph, function = self._graph, backend.load_dgl().function
         if not graph.num_edges():
             return x.new_zeros(graph.num_dst_nodes(), x.shape[1])
@@ -90,6 +90,16 @@ class Adjacency:
     @cached_property
     def _graph(self) -> Any:
         return self._structure.to(self.device)
+
+    @cached_property
+    def _counts(self) -> Tensor:
+        """`_csr` with repeated edges merged, as cuSPARSE needs."""
+        repeats = (self.senders.diff() == 0) & (self.receivers.diff() == 0)
+        if not repeats.any():
+            return self._csr
+        edges = torch.stack([self.receivers, self.senders])
+        merged = torch.sparse_coo_tensor(edges, self._csr.values(), self._csr.shape, check_invariants=False)
+        return merged.coalesce().to_sparse_csr()
 
     @cached_property
     def _csr(self) -> Tensor:

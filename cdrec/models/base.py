@@ -29,6 +29,7 @@ class UserPairs(NamedTuple):
 class SequenceBatch(NamedTuple):
     user: Tensor  # [batch]
     items: Tensor  # [batch, events], oldest first, numbered as in `History.pooled` and padded on the right
+    usual_targets: float  # of a batch this size. Lengths differ between batches, and every target should weigh the same
 
 
 class Model(nn.Module):

@@ -21,11 +21,11 @@ class ItemKNN(Model):
         def cosine(together: sparse.coo_array) -> np.ndarray:
             return together.data / (np.sqrt(counts[together.row] * counts[together.col]) + shrinkage + 1e-6)
 
-        self.similarity = nearest_items(self.owned, neighbours, cosine)
+        self.similarity = nearest_items(self.owned, neighbours, cosine, pooled=len(domains) > 1)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         votes = self.similarity[history.pooled_items(self.domains, domain)].T.tocsr()
-        # Like a sequence model, it then reads the events that lead up to a case.
+        # It then reads all that a user did before the case.
         owned = history.pooled(self.domains) if history.sequential else self.owned
 
         def score(user: Tensor) -> Tensor:

@@ -145,7 +145,7 @@ class MIFN(TwoFlows):
                 in_graph = choice.of_nodes.masked_fill(~is_answer, _IMPOSSIBLE).amax(1)
                 penalty = (away.exp() + 1e-4).log() * ~is_answer.any(1)
                 total = total - (torch.logaddexp(in_graph, away - plain) + penalty).sum()
-        return total / len(targets)
+        return total / batch.usual_targets
 
     def share_in_subgraph(self, held_out: Interactions, domain: Domain, history: History) -> float:
         """Near zero, the model is pi-Net."""

@@ -90,7 +90,7 @@ class SequenceModel(Model):
 
     def loss(self, batch: SequenceBatch) -> Tensor:
         items, at, targets = self.examples(batch)
-        return self.next_item_loss(self.states(items, at), targets) / len(targets)
+        return self.next_item_loss(self.states(items, at), targets) / batch.usual_targets
 
     def scores(self, items: Tensor, at: Prefixes, domain: Domain) -> Tensor:
         return linear(self.states(items, at), *self.outputs()[DOMAINS.index(domain)])

@@ -88,7 +88,7 @@ class DomainView:
 
     def __init__(self, items: Tensor, is_own: Tensor) -> None:
         self.count = is_own.cumsum(1)  # own events up to each slot of the mixed batch
-        self.slots = torch.argsort(~is_own, dim=1, stable=True)[:, : max(1, int(self.count.max()))]
+        self.slots = torch.argsort((~is_own).byte(), dim=1, stable=True)[:, : max(1, int(self.count.max()))]
         self.items = items.masked_fill(~is_own, PADDING).gather(1, self.slots)
 
     def latest(self, states: Tensor, row: Tensor, slot: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Cross-entropy over one domain's items."""
 
+import math
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ def cross_entropies(states: Tensor, output: Output, targets: Tensor, negatives: 
     drawn = torch.randperm(len(weight), device=weight.device)[:negatives]
     own = (states * take(weight, targets)).sum(1) + (0 if bias is None else take(bias, targets))
     others = linear(states, take(weight, drawn), None if bias is None else take(bias, drawn))
+    others = others + math.log(len(weight) / negatives)  # each stands for this many items
     logits = torch.cat([own[:, None], others.masked_fill_(drawn == targets[:, None], -torch.inf)], dim=1)
     return logits.logsumexp(1) - own
 

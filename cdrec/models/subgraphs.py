@@ -12,7 +12,7 @@ from cdrec.data.history import DOMAINS, History, binary_matrix, place_in_group
 from cdrec.data.sequences import PADDING
 from cdrec.graph.heterograph import Adjacency
 from cdrec.graph.transitions import directed
-from cdrec.models.neighbours import best_per_row, nearest_items
+from cdrec.models.neighbours import best_per_row, lot, nearest_items
 
 HOPS = 2
 _MOST_TAILS = 50  # of one entity in one relation; a category can hold thousands of items
@@ -46,10 +46,12 @@ class KnowledgeGraph:
         """
         learners = np.arange(history.n_users) % _ONE_USER_IN == 0
         owned = history.pooled(DOMAINS)[np.flatnonzero(~learners)]
-        return cls([nearest_items(owned, _COOCCURRING, lambda together: together.data)], memberships, learners)
+        return cls(
+            [nearest_items(owned, _COOCCURRING, lambda together: together.data, pooled=True)], memberships, learners
+        )
 
     def _capped(self, relation: sparse.coo_array) -> sparse.csr_array:
-        kept = best_per_row(relation, _MOST_TAILS)
+        kept = best_per_row(relation, _MOST_TAILS, lot(relation))
         return binary_matrix(relation.row[kept], relation.col[kept], (self.size, self.size))
 
     def entities_around(self, inputs: np.ndarray, nodes: int) -> np.ndarray:
@@ -61,7 +63,7 @@ class KnowledgeGraph:
             kept = binary_matrix(row, entities[row, place], (len(inputs), self.size))
             votes = kept @ self._reach
             votes = (votes - votes * kept).tocoo()
-            best = best_per_row(votes, nodes, votes.data)
+            best = best_per_row(votes, nodes, votes.data, lot(votes))
             row, place = votes.row[best], used[votes.row[best]] + place_in_group(votes.row[best])
             entities[row[place < nodes], place[place < nodes]] = votes.col[best][place < nodes]
         return entities[:, : max(1, (entities != PADDING).sum(1).max())]

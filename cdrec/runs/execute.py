@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from cdrec.console import note
 from cdrec.data.audit import describe
 from cdrec.data.dataset import Dataset, Split
 from cdrec.data.history import DOMAINS, TARGET_ONLY
@@ -17,6 +18,7 @@ from cdrec.evaluation.evaluator import evaluate
 from cdrec.evaluation.results import STORED_NEGATIVES, Results
 from cdrec.graph.backend import kernel_for
 from cdrec.models.base import Model
+from cdrec.models.sequence import SequenceModel
 from cdrec.runs.environment import versions
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.stored import Run
@@ -67,6 +69,13 @@ def train_run(
         model = recipe.train(trainer, settings).to(where)
         borrowed += _shelved_seconds(trainer)
     test = evaluate(model, dataset, Split.TEST, where, STORED_NEGATIVES)
+    if (
+        isinstance(model, SequenceModel)
+        and not dataset.sequential
+        and describe(dataset)["split"] in ("random", "given")
+    ):
+        note("This split is not by time, so an input can hold later events than its test item. Use --split next-item.")
+        trainer.labels.append("later events as input")
     config = {
         "model": recipe.name,
         "recipe": {"shipped": recipe.is_shipped, "sha256": recipe.sha256},

@@ -72,11 +72,12 @@ def _inputs(table: DatasetTable, home: Path, raw: Path) -> tuple[Inputs, Prepare
         raise CdrecError(f"unknown key {key!r}. {suggestion(key, [*known, *DatasetTable.model_fields])}")
     for role in table.columns.keys() - USUAL_NAMES.keys():
         raise CdrecError(f"unknown column role {role!r}. {suggestion(role, USUAL_NAMES)}")
+    chosen = {key: value.lower() if isinstance(value, str) else value for key, value in chosen.items()}
     meta, settings = [file(name) for name in table.meta], PrepareSettings()
     if table.pair:
         is_shipped = table.pair.lower().replace("_", "-") in shipped_pairs()
         pair = load_pair(str(home / table.pair) if not is_shipped and (home / table.pair).exists() else table.pair)
-        source, target, *pair_meta = pair.paths(raw)
+        source, target, *pair_meta = replace(pair, settings=replace(pair.settings, **chosen)).paths(raw)
         meta, settings = pair_meta + meta, pair.settings
     elif table.source and (table.target or table.target_domain):
         source, target = file(table.source), file(table.target or table.source)
@@ -93,7 +94,6 @@ def _inputs(table: DatasetTable, home: Path, raw: Path) -> tuple[Inputs, Prepare
         [file(name) for name in table.links],
         ReadSettings(table.columns, table.date_format, table.skip_broken),
     )
-    chosen = {key: value.lower() if isinstance(value, str) else value for key, value in chosen.items()}
     return inputs, replace(settings, **chosen)
 
 

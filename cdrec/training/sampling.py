@@ -117,8 +117,9 @@ class SequenceSampler:
         order = np.argsort(self.length * rng.uniform(1, _LENGTH_SPREAD, len(self.length)))
         batches = np.array_split(order, -(-len(order) // size))
         for rows in (batches[index] for index in rng.permutation(len(batches))):
-            columns = self.user[rows], self.sequences.padded(self.end[rows], self.length[rows])
-            yield SequenceBatch(*(torch.from_numpy(column).to(device) for column in columns))
+            user, items = self.user[rows], self.sequences.padded(self.end[rows], self.length[rows])
+            usual_targets = len(rows) * float(self.length.mean() - 1)
+            yield SequenceBatch(torch.from_numpy(user).to(device), torch.from_numpy(items).to(device), usual_targets)
 
 
 def _shuffled_batches(
