@@ -22,14 +22,16 @@ from cdrec.training.trainer import Trainer
 @dataclass(frozen=True)
 class Settings(SequenceSettings):
     layers: Layers = 1
-    prediction_weight: Annotated[float, Option("Lambda. Infomax gets the rest, so 1 switches it off.", 0.01, 1)] = 0.7
+    prediction_weight: Annotated[float, Option("Lambda. Infomax gets the rest, so 1 switches it off.", 0.01, 1)] = 0.9
     losses: Annotated[Losses, Option("Train on the single-domain losses, the cross-domain loss, or both.")] = "both"
     loss_window: Annotated[int, Option("The last slots of a sequence whose predictions count.", 1)] = 50
+    own_edges: Annotated[bool, Option("Keep a batch's own transitions in the graphs, as the authors do.")] = False
     binary_edges: Annotated[bool, Option("Count a transition once, however often it occurs.")] = False
 
 
 SEARCH = {
-    "lr": Range(0.0005, 0.01, log=True),
+    "lr": Range(0.0003, 0.003, log=True),
+    "item_lr": Range(0.001, 0.02, log=True),
     "dropout": Range(0.1, 0.7),
     "weight_decay": [0, 0.000001, 0.00001, 0.0001],
     "prediction_weight": Range(0.1, 0.9),
@@ -37,7 +39,7 @@ SEARCH = {
 
 
 def train(trainer: Trainer, settings: Settings) -> C2DSR:
-    objective = Objective(settings.prediction_weight, settings.loss_window, settings.losses)
+    objective = Objective(settings.prediction_weight, settings.loss_window, settings.losses, settings.own_edges)
     model = C2DSR(
         trainer.history,
         Shape.of(settings),

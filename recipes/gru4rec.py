@@ -24,7 +24,8 @@ class Settings(SequenceSettings):
 
 
 SEARCH = {
-    "lr": Range(0.0005, 0.01, log=True),
+    "lr": Range(0.0003, 0.003, log=True),
+    "item_lr": Range(0.001, 0.02, log=True),
     "dropout": Range(0.1, 0.7),
     "weight_decay": [0, 0.000001, 0.00001, 0.0001],
 }

@@ -13,7 +13,6 @@ from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
 from cdrec.training.search import Range
 from cdrec.training.settings import (
-    Dropout,
     Option,
     SequenceSettings,
 )
@@ -22,7 +21,6 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(SequenceSettings):
-    dropout: Dropout = 0.5
     blocks: Annotated[int, Option("Attention blocks.", 1, 64)] = 2
     heads: Annotated[int, Option("Attention heads.", 1)] = 1
 
@@ -33,7 +31,8 @@ class Settings(SequenceSettings):
 
 
 SEARCH = {
-    "lr": Range(0.0005, 0.01, log=True),
+    "lr": Range(0.0003, 0.003, log=True),
+    "item_lr": Range(0.001, 0.02, log=True),
     "dropout": Range(0.1, 0.7),
     "weight_decay": [0, 0.000001, 0.00001, 0.0001],
 }

@@ -87,6 +87,7 @@ def test_a_sequence_model_learns_a_rule_across_the_domains(alternating, name, op
         dim=32,
         dropout=0.1,
         lr=0.01,
+        item_lr=0.01,
         batch_size=128,
         epochs=10,
         patience=10,

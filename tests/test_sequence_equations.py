@@ -59,8 +59,8 @@ LINKS = [links((X1, X2), (X1, Y2), (Y2, Y3), (X4, X3)), links((X2, X1), (Y1, Y2)
 MEMBERS = sparse.csr_array(np.array([[0, 0, 1, 1, 0, 0, 0]], np.float32).T)
 
 
-def c2dsr(weight=0.7, window=8, losses="both", history=HISTORY, layers=2, binary=False):
-    return C2DSR(history, SHAPE, Objective(weight, window, losses), CPU, layers=layers, binary_edges=binary)
+def c2dsr(weight=0.7, window=8, losses="both", history=HISTORY, layers=2, binary=False, own_edges=True):
+    return C2DSR(history, SHAPE, Objective(weight, window, losses, own_edges), CPU, layers=layers, binary_edges=binary)
 
 
 MODELS = {
@@ -462,3 +462,13 @@ def test_c2dsrs_graphs_by_hand(binary, share):
     assert_close(within.mean(torch.eye(7))[X1], [0, share, 1 - share, 0, 0, 0, 0])
     model = c2dsr(layers=0)
     assert_close(model.item_vectors()[1], 2 * model.tables[1])
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_c2dsr_trains_on_graphs_that_never_saw_the_batch(binary):
+    others = [*ROWS[1:], [Y1, X1, X4, X2, X3]]  # the last repeats some of the batch's transitions
+    model = randomised(c2dsr(1, history=history_of([ROWS[0], *others]), binary=binary, own_edges=False)).eval()
+    blind = c2dsr(1, history=history_of(others), binary=binary).eval()
+    blind.tables, blind.own_encoders, blind.mixed_encoder = model.tables, model.own_encoders, model.mixed_encoder
+    blind.output_layers = model.output_layers
+    assert_same_loss(model, blind.loss(batch_of(ROWS[:1])), batch_of(ROWS[:1]))

@@ -10,6 +10,7 @@ from cdrec.errors import CdrecError
 from cdrec.runs.execute import new_trainer
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.runs.stored import Run
+from cdrec.training.averaging import WeightMean
 from cdrec.training.checkpoint import load_weights
 from cdrec.training.device import choose_device
 
@@ -126,3 +127,14 @@ def test_a_copied_recipe_runs_from_any_folder(run_of, small_folder, tmp_path):
     run = Run.load(tmp_path / "run")
     assert run.config["model"] == "mine"
     assert run.test.ranks.equals(run_of("cmf").test.ranks)
+
+
+def test_a_weight_mean_stands_in_and_training_goes_on_from_the_last_weights():
+    weight = torch.zeros(2, requires_grad=True)
+    mean = WeightMean([weight])
+    for step in range(10):
+        weight.data.fill_(step)
+        mean.after_step()
+    with mean.in_place():
+        assert weight.tolist() == [4, 4]  # of steps 0, 4 and 8
+    assert weight.tolist() == [9, 9]

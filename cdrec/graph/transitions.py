@@ -36,3 +36,26 @@ class SessionGraphs:
         follows = np.flatnonzero(owner[1:] == owner[:-1])
         successors = directed(node[follows + 1], node[follows], len(first), items.device, binary=True)
         return cls(torch.from_numpy(item[first]).to(items.device), torch.from_numpy(node).to(items.device), successors)
+
+
+class TransitionGraph:
+    """Which items follow an item in the training sequences."""
+
+    def __init__(self, earlier: np.ndarray, later: np.ndarray, nodes: int, device: torch.device, binary: bool) -> None:
+        self._successors = directed(later, earlier, nodes, device, binary)
+        self._keys = torch.from_numpy(np.sort(earlier << 32 | later)).to(device) if binary else None
+
+    def mean(self, x: Tensor, without: tuple[Tensor, Tensor] | None = None) -> Tensor:
+        """Of each item's successors, as if the transitions `without` had not been seen."""
+        if without is None:
+            return self._successors.mean(x)
+        earlier, later = without
+        if self._keys is not None:  # an edge stays if another transition made it too
+            keys, counts = (earlier << 32 | later).unique(return_counts=True)
+            gone = keys[
+                counts >= torch.searchsorted(self._keys, keys, right=True) - torch.searchsorted(self._keys, keys)
+            ]
+            earlier, later = gone >> 32, gone & 0xFFFFFFFF
+        degree = self._successors.degree - torch.bincount(earlier, minlength=len(x))[:, None]
+        total = self._successors.sum(x).index_add_(0, earlier, x.index_select(0, later), alpha=-1)
+        return total.div_(degree.clamp(min=1))

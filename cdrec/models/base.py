@@ -50,5 +50,9 @@ class Model(nn.Module):
         """The objective on one batch of the sampler that the recipe pairs with this model."""
         raise NotImplementedError
 
+    def item_parameters(self) -> list[Tensor]:
+        """Those that learn at `item_lr`, where the settings have one."""
+        return []
+
     def start_epoch(self, rng: np.random.Generator) -> None:
         """Redraw whatever changes once an epoch, such as graph views."""

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.sequences import PADDING, Sequences
-from cdrec.graph.transitions import directed
+from cdrec.graph.transitions import TransitionGraph
 from cdrec.models.base import Scorer, SequenceBatch
 from cdrec.models.layers import dropout, table
 from cdrec.models.sequence import OutputLayers, Prefixes, SequenceModel, Shape, embed
@@ -25,6 +25,8 @@ class Objective:
     prediction_weight: float  # lambda; infomax gets the rest
     window: int  # the last slots of a sequence, whose predictions count
     losses: Losses = "both"
+    # With its own transitions in the graphs, an input holds its answer's vector, as it never does at test.
+    own_edges: bool = False
 
 
 class C2DSR(SequenceModel):
@@ -47,7 +49,7 @@ class C2DSR(SequenceModel):
         in_source = sequences.item < self.n_source
         within = np.hstack([sequences.transitions(in_source), sequences.transitions(~in_source)])
         self.graphs = [
-            directed(later, earlier, self.n_items, device, binary_edges)
+            TransitionGraph(earlier, later, self.n_items, device, binary_edges)
             for earlier, later in (within, sequences.transitions())
         ]
         self.tables = nn.ParameterList(table(self.n_items, shape.dim) for _ in self.graphs)
@@ -58,16 +60,21 @@ class C2DSR(SequenceModel):
         self.critics = nn.ParameterList(torch.zeros(shape.dim, shape.dim) for _ in DOMAINS)
         self._for_ranking: list[Tensor] | None = None
 
-    def item_vectors(self) -> list[Tensor]:
-        """Equations 2 and 3."""
+    def item_vectors(self, unseen: Tensor | None = None) -> list[Tensor]:
+        """Equations 2 and 3, on the graphs without the transitions of the `unseen` sequences."""
         vectors = []
-        for graph, first in zip(self.graphs, self.tables, strict=True):
+        hidden = [None, None] if unseen is None else self._transitions(unseen)
+        for graph, first, without in zip(self.graphs, self.tables, hidden, strict=True):
             layer, total = first, first * (1 + 1 / (self.layers + 1))
             for _ in range(self.layers):
-                layer = graph.mean(dropout(layer, self.shape.dropout, self.training))
+                layer = graph.mean(dropout(layer, self.shape.dropout, self.training), without)
                 total = total.add_(layer, alpha=1 / (self.layers + 1))
             vectors.append(total)
         return vectors
+
+    def _transitions(self, sequences: Tensor) -> list[tuple[Tensor, Tensor]]:
+        successors = self.single_targets(sequences), sequences[:, 1:]
+        return [(sequences[:, :-1][later != PADDING], later[later != PADDING]) for later in successors]
 
     def _own_flows(self, items: Tensor, vectors: Tensor) -> tuple[list[DomainView], list[Tensor]]:
         views = [DomainView(items, self.in_domain(items, domain)) for domain in DOMAINS]
@@ -116,7 +123,7 @@ class C2DSR(SequenceModel):
     def loss(self, batch: SequenceBatch) -> Tensor:
         objective, has_next = self.objective, batch.items[:, 1:] != PADDING
         items = batch.items[:, :-1].masked_fill(~has_next, PADDING)
-        own_vectors, mixed_vectors = self.item_vectors()
+        own_vectors, mixed_vectors = self.item_vectors(None if objective.own_edges else batch.items)
         views, own = self._own_flows(items, own_vectors)
         corruptions = [self.corrupted(items, domain) for domain in DOMAINS if objective.prediction_weight < 1]
         mixed, *corrupt = self.mixed_encoder(embed(mixed_vectors, torch.cat([items, *corruptions]))).split(len(items))

@@ -66,6 +66,9 @@ class SequenceModel(Model):
         """For each domain, what turns a state into logits."""
         raise NotImplementedError
 
+    def item_parameters(self) -> list[Tensor]:
+        return [each for name, each in self.named_parameters() if name.startswith(("table", "output_layers"))]
+
     def tied(self, vectors: Tensor) -> list[Output]:
         return [(part, None) for part in vectors.split([self.n_source, self.n_items - self.n_source])]
 
@@ -118,7 +121,9 @@ class OutputLayers(nn.Module):
     def __init__(self, history: History, width: int) -> None:
         super().__init__()
         self.weights = nn.ParameterList(table(history[domain].n_items, width) for domain in DOMAINS)
-        self.biases = nn.ParameterList(torch.zeros(history[domain].n_items) for domain in DOMAINS)
+        # Were popularity not known from the start, the quickest way to learn it would be to ignore the input.
+        counts = (torch.from_numpy(history[domain].item_degree + 1).float() for domain in DOMAINS)
+        self.biases = nn.ParameterList(each.log() for each in counts)
 
     def forward(self) -> list[Output]:
         return list(zip(self.weights, self.biases, strict=True))

@@ -16,6 +16,7 @@ from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.metrics import per_user
 from cdrec.evaluation.ranking import rank_cases
 from cdrec.models.base import Model
+from cdrec.training.averaging import WeightMean
 from cdrec.training.sampling import Sampler
 from cdrec.training.settings import TrainingSettings
 
@@ -69,23 +70,25 @@ def run_stage(
     epoch, and may raise to end the run.
     """
     started = time.perf_counter()
-    tuned = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.Adam(tuned, fused=True, **settings.adam_options())
+    tuned: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimizer = _optimizer(model, tuned, settings)
     stage, best_merit, best_weights = Stage(sum(map(Tensor.numel, tuned))), -math.inf, Weights()
     cases = [part.of_first_users(settings.valid_users) for part in stop_on] if stop_on and stop_on != "loss" else None
     with progress(label, settings.epochs) as show:
         for number in range(1, settings.epochs + 1):
             epoch_started = time.perf_counter()
-            loss, steps = _run_epoch(model, sampler, optimizer, rng, settings.batch_size, device)
+            mean = WeightMean(tuned if getattr(settings, "average_weights", False) else [])
+            loss, steps = _run_epoch(model, sampler, optimizer, mean, rng, settings.batch_size, device)
             seconds = time.perf_counter() - epoch_started
             if not math.isfinite(loss):
                 raise CdrecError(f"{label} diverged in epoch {number}: the loss is {loss}. Try a lower --lr.")
-            valid = validate(model, cases, device) if cases else None
+            with mean.in_place():
+                valid = validate(model, cases, device) if cases else None
+                # A loss never quite stops falling, so only its first three digits count.
+                merit = valid if valid is not None else -float(f"{loss:.3g}") if stop_on else number
+                if merit > best_merit:
+                    stage.best_epoch, best_merit, best_weights = number, merit, copy_weights(model)
             stage.epochs.append(Epoch(number, loss, valid, steps, seconds))
-            # A loss never quite stops falling, so only its first three digits count.
-            merit = valid if valid is not None else -float(f"{loss:.3g}") if stop_on else number
-            if merit > best_merit:
-                stage.best_epoch, best_merit, best_weights = number, merit, copy_weights(model)
             show(number, stage.status())
             if watch:
                 watch(best_merit)
@@ -97,10 +100,21 @@ def run_stage(
     return stage
 
 
+def _optimizer(model: Model, tuned: list[Tensor], settings: TrainingSettings) -> torch.optim.Optimizer:
+    """Settings may have an `item_lr` and a `weight_decay`."""
+    of_items = set(model.item_parameters())
+    groups = [
+        {"params": [each for each in tuned if each not in of_items]},
+        {"params": [each for each in tuned if each in of_items], "lr": getattr(settings, "item_lr", settings.lr)},
+    ]
+    return torch.optim.Adam(groups, lr=settings.lr, weight_decay=getattr(settings, "weight_decay", 0), fused=True)
+
+
 def _run_epoch(
     model: Model,
     sampler: Sampler,
     optimizer: torch.optim.Optimizer,
+    mean: WeightMean,
     rng: np.random.Generator,
     size: int,
     device: torch.device,
@@ -113,6 +127,7 @@ def _run_epoch(
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
+        mean.after_step()
         losses.append(loss.detach())
     return torch.stack(losses).mean().item(), len(losses)
 

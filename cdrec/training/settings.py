@@ -79,9 +79,6 @@ class TrainingSettings:
         """True unless a setting switches the source off. A recipe that never reads it overrides this."""
         return any([getattr(self, name) for name in SOURCE_SWITCHES if hasattr(self, name)] or [True])
 
-    def adam_options(self) -> dict[str, Any]:
-        return {"lr": self.lr}
-
     def __post_init__(self) -> None:
         for name, kind, option, _ in self.describe():
             value, flag = getattr(self, name), flag_of(name)
@@ -117,8 +114,11 @@ class PretrainingSettings(TrainingSettings):
 class SequenceSettings(TrainingSettings):
     """For recipes that predict the next item."""
 
-    patience: Patience = 5
-    batch_size: Sequences = 128
+    patience: Patience = 3
+    batch_size: Sequences = 64
+    lr: LearningRate = 0.001
+    item_lr: Annotated[float, Option("The learning rate of the item vectors, each of which is seldom seen.", 0)] = 0.005
+    average_weights: Annotated[bool, Option("Validate and keep the mean of an epoch's weights.")] = True
     dim: Dim = 64
     max_length: Annotated[int, Option("The latest events that a model reads.", 1, 1000)] = 50
     dropout: Dropout = 0.3
@@ -126,6 +126,3 @@ class SequenceSettings(TrainingSettings):
     sampled_softmax: Annotated[
         int | None, Option("Train against this many sampled items, for a large catalogue.  [default: all items]", 1)
     ] = None
-
-    def adam_options(self) -> dict[str, Any]:
-        return super().adam_options() | {"weight_decay": self.weight_decay}
