@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -103,7 +103,7 @@ def run_stage(
 def _optimizer(model: Model, tuned: list[Tensor], settings: TrainingSettings) -> torch.optim.Optimizer:
     """Settings may have an `item_lr` and a `weight_decay`."""
     of_items = set(model.item_parameters())
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [each for each in tuned if each not in of_items]},
         {"params": [each for each in tuned if each in of_items], "lr": getattr(settings, "item_lr", settings.lr)},
     ]
