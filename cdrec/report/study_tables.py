@@ -14,7 +14,7 @@ _MOST_COLUMNS = 8
 ANSWERS = {
     "better": "helped",
     "worse": "hurt",
-    "equivalent": "no effect beyond the margin",
+    "equivalent": "within the margin",
     "inconclusive": "cannot tell",
 }
 UNCONTROLLED = "† Against another architecture or other settings, so the difference is not the source's alone."
@@ -97,7 +97,7 @@ def pair_tables(study: StudyReport, negatives: int | None, family: str) -> list[
     views = [study.view(name, negatives, family, distinct(study.lineup, "model")) for name in study.dataset_names]
     pairs = [row for view in views for row in where(view.comparisons, domain="target")]
     header = ["Dataset", "Model", "Target only" if transfer else "Rival", "All users", "Cold users", "Regular users"]
-    header += ["Difference", "95% interval", "p diff.", "Smallest margin"]
+    header += ["95% interval", "p diff.", "Smallest margin"]
     first = int(len(views) == 1)
     for metric in distinct(pairs, "metric"):
         rows = []
@@ -106,7 +106,6 @@ def pair_tables(study: StudyReport, negatives: int | None, family: str) -> list[
             verdicts = [_pair_verdict(where(same, group=group), transfer) for group in ("all", "cold", "regular")]
             other = study.label(row["reference"]) + " †" * (transfer and not row["controlled"])
             figures = (
-                f"{row['difference']:+.4f}",
                 interval_text(row),
                 p_text(row["p_difference_holm"]),
                 f"{row['smallest_margin']:.4f}",
@@ -114,7 +113,7 @@ def pair_tables(study: StudyReport, negatives: int | None, family: str) -> list[
             rows.append(
                 [*map(Cell, (row["dataset"], study.label(row["model"]), other)), *verdicts, *map(Cell, figures)][first:]
             )
-        legend = f"Figures on the right are for all users. Margin: {views[0].margin}. Holm corrects within a dataset."
+        legend = f"Figures on the right are of the difference for all users. Margin: {views[0].margin}. Holm corrects within a dataset."
         if any("†" in row[2 - first].text for row in rows):
             legend += f" {UNCONTROLLED}"
         title = "With and without the source" if transfer else f"Against {study.rival}"
@@ -127,6 +126,6 @@ def _pair_verdict(rows: list[Row], transfer: bool) -> Cell:
     if not rows:
         return Cell("")
     (row,) = rows
-    word = ANSWERS[row["verdict"]].replace(" beyond the margin", "") if transfer else verdict_cell(row).text
-    change = f" {row['difference'] / row['reference_mean']:+.0%}" if row["reference_mean"] else ""
+    word = ANSWERS[row["verdict"]].replace(" the ", " ") if transfer else verdict_cell(row).text
+    change = f" {row['difference'] / row['reference_mean']:+z.0%}" if row["reference_mean"] else ""
     return Cell(f"{word},{change}".rstrip(","), row["verdict"])

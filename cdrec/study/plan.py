@@ -8,12 +8,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from cdrec.data.dataset import FORMAT_VERSION, MANIFEST
 from cdrec.data.pairs import default_raw_folder
 from cdrec.errors import CdrecError
 from cdrec.evaluation.metrics import parse_metric
 from cdrec.evaluation.results import require_stored
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.stats.margin import Margin
+from cdrec.storage import read_manifest
 from cdrec.study.datasets import PlannedDataset, plan_datasets
 from cdrec.study.definition import DatasetTable, ModelTable, StudyFile, StudyFileError, read_study
 from cdrec.study.spaces import plain_key, search_space, suggestion, typed_settings
@@ -108,7 +110,7 @@ def load_plan(file: Path, out: Path, data: Sequence[Path] = (), raw: Path | None
 
 
 def _given_datasets(folders: Sequence[Path]) -> dict[str, DatasetTable]:
-    names = [folder.resolve().name for folder in folders]
+    names = [read_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION).get("name", "") for folder in folders]
     return {
         name if names.count(name) == 1 else str(folder): DatasetTable(path=str(folder.resolve()))
         for name, folder in zip(names, folders, strict=True)
