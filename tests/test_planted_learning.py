@@ -62,11 +62,12 @@ def alternating():
     """Events alternate between domains of 100 items. An item's last digit is the next one's first, so only the other
     domain tells which ten items can come next.
     """
-    rng, users, length = np.random.default_rng(0), 2000, 6
+    rng, users, length = np.random.default_rng(0), 2000, 8
     digits = rng.integers(10, size=(users, length + 1))
     user, time = np.divmod(np.arange(users * length), length)
     events = pd.DataFrame({"user": user, "item": (10 * digits[:, :-1] + digits[:, 1:]).ravel(), "time": 10**9 + time})
-    in_source = (user + time) % 2 == 0
+    events = events[time < length - user % 5]
+    in_source = (events["user"] + events["time"]) % 2 == 0
     return prepared(
         events[in_source], events[~in_source], split="next-item", item_ids="separate", keep_cross_listed=True
     )

@@ -113,7 +113,7 @@ def pair_tables(study: StudyReport, negatives: int | None, family: str) -> list[
             rows.append(
                 [*map(Cell, (row["dataset"], study.label(row["model"]), other)), *verdicts, *map(Cell, figures)][first:]
             )
-        legend = f"Figures on the right are of the difference for all users. Margin: {views[0].margin}. Holm corrects within a dataset."
+        legend = f"The right side is the difference for all users. Margin: {views[0].margin}. p is Holm-corrected."
         if any("†" in row[2 - first].text for row in rows):
             legend += f" {UNCONTROLLED}"
         title = "With and without the source" if transfer else f"Against {study.rival}"
