@@ -21,12 +21,13 @@ class WeightMean:
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        """The model holds the means meanwhile. Training then goes on from where it was."""
+        """The model holds the means meanwhile. Training then goes on from where it was, with a new mean."""
         self._swap()
         try:
             yield
         finally:
             self._swap()
+            self._steps = 0
 
     def _swap(self) -> None:
         for mean, weight in zip(self._means, self._weights, strict=True):

@@ -1,6 +1,7 @@
 """Choose the device and make it ready for training."""
 
 import ctypes
+import os
 import platform
 
 import torch
@@ -23,6 +24,9 @@ def choose_device(name: str = "auto") -> torch.device:
 
 def reuse_freed_memory() -> None:
     """Stop glibc from returning large blocks to the system, only to fault them in again at the next step."""
+    # oneDNN keeps a kernel for each shape. Batches of ever new shapes would pin holes in the heap with 1,024 of them.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "64")
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

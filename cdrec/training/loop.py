@@ -73,11 +73,11 @@ def run_stage(
     tuned: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = _optimizer(model, tuned, settings)
     stage, best_merit, best_weights = Stage(sum(map(Tensor.numel, tuned))), -math.inf, Weights()
+    mean = WeightMean(tuned if getattr(settings, "average_weights", False) else [])
     cases = [part.of_first_users(settings.valid_users) for part in stop_on] if stop_on and stop_on != "loss" else None
     with progress(label, settings.epochs) as show:
         for number in range(1, settings.epochs + 1):
             epoch_started = time.perf_counter()
-            mean = WeightMean(tuned if getattr(settings, "average_weights", False) else [])
             loss, steps = _run_epoch(model, sampler, optimizer, mean, rng, settings.batch_size, device)
             seconds = time.perf_counter() - epoch_started
             if not math.isfinite(loss):
@@ -87,6 +87,7 @@ def run_stage(
                 # A loss never quite stops falling, so only its first three digits count.
                 merit = valid if valid is not None else -float(f"{loss:.3g}") if stop_on else number
                 if merit > best_merit:
+                    best_weights.clear()  # before the next copy is made
                     stage.best_epoch, best_merit, best_weights = number, merit, copy_weights(model)
             stage.epochs.append(Epoch(number, loss, valid, steps, seconds))
             show(number, stage.status())
