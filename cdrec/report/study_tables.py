@@ -34,9 +34,10 @@ def score_tables(
     columns: list[Column] = []
     for dataset in study.dataset_names:
         view = study.view(dataset, negatives, family, names)
-        for domain in ["target", *distinct(where(view.scores, model=reference, domain="source"), "domain")]:
+        domains = ["target", *distinct(where(view.scores, model=reference, domain="source"), "domain")]
+        for domain in domains:
             for group, metric in ((group, metric) for group in groups for metric in study.metrics):
-                where_to = [dataset] * (len(study.datasets) > 1) + [domain] * (domain == "source")
+                where_to = [dataset] * (len(study.datasets) > 1) + [domain] * (len(domains) > 1)
                 heading = " ".join([*where_to, metric_title(metric), *[group] * (group != "all")])
                 if group == "all" or where(view.scores, domain=domain, group=group):
                     columns.append((heading, view, {"domain": domain, "group": group, "metric": metric}))
