@@ -11,6 +11,7 @@ from cdrec.training.trainer import Trainer
 
 class Settings(TrainingSettings):
     uses_source = False  # for its scores in the target
+    serves_new_users = True
 
 
 def train(trainer: Trainer, settings: Settings) -> Popularity:

@@ -42,7 +42,7 @@ def history_of(sequences):
     for domain in DOMAINS:
         user, item, order = events[(events[:, 1] >= Y1) == (domain == "target")].T
         parts.append(Interactions(user, item - FIRST[domain], order, order * 1.0, len(sequences), SIZE[domain]))
-    return History(*parts, pd.RangeIndex(len(sequences)), pd.RangeIndex(4), sequential=True)
+    return History(*parts, pd.RangeIndex(len(sequences)), pd.RangeIndex(4), split="next-item")
 
 
 def batch_of(rows, width=5):

@@ -20,13 +20,8 @@ def _setting(name: str, help: str) -> Any:
     flag = "--" + name.replace("_", "-")
     if kind is bool:
         return click.option(flag, is_flag=True, help=help)
-    parser = (
-        click.Choice(get_args(kind), case_sensitive=False)
-        if isinstance(default, str)
-        else float
-        if default is None
-        else int
-    )
+    number = int if kind is int else float
+    parser = click.Choice(get_args(kind), case_sensitive=False) if isinstance(default, str) else number
     return click.option(flag, type=parser, default=default, show_default=True, help=help)
 
 
@@ -46,8 +41,10 @@ def _setting(name: str, help: str) -> Any:
 @_setting(
     "split",
     "random: 8:1:1 of the target's rows. leave-one-out: each user's last two there. temporal: 8:1:1 by time. "
-    "next-item: each user's last two events in either domain. windows: C2DSR's, the end of a user's last window.",
+    "next-item: each user's last two events in either domain. cold-user: all target rows of some shared users. "
+    "windows: C2DSR's, the end of a user's last window.",
 )
+@_setting("cold_share", "The share of the shared users that cold-user holds out: half for validation, half for test.")
 @_setting("window_days", "The length of a window.")
 @_setting("min_window", "Drop windows with fewer rows of either domain.")
 @_setting("split_source", "Hold out source rows too, for models that score both domains.")
@@ -87,6 +84,8 @@ def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: 
         raise click.UsageError("Give either a PAIR, or --source and --target.")
     if chosen.keys() & {"window_days", "min_window"} and not pair and chosen.get("split") != "windows":
         raise click.UsageError("--window-days and --min-window need --split windows.")
+    if "cold_share" in chosen and not pair and chosen.get("split") != "cold-user":
+        raise click.UsageError("--cold-share needs --split cold-user.")
     if pair and is_released_folder(Path(pair)):
         meta, links = options.pop("meta"), options.pop("links")
         if given := [key for key, value in options.items() if value]:

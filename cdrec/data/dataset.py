@@ -51,9 +51,13 @@ class Dataset:
         return self.provenance["settings"]["seed"]
 
     @property
+    def split(self) -> str:
+        return self.provenance["settings"]["split"]
+
+    @property
     def sequential(self) -> bool:
         """Whether a case is the next event of a user, in whichever domain."""
-        return self.provenance["settings"]["split"] in SEQUENTIAL_SPLITS
+        return self.split in SEQUENTIAL_SPLITS
 
     @cached_property
     def user_ids(self) -> pd.Index:
@@ -73,7 +77,7 @@ class Dataset:
 
     def history(self, *splits: Split) -> History:
         source, target = (self.interactions(domain, *splits) for domain in DOMAINS)
-        return History(source, target, self.user_ids, self.item_ids("source"), self.sequential)
+        return History(source, target, self.user_ids, self.item_ids("source"), self.split)
 
     def target_links(self) -> sparse.csr_array:
         """Directed target items x target items: also bought, also viewed, bought together, or the user's own."""

@@ -1,6 +1,6 @@
 """Interactions as arrays: the only view of a dataset that models get."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -9,6 +9,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from cdrec.data.settings import SEQUENTIAL_SPLITS
 
 Domain = Literal["source", "target"]
 DOMAINS: tuple[Domain, Domain] = ("source", "target")
@@ -57,7 +59,7 @@ class History:
     target: Interactions
     user_ids: pd.Index
     source_item_ids: pd.Index
-    sequential: bool = False  # whether the cases to rank are the events that come next
+    split: str = "random"  # how the cases to rank were held out
 
     def __getitem__(self, domain: Domain) -> Interactions:
         return self.source if domain == "source" else self.target
@@ -65,6 +67,40 @@ class History:
     @property
     def n_users(self) -> int:
         return len(self.user_ids)
+
+    @property
+    def sequential(self) -> bool:
+        """Whether a case is the user's next event, in whichever domain."""
+        return self.split in SEQUENTIAL_SPLITS
+
+    @property
+    def n_items(self) -> int:
+        return self.source.n_items + self.target.n_items
+
+    @cached_property
+    def has_times(self) -> bool:
+        return not any(np.isnan(self[domain].time).any() for domain in DOMAINS)
+
+    @property
+    def by_time(self) -> bool:
+        """Whether a user's cases come after that user's other events."""
+        return self.split not in ("random", "cold-user") and self.has_times
+
+    @property
+    def next_domains(self) -> tuple[Domain, ...]:
+        """Those that the split asks about."""
+        return DOMAINS if self.sequential and len(self.source) else TARGET_ONLY
+
+    def input_from(self, known: "History") -> "History":
+        """What a model of this history reads of its users: under a split by time, all that came before the case."""
+        return self if not self.by_time else known if len(self.source) else known.without_source()
+
+    def without_source(self) -> "History":
+        return self.without({"source": np.ones(len(self.source), bool)})
+
+    def without(self, doomed: Mapping[Domain, np.ndarray]) -> "History":
+        source, target = (self[each].select(~doomed[each]) if each in doomed else self[each] for each in DOMAINS)
+        return replace(self, source=source, target=target)
 
     def pooled(self, domains: Sequence[Domain]) -> sparse.csr_array:
         """The domains' matrices side by side."""

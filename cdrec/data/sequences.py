@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from cdrec.data.history import DOMAINS, History, place_in_group
 from cdrec.errors import CdrecError
 
 PADDING = -1
+_FOLLOWERS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +62,12 @@ class Sequences:
         kept = np.flatnonzero(np.broadcast_to(among, self.item.shape))
         follows = np.diff(self.sequence_of_event[kept]) == 0
         return self.item[kept[:-1][follows]], self.item[kept[1:][follows]]
+
+    def followers(self, n_items: int) -> sparse.csr_array:
+        """Items x items: how often the second came soon after the first. `d` events later, it counts `1/d`."""
+        total, sequence = sparse.csr_array((n_items, n_items), dtype=np.float32), self.sequence_of_event
+        for distance in range(1, _FOLLOWERS + 1):
+            first = np.flatnonzero(sequence[distance:] == sequence[:-distance])
+            counts = np.full(len(first), 1 / distance, np.float32)
+            total += sparse.csr_array((counts, (self.item[first], self.item[first + distance])), total.shape)
+        return total

@@ -14,7 +14,8 @@ class PrepareSettings:
 
     users: Literal["all", "shared"] = "all"
     item_ids: Literal["auto", "shared", "separate"] = "auto"
-    split: Literal["random", "leave-one-out", "temporal", "next-item", "windows"] = "random"
+    split: Literal["random", "leave-one-out", "temporal", "next-item", "cold-user", "windows"] = "random"
+    cold_share: float = 0.2
     window_days: int = 365
     min_window: int = 3
     ties: Literal["hash", "input"] = "hash"
@@ -38,6 +39,8 @@ class PrepareSettings:
                 valid, expected = isinstance(value, int) and 0 <= value < 2**63, "a whole number, 0 or more"
             elif kind is bool:
                 valid, expected = isinstance(value, bool), "true or false"
+            elif kind is float:
+                valid, expected = isinstance(value, float) and 0 < value < 1, "a share between 0 and 1"
             else:
                 valid, expected = value is None or isinstance(value, int | float), "a number"
             if not valid:

@@ -11,7 +11,7 @@ from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
 
 _FOR_TIES, _FOR_SPLIT = 1, 3  # and the next number for the target
-_FOR_WINDOWS = 5
+_FOR_WINDOWS, _FOR_COLD_USERS = 5, 6
 _DAY = 86_400
 
 
@@ -52,6 +52,9 @@ def assign_splits(rows: Rows, settings: PrepareSettings) -> None:
     if settings.split in _OF_BOTH_DOMAINS:
         _OF_BOTH_DOMAINS[settings.split](rows)
         return
+    if settings.split == "cold-user":
+        _hold_out_users(rows, settings)
+        return
     for side, domain in enumerate(DOMAINS):
         if domain == "target" or settings.split_source:
             split = rows.column(domain, "split").copy()
@@ -66,6 +69,17 @@ def assign_splits(rows: Rows, settings: PrepareSettings) -> None:
             rows.frames[domain]["split"] = split
     if settings.split == "leave-one-out" and _has_times(rows, "target"):
         _withhold_later_source_events(rows)
+
+
+def _hold_out_users(rows: Rows, settings: PrepareSettings) -> None:
+    """Validation users are as cold as test users, so that early stopping and tuning serve the same task."""
+    if settings.split_source or Split.TEST in rows.both("split"):
+        raise CdrecError("--split cold-user makes its own test rows, so it takes no test file and no --split-source.")
+    shared = np.flatnonzero(rows.is_shared_user())
+    shared = shared[np.argsort(mix(_FOR_COLD_USERS, hash_ids(rows.user_ids, rows.seed))[shared])]
+    each, split = round(settings.cold_share * len(shared) / 2), np.full(len(rows.user_ids), Split.TRAIN, np.int8)
+    split[shared[:each]], split[shared[each : 2 * each]] = Split.TEST, Split.VALID
+    rows.frames["target"]["split"] = split[rows.column("target", "user")]
 
 
 def _last_of_each_user(user: np.ndarray) -> np.ndarray:

@@ -39,8 +39,12 @@ class InteractionGraph:
         return self.heterograph.undirected("user", "item")
 
     @cached_property
+    def users_of_items(self) -> Adjacency:
+        return self.heterograph.adjacency(CHOSE)
+
+    @property
     def items_of_users(self) -> Adjacency:
-        return self.heterograph.adjacency(CHOSE).reversed
+        return self.users_of_items.reversed
 
     @cached_property
     def scale(self) -> Tensor:

@@ -50,6 +50,10 @@ class Model(nn.Module):
         """The objective on one batch of the sampler that the recipe pairs with this model."""
         raise NotImplementedError
 
+    def solve_epoch(self) -> float:
+        """For a model that is fitted without a sampler: improve the weights, and return the objective."""
+        raise NotImplementedError
+
     def item_parameters(self) -> list[Tensor]:
         """Those that learn at `item_lr`, where the settings have one."""
         return []

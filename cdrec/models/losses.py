@@ -17,6 +17,11 @@ def bce(scores: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(scores, labels)
 
 
+def bce_sum(scores: Tensor) -> Tensor:
+    """The positives' mean loss plus the negatives' mean loss."""
+    return F.softplus(-scores[:, 0]).mean() + F.softplus(scores[:, 1:]).mean()
+
+
 def paired_bce(scores: Tensor, labels: Tensor, counts: Tensor, positive_weight: float = 1) -> Tensor:
     """The sum over both domains of a mean loss, for tensors laid out as `UserPairs`. Rows count `counts` times."""
     weights = (1 + (positive_weight - 1) * labels) * counts

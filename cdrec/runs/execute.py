@@ -13,6 +13,7 @@ from cdrec.data.audit import describe
 from cdrec.data.dataset import Dataset, Split
 from cdrec.data.history import DOMAINS, TARGET_ONLY
 from cdrec.data.knowledge import Catalogue
+from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.evaluator import evaluate
 from cdrec.evaluation.results import STORED_NEGATIVES, Results
@@ -26,7 +27,7 @@ from cdrec.storage import digest, new_folder, require_unused, write_json
 from cdrec.training.checkpoint import save_weights
 from cdrec.training.device import choose_device, reuse_freed_memory
 from cdrec.training.loop import STOPPING_METRIC, Stage
-from cdrec.training.settings import TrainingSettings
+from cdrec.training.settings import SOURCE_SWITCHES, TrainingSettings, flag_of
 from cdrec.training.shelf import Shelf
 from cdrec.training.trainer import Trainer
 
@@ -38,6 +39,15 @@ def new_trainer(name: str, dataset: Dataset, seed: int, device: torch.device, re
     domains = () if refit else DOMAINS if dataset.sequential else TARGET_ONLY
     validation = [cases for domain in domains if len((cases := Cases.of(dataset, domain, Split.VALID)).held_out)]
     return Trainer(name, history, validation, dataset.target_links(), Catalogue.of(dataset), seed, device)
+
+
+def require_suitable(name: str, settings: TrainingSettings, dataset: Dataset) -> None:
+    if dataset.split == "cold-user" and not settings.serves_new_users:
+        switch = next((f" Set {flag_of(each)}, or" for each in SOURCE_SWITCHES if hasattr(settings, each)), "")
+        raise CdrecError(
+            f"{name} would learn from the target alone, where the users that --split cold-user holds out have no rows."
+            f"{switch or ' Instead,'} choose a model that reads the source. The baseline without it is popularity."
+        )
 
 
 def shelf_for(recipe: Recipe, dataset: Dataset, shelves: Path | None) -> Shelf | None:
@@ -57,14 +67,15 @@ def train_run(
     require_unused(out)
     out.resolve().parent.mkdir(parents=True, exist_ok=True)  # a bad path should fail before training, not after
     started, dataset, where = time.perf_counter(), Dataset.load(data), choose_device(device)
+    require_suitable(recipe.name, settings, dataset)
     trainer = new_trainer(recipe.name, dataset, seed, where)
     trainer.shelf = shelf = shelf_for(recipe, dataset, shelves)
     model = recipe.train(trainer, settings).to(where)
     valid, stages = evaluate(model, dataset, Split.VALID, where), trainer.stages
-    borrowed, diagnostics = _shelved_seconds(trainer), trainer.diagnostics
+    borrowed, diagnostics, choices = _shelved_seconds(trainer), trainer.diagnostics, trainer.choices
     if refit:
         trainer = new_trainer(recipe.name, dataset, seed, where, refit=True)
-        trainer.shelf = shelf
+        trainer.shelf, trainer.choices = shelf, choices
         trainer.refit_epochs = {name: stage.best_epoch for name, stage in stages.items()}
         model = recipe.train(trainer, settings).to(where)
         borrowed += _shelved_seconds(trainer)
@@ -72,7 +83,7 @@ def train_run(
     if (
         isinstance(model, SequenceModel)
         and not dataset.sequential
-        and describe(dataset)["split"] in ("random", "given")
+        and describe(dataset)["split"] in ("random", "given", "cold-user")
     ):
         note("This split is not by time, so an input can hold later events than its test item. Use --split next-item.")
         trainer.labels.append("later events as input")

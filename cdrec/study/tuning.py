@@ -14,7 +14,7 @@ from optuna.trial import TrialState
 from cdrec.console import note, reported
 from cdrec.data.dataset import Dataset
 from cdrec.errors import CdrecError
-from cdrec.runs.execute import new_trainer, shelf_for
+from cdrec.runs.execute import new_trainer, require_suitable, shelf_for
 from cdrec.runs.recipe import Recipe
 from cdrec.storage import digest, read_manifest, replace_json
 from cdrec.study.spaces import is_whole, setting_of, typed_settings
@@ -177,7 +177,8 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
     trainer.watch, trainer.shelf = watch, shelf_for(recipe, dataset, shelves)
     outcome: dict[str, Any]
     try:
-        model = recipe.train(trainer, recipe.settings(**search.fixed, **settings)).to(where)
+        require_suitable(recipe.name, chosen := recipe.settings(**search.fixed, **settings), dataset)
+        model = recipe.train(trainer, chosen).to(where)
         outcome = {"state": "complete", "score": validate(model, trainer.cases_for(model), where), "error": None}
     except optuna.TrialPruned:
         outcome = {"state": "pruned", "score": curve[-1], "error": None}

@@ -56,7 +56,7 @@ def copy_weights(model: Model) -> Weights:
 
 def run_stage(
     model: Model,
-    sampler: Sampler,
+    sampler: Sampler | None,
     settings: TrainingSettings,
     stop_on: StopOn | None,
     rng: np.random.Generator,
@@ -113,7 +113,7 @@ def _optimizer(model: Model, tuned: list[Tensor], settings: TrainingSettings) ->
 
 def _run_epoch(
     model: Model,
-    sampler: Sampler,
+    sampler: Sampler | None,
     optimizer: torch.optim.Optimizer,
     mean: WeightMean,
     rng: np.random.Generator,
@@ -122,6 +122,8 @@ def _run_epoch(
 ) -> tuple[float, int]:
     """The mean loss and the number of steps."""
     model.train().start_epoch(rng)
+    if sampler is None:
+        return model.solve_epoch(), 1
     losses = []
     for batch in sampler(rng, size, device):
         loss = model.loss(batch)

@@ -14,17 +14,15 @@ from torch import Tensor
 from cdrec.data.hashing import hash_ids, mix
 from cdrec.data.history import History
 from cdrec.errors import CdrecError
-from cdrec.evaluation.cases import Cases
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.graph_model import GraphModel, Pretrained
 from cdrec.training.checkpoint import load_weights
+from cdrec.training.holdouts import stopping_cases
 from cdrec.training.loop import Weights
 from cdrec.training.sampling import TripleSampler
 from cdrec.training.settings import PretrainingSettings
 from cdrec.training.trainer import Trainer
 
-_STOPPING_SHARE = 0.05
-_MOST_STOPPING_CASES = 5000
 _MOST_UNKNOWN_USERS = 0.05
 _LAYERS = "layers."
 
@@ -62,7 +60,8 @@ def _train(
     ranks: bool,
 ) -> Weights:
     history = trainer.history
-    cases = _source_cases(history, trainer.rng) if ranks else None
+    # No target affects this criterion, so the encoder serves any.
+    cases = stopping_cases(history, "source", trainer.rng) if ranks else None
     source = cases.history.source if cases else history.source
     schedule = replace(settings, epochs=settings.pretrain_epochs or settings.epochs, lr=settings.pretrain_lr)
     model = build(InteractionGraph(source, trainer.device))
@@ -81,17 +80,6 @@ def _train(
 
 def _origin(encoder: Weights) -> dict[str, Any]:
     return json.loads(encoder["origin"].numpy().tobytes())
-
-
-def _source_cases(history: History, rng: np.random.Generator) -> Cases:
-    """No target affects this criterion, so the encoder serves any."""
-    source = history.source
-    not_first = np.flatnonzero(np.diff(source.user, prepend=-1) == 0)
-    if not len(not_first):
-        raise CdrecError("Pre-training needs a user with two or more source interactions.")
-    count = np.clip(int(_STOPPING_SHARE * len(not_first)), 1, _MOST_STOPPING_CASES)
-    held_out = np.isin(np.arange(len(source)), rng.choice(not_first, count, replace=False))
-    return Cases("source", source.select(held_out), replace(history, source=source.select(~held_out)))
 
 
 def _reuse(run: Path, history: History, settings: PretrainingSettings, objective: str) -> Weights:

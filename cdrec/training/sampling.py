@@ -122,6 +122,16 @@ class SequenceSampler:
             yield SequenceBatch(torch.from_numpy(user).to(device), torch.from_numpy(items).to(device), usual_targets)
 
 
+class RowSampler:
+    """Every row of some arrays once an epoch. A batch is a tuple of their parts."""
+
+    def __init__(self, *columns: np.ndarray) -> None:
+        self.columns = columns
+
+    def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[tuple[Tensor, ...]]:
+        return _shuffled_batches(self.columns, rng, size, device)
+
+
 def _shuffled_batches(
     columns: tuple[np.ndarray, ...], rng: np.random.Generator, size: int, device: torch.device
 ) -> Iterator[tuple[Tensor, ...]]:

@@ -37,6 +37,8 @@ DropRate = Annotated[float, Option("Share of the graph that a view drops.", 0, 0
 Temperature = Annotated[float, Option("Temperature of InfoNCE.", 0.001)]
 Pretrain = Annotated[bool, Option("Start from user vectors trained on the source domain.")]
 UseSource = Annotated[bool, Option("Learn from the source domain's interactions too.")]
+UseLinks = Annotated[bool, Option("Use the dataset's item links. They can reflect held-out purchases.")]
+AverageWeights = Annotated[bool, Option("Validate and keep the mean of an epoch's weights.")]
 PretrainEpochs = Annotated[int | None, Option("Most epochs on the source domain.  [default: --epochs]", 1)]
 PretrainRate = Annotated[float, Option("Adam's learning rate on the source domain.", 0)]
 Pretrained = Annotated[str | None, Option("Reuse the pre-trained encoder of the run in this folder.")]
@@ -79,6 +81,11 @@ class TrainingSettings:
         """True unless a setting switches the source off. A recipe that never reads it overrides this."""
         return any([getattr(self, name) for name in SOURCE_SWITCHES if hasattr(self, name)] or [True])
 
+    @property
+    def serves_new_users(self) -> bool:
+        """Whether a user without target rows gets a meaningful ranking."""
+        return self.uses_source
+
     def __post_init__(self) -> None:
         for name, kind, option, _ in self.describe():
             value, flag = getattr(self, name), flag_of(name)
@@ -118,7 +125,7 @@ class SequenceSettings(TrainingSettings):
     batch_size: Sequences = 64
     lr: LearningRate = 0.001
     item_lr: Annotated[float, Option("The learning rate of the item vectors, each of which is seldom seen.", 0)] = 0.005
-    average_weights: Annotated[bool, Option("Validate and keep the mean of an epoch's weights.")] = True
+    average_weights: AverageWeights = True
     dim: Dim = 64
     max_length: Annotated[int, Option("The latest events that a model reads.", 1, 1000)] = 50
     dropout: Dropout = 0.3

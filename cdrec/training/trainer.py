@@ -35,6 +35,7 @@ class Trainer:
     device: torch.device
     weights: dict[str, Weights] = field(default_factory=dict)
     refit_epochs: Mapping[str, int] = field(default_factory=dict)
+    choices: dict[str, dict[str, float]] = field(default_factory=dict)
     stages: dict[str, Stage] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)  # what reports must say about the run
     encoder: dict[str, Any] | None = None  # how its pre-trained encoder was made
@@ -81,13 +82,33 @@ class Trainer:
         self._reseed(stage)
         return self.weights[stage]
 
+    def choose(self, stage: str, compute: Callable[[], dict[str, float]]) -> dict[str, float]:
+        """Like `remember`, for numbers that are chosen on the validation cases. A refit keeps the first choice."""
+
+        def as_tensors() -> Weights:
+            if stage not in self.choices:
+                self.choices[stage] = compute()
+            self.diagnostics |= self.choices[stage]
+            return {name: torch.tensor(value, dtype=torch.float64) for name, value in self.choices[stage].items()}
+
+        return {name: tensor.item() for name, tensor in self.remember(stage, as_tensors).items()}
+
+    def ignore_source(self) -> None:
+        """From here on, the history and the validation cases have no source rows."""
+        self.history = self.history.without_source()
+        self.validation = [
+            replace(cases, history=cases.history.without_source())
+            for cases in self.validation
+            if cases.domain == "target"
+        ]
+
     def cases_for(self, model: Model) -> list[Cases]:
         return [cases for cases in self.validation if cases.domain in model.domains]
 
     def fit(
         self,
         model: AnyModel,
-        sampler: Sampler,
+        sampler: Sampler | None,
         settings: TrainingSettings,
         stage: str = "train",
         stop_on: StopOn | None = None,
@@ -95,6 +116,7 @@ class Trainer:
     ) -> AnyModel:
         """Train with early stopping on the validation cases, or on other cases or the "loss".
 
+        Without a sampler, an epoch is the model's `solve_epoch`.
         A stage is `shareable` among a study's runs if the model's attributes and the schedule hold all its settings.
         """
         if stage in self.stages:

@@ -1,0 +1,40 @@
+"""What is known of some users at the moment that they are to get recommendations."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from cdrec.data.history import DOMAINS, History, place_in_group
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """A row for each user. Items are numbered as in `History.pooled`."""
+
+    user: np.ndarray
+    places: sparse.csr_array  # 1 for the user's latest item, 2 for the one before, and so on
+    times: np.ndarray  # of the latest two events, the latest first; NaN where there is none
+
+    @classmethod
+    def of(cls, history: History) -> "Queries":
+        source, target = (history[domain] for domain in DOMAINS)
+        user, order, time = (
+            np.concatenate([getattr(source, name), getattr(target, name)]) for name in ("user", "order", "time")
+        )
+        backwards = np.argsort((user << 32) - order)
+        user, time, item = user[backwards], time[backwards], np.append(source.item, target.item + source.n_items)
+        age, times = place_in_group(user), np.full((history.n_users, 2), np.nan)
+        times[user[age < 2], age[age < 2]] = time[age < 2]
+        shape = history.n_users, source.n_items + target.n_items
+        places = sparse.csr_array((age.astype(np.float32) + 1, (user, item[backwards])), shape)
+        return cls(np.arange(history.n_users), places, times)
+
+    def __getitem__(self, rows: np.ndarray) -> "Queries":
+        return replace(self, user=self.user[rows], places=self.places[rows], times=self.times[rows])
+
+    def weights(self, recency: float = 1) -> sparse.csr_array:
+        """Each event counts `recency` times as much as the next."""
+        weights = self.places.copy()
+        weights.data = np.maximum(recency ** (weights.data - 1), np.float32(1e-6))
+        return weights

@@ -1,0 +1,25 @@
+"""The slowest modes of a walk: the broad lines along which tastes differ."""
+
+import torch
+from torch import Tensor
+
+from cdrec.graph.walks import UserWalk
+
+_SPARE_MODES, _ROUNDS, _STEPS_A_ROUND = 16, 5, 3
+_SHIFT = 0.05  # without its diagonal the walk has negative eigenvalues, which must not win
+
+
+def leading_modes(walk: UserWalk, count: int) -> Tensor:
+    """Users x `count` eigenvectors, by subspace iteration. The first, which only follows activity, is left out.
+
+    Columns of zeros stand for modes that a small graph lacks.
+    """
+    n_users = len(walk.scale)
+    basis = torch.randn(n_users, min(n_users, 1 + count + _SPARE_MODES)).to(walk.device)
+    for _ in range(_ROUNDS):
+        for _ in range(_STEPS_A_ROUND):
+            basis = walk.step(basis).add_(basis, alpha=_SHIFT)
+        basis = torch.linalg.qr(basis).Q.contiguous()
+    values, rotation = torch.linalg.eigh(basis.T @ walk.step(basis))
+    modes = (basis @ (rotation * (values > 1e-6))).flip(1)[:, 1 : count + 1]
+    return torch.nn.functional.pad(modes, (0, count - modes.shape[1]))

@@ -1,0 +1,111 @@
+"""Walk: a training-free mixture of random walks over both domains, item links and transitions."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cdrec.data.history import DOMAINS, Domain, History
+from cdrec.data.queries import Queries
+from cdrec.data.sequences import Sequences
+from cdrec.graph.interactions import InteractionGraph
+from cdrec.graph.walks import ItemWalk, UserWalk, as_shares
+from cdrec.models.base import Model, Scorer
+
+_LINK_STEPS, _TRANSITION_STEPS = 2, 3
+_BACKWARDS = 0.5  # the weight of a transition against the flow of time
+_FLOOR = 1e-4  # mass on everyone, so that popularity orders what no walk reaches
+
+
+@dataclass(frozen=True)
+class Mixture:
+    other_domain: float = 0.3  # the weight of its items in a step between users
+    step_ratio: float = 1  # of each step's weight to that of the one before
+    popularity_power: float = 0
+    link_weight: float = 1
+    transition_weight: float = 1
+
+    def combine(self, parts: "Parts") -> Tensor:
+        total = self.along(parts.users)
+        for weight, steps in ((self.link_weight, parts.links), (self.transition_weight, parts.transitions)):
+            if steps and weight:
+                total = total.add_(self.along(steps), alpha=weight)
+        return total.mul_(parts.popularity**self.popularity_power)
+
+    def along(self, steps: list[Tensor]) -> Tensor:
+        weights = float(self.step_ratio) ** np.arange(len(steps))
+        total = steps[0] * float(1 / weights.sum())
+        for weight, mass in zip(weights[1:] / weights.sum(), steps[1:], strict=True):
+            total.add_(mass, alpha=weight)
+        return total
+
+
+class Parts(NamedTuple):
+    """Each walk's steps, as items x users."""
+
+    users: list[Tensor]
+    links: list[Tensor]
+    transitions: list[Tensor]
+    popularity: Tensor
+
+
+class Shoppers:
+    """Turns mass on users into mass on one domain's items: each user shares it out among their own."""
+
+    def __init__(self, history: History, domain: Domain, device: torch.device) -> None:
+        graph = InteractionGraph(history[domain], device)
+        self.users_of_items, self.items_of_users = graph.users_of_items, graph.items_of_users
+        degree = self.items_of_users.degree
+        self._root, self._portion = degree.sqrt(), 1 / degree.clamp(min=1)
+
+    def portions(self, mass: Tensor) -> Tensor:
+        """What each user hands to each of their items. All that is handed out sums to 1."""
+        return as_shares(mass * self._root).mul_(self._portion)
+
+    def items(self, portions: Tensor) -> Tensor:
+        return self.users_of_items.sum(portions)
+
+
+def other_than(domain: Domain) -> Domain:
+    return DOMAINS[1 - DOMAINS.index(domain)]
+
+
+class Walk(Model):
+    deterministic = True
+
+    def __init__(
+        self, history: History, links: sparse.csr_array | None, device: torch.device, *, steps: int, recency: float
+    ) -> None:
+        super().__init__()
+        self.history, self.device, self.steps, self.recency = history, device, steps, recency
+        self.domains, self.mixture = history.next_domains, Mixture()
+        self.shoppers = {domain: Shoppers(history, domain, device) for domain in self.domains}
+        self.links = None if links is None else ItemWalk(links + links.T, device)
+        self.transitions = None
+        if history.has_times:
+            later = Sequences.of(history).followers(history.n_items)
+            self.transitions = ItemWalk(later + _BACKWARDS * later.T, device)
+
+    def user_walk(self, domain: Domain, mixture: Mixture) -> UserWalk:
+        return UserWalk(self.history, {domain: 1, other_than(domain): mixture.other_domain}, self.device)
+
+    def parts(self, domain: Domain, walk: UserWalk, queries: Queries, mixture: Mixture | None = None) -> Parts:
+        """Given the mixture, the steps between users are summed first, and reach the items in one pass."""
+        shoppers, own = self.shoppers[domain], self.history.pooled_items(DOMAINS, domain)
+        floor = shoppers.portions(torch.ones_like(walk.scale)) * _FLOOR
+        users = [shoppers.portions(mass).add_(floor) for mass in walk.steps(queries, self.steps)]
+        links, transitions = [], []
+        if self.links and domain == "target":
+            links = [as_shares(mass) for mass in self.links.steps(queries.weights()[:, own], _LINK_STEPS)]
+        if self.transitions:
+            start = queries.weights(self.recency if self.history.by_time else 1)
+            transitions = [as_shares(mass[own]) for mass in self.transitions.steps(start, _TRANSITION_STEPS)]
+        users = [shoppers.items(each) for each in ([mixture.along(users)] if mixture else users)]
+        return Parts(users, links, transitions, shoppers.users_of_items.degree.clamp(min=1))
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        walk, queries = self.user_walk(domain, self.mixture), Queries.of(self.history.input_from(history))
+        return lambda user: self.mixture.combine(self.parts(domain, walk, queries[user.cpu().numpy()], self.mixture)).T

@@ -1,0 +1,72 @@
+"""Teach fusion's ranker on rehearsals of the split, inside the training rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from cdrec.console import progress
+from cdrec.errors import CdrecError
+from cdrec.evaluation.cases import Cases
+from cdrec.models.fusion import USERS_AT_ONCE, Lists, Ranker, Sources
+from cdrec.training.holdouts import Rehearsal
+from cdrec.training.sampling import RowSampler
+from cdrec.training.settings import TrainingSettings
+from cdrec.training.trainer import Trainer
+
+_RIVALS = 64
+_FLAT_TOP = 15  # a candidate's chance to be a rival falls with its place plus this
+
+
+def fit_ranker(
+    trainer: Trainer, sources: Sources, rehearsals: Sequence[Rehearsal], settings: TrainingSettings, width: int
+) -> Ranker:
+    """Each rehearsal's signals are computed anew from what it leaves, so no feature has seen its answer."""
+    blocks: list[Lists] = []
+    with progress(f"{trainer.name} examples", len(rehearsals)) as show:
+        for number, (history, all_cases) in enumerate(rehearsals):
+            show(number, f"hold-out {number + 1} of {len(rehearsals)}")
+            inner = replace(sources, history=history)
+            inner.modes = inner.find_modes()
+            blocks += [lists for cases in all_cases for lists in _lists(inner, cases)]
+    if not sum(len(lists.weight) for lists in blocks):
+        raise CdrecError(f"The training rows are too few for {trainer.name} to learn from. Try walk.")
+    features, stands_for, weight = (torch.cat(column) for column in zip(*blocks, strict=True))
+    blocks.clear()
+    spread, mean = torch.std_mean(features[:, ::8].float(), (0, 1), correction=0)
+    ranker = Ranker(mean, spread.clamp(min=0.01), width)
+    sampler = RowSampler(features.numpy(), stands_for.numpy(), (weight / weight.mean()).numpy())
+    return trainer.fit(ranker, sampler, settings, "ranker", "loss")
+
+
+@torch.no_grad()
+def _lists(sources: Sources, cases: Cases) -> Iterator[Lists]:
+    """One for each case whose item is retrieved. Users weigh alike, as they do in every metric."""
+    retrieve, held_out, device = sources.retriever(cases.domain, cases.history), cases.held_out, sources.device
+    # An item without rows is in the catalogue only because someone's case has it. That must not be learnt.
+    is_known = torch.from_numpy(cases.history[cases.domain].item_degree > 0).to(device)
+    if sources.links is not None and cases.domain == "target":
+        is_known |= torch.from_numpy(sources.links.sum(axis=0) + sources.links.sum(axis=1) > 0).to(device)
+    for user in torch.from_numpy(np.unique(held_out.user)).split(USERS_AT_ONCE):
+        chances, candidates, features = retrieve(user.to(device))
+        is_answer = torch.from_numpy(held_out.matrix[user.numpy()].astype(bool).toarray()).to(device)
+        is_answer = is_answer.gather(1, candidates) & is_known[candidates]
+        row, place = is_answer.nonzero().unbind(1)
+        if not len(row):
+            continue
+        rivals, stands_for = (x.to(device) for x in _draw_rivals(*candidates.shape))
+        stands_for *= (~is_answer & (chances.gather(1, candidates) >= 0)).gather(1, rivals)
+        slot = is_answer.cumsum(1)[row, place] - 1
+        answers = rivals.new_zeros(len(user), int(slot.max()) + 1).index_put_((row, slot), place)
+        of_rivals, of_answers = features(torch.cat([rivals, answers], dim=1)).half().tensor_split([_RIVALS], dim=1)
+        weight = 1 / torch.from_numpy(held_out.user_degree)[user][row.cpu()]
+        yield Lists(torch.cat([of_answers[row, slot, None], of_rivals[row]], 1).cpu(), stands_for[row].cpu(), weight)
+
+
+def _draw_rivals(users: int, depth: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Places, one from each of equally likely strata, and the inverse of how often each is expected to be drawn."""
+    expected = 1 / (torch.arange(depth) + _FLAT_TOP)
+    expected *= _RIVALS / expected.sum()
+    places = torch.searchsorted(expected.cumsum(0), torch.rand(users, 1) + torch.arange(_RIVALS)).clamp_(max=depth - 1)
+    return places, 1 / expected[places]
