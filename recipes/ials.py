@@ -20,14 +20,14 @@ from cdrec.training.trainer import Trainer
 class Settings(TrainingSettings):
     epochs: Epochs = 12
     patience: Patience = 4
-    dim: Dim = 192
-    unobserved_weight: Annotated[float, Option("Weight of every pair's squared score.", 0)] = 0.3
-    penalty: Annotated[float, Option("Weight of a vector's squared norm.", 1e-6)] = 0.03
+    dim: Dim = 64
+    unobserved_weight: Annotated[float, Option("Weight of every pair's squared score.", 0)] = 0.03
+    penalty: Annotated[float, Option("Weight of a vector's squared norm.", 1e-6)] = 0.15
     frequency_power: Annotated[float, Option("The penalty grows with this power of a node's weight.", 0, 2)] = 0.5
     use_source: UseSource = False
 
 
-SEARCH = {"unobserved_weight": Range(0.03, 1, log=True), "penalty": Range(0.01, 0.2, log=True), "dim": [64, 192, 384]}
+SEARCH = {"unobserved_weight": Range(0.01, 0.1, log=True), "penalty": Range(0.07, 0.4, log=True), "dim": [64, 192]}
 
 
 def train(trainer: Trainer, settings: Settings) -> IALS:

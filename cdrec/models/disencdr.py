@@ -17,6 +17,7 @@ from cdrec.models.losses import bce_sum
 from cdrec.models.products import linear
 
 _SLOPE = 0.1
+_FIRST_SD = 0.1
 
 
 class Normal(NamedTuple):
@@ -93,7 +94,8 @@ class Side(nn.Module):
         super().__init__()
         self.edges = to_items, to_users = graph.users_of_items, graph.items_of_users
         self.users, self.shared_users, self.items = (
-            nn.Parameter(torch.randn(len(edges.degree), depth.dim)) for edges in (to_users, to_users, to_items)
+            nn.Parameter(torch.randn(len(edges.degree), depth.dim) * _FIRST_SD)
+            for edges in (to_users, to_users, to_items)
         )
         self.of_users, self.auxiliary = (Variational(depth, to_items, to_users, drops) for drops in (True, False))
         self.of_items, self.shared_blocks = Variational(depth, to_users, to_items, True), depth.blocks()
