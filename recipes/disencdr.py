@@ -4,7 +4,7 @@ Cao, Lin, Cong, Ya, Liu and Wang, "DisenCDR: Learning Disentangled Representatio
 SIGIR 2022.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from cdrec.models.disencdr import Depth, DisenCDR
@@ -32,15 +32,14 @@ SEARCH = {"lr": Range(0.001, 0.02, log=True), "kl_weight": Range(0.0001, 0.03, l
 
 
 def train(trainer: Trainer, settings: Settings) -> DisenCDR:
-    model = DisenCDR(
-        trainer.history,
-        Depth(settings.dim, settings.layers, settings.dropout),
-        trainer.device,
-        beta=settings.beta,
-        kl_weight=settings.kl_weight,
-        warm_up=settings.warm_up,
-    )
-    return trainer.fit(model, TwoDomainSampler(trainer.history, settings.train_negatives), settings)
+    depth = Depth(settings.dim, settings.layers, settings.dropout)
+    model = DisenCDR(trainer.history, depth, trainer.device, beta=settings.beta, kl_weight=settings.kl_weight)
+    sampler = TwoDomainSampler(trainer.history, settings.train_negatives)
+    if settings.warm_up:
+        model.is_warm = False
+        trainer.fit(model, sampler, replace(settings, epochs=settings.warm_up), "warm-up", "loss")
+        model.is_warm = True
+    return trainer.fit(model, sampler, settings)
 
 
 if __name__ == "__main__":

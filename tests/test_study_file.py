@@ -9,9 +9,10 @@ from cdrec.study.plan import load_plan
 
 
 @pytest.mark.parametrize("name", shipped_studies())
-def test_a_shipped_study_is_valid_and_gives_every_model_the_same_budget(name, small_folder, tmp_path):
+def test_a_shipped_study_is_valid_and_gives_every_baseline_the_same_budget(name, small_folder, tmp_path):
     plan = load_plan(shipped_studies()[name], tmp_path, [small_folder])
-    assert {plan.trials_of(model) for model in plan.models if model.search.recipe.name != "popularity"} == {plan.trials}
+    for model in plan.models:
+        assert plan.trials_of(model) == plan.trials * (model.search.recipe.name not in ("popularity", "walk", "fusion"))
     assert {table.pair for table in read_study(plan.file, {}).datasets.values()} <= shipped_pairs().keys()
 
 

@@ -14,7 +14,7 @@ class Queries:
 
     user: np.ndarray
     places: sparse.csr_array  # 1 for the user's latest item, 2 for the one before, and so on
-    times: np.ndarray  # of the latest two events, the latest first; NaN where there is none
+    pause: np.ndarray  # seconds between the latest two events; NaN without them
 
     @classmethod
     def of(cls, history: History) -> "Queries":
@@ -28,10 +28,10 @@ class Queries:
         times[user[age < 2], age[age < 2]] = time[age < 2]
         shape = history.n_users, source.n_items + target.n_items
         places = sparse.csr_array((age.astype(np.float32) + 1, (user, item[backwards])), shape)
-        return cls(np.arange(history.n_users), places, times)
+        return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1])
 
     def __getitem__(self, rows: np.ndarray) -> "Queries":
-        return replace(self, user=self.user[rows], places=self.places[rows], times=self.times[rows])
+        return replace(self, user=self.user[rows], places=self.places[rows], pause=self.pause[rows])
 
     def weights(self, recency: float = 1) -> sparse.csr_array:
         """Each event counts `recency` times as much as the next."""

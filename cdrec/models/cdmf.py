@@ -20,6 +20,7 @@ class CDMF(Model):
         self.source_items = table(history.source.n_items, dim)
         self.item_bias = nn.Parameter(torch.zeros(history.target.n_items))
         self.source, self.l2 = InteractionGraph(history.source, device).items_of_users, l2
+        self.is_trained = torch.from_numpy(history.target.user_degree[:, None] > 0).to(device)
 
     def _context(self, user: Tensor, totals: Tensor) -> Tensor:
         """`c_u`, the mean of the user's source items."""
@@ -32,5 +33,5 @@ class CDMF(Model):
         return bpr(scores) + self.l2 * (l2(users) + l2(context) + l2(items) + l2(biases))
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        totals = self.source.sum(self.source_items)
-        return lambda user: linear(self.users[user] + self._context(user, totals), self.items, self.item_bias)
+        totals, users = self.source.sum(self.source_items), self.users * self.is_trained
+        return lambda user: linear(users[user] + self._context(user, totals), self.items, self.item_bias)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -105,23 +104,13 @@ class Side(nn.Module):
 class DisenCDR(Model):
     domains = DOMAINS
 
-    def __init__(
-        self, history: History, depth: Depth, device: torch.device, *, beta: float, kl_weight: float, warm_up: int
-    ) -> None:
+    def __init__(self, history: History, depth: Depth, device: torch.device, *, beta: float, kl_weight: float) -> None:
         super().__init__()
         self.source, self.target = (Side(InteractionGraph(history[domain], device), depth) for domain in DOMAINS)
         self.sides = {"source": self.source, "target": self.target}
         self.source_share = self.source.degree / (self.source.degree + self.target.degree).clamp(min=1)
-        self.dropout, self.beta, self.kl_weight, self.warm_up = depth.dropout, beta, kl_weight, warm_up
-        self.epochs: Tensor
-        self.register_buffer("epochs", torch.tensor(0))
-
-    def start_epoch(self, rng: np.random.Generator) -> None:
-        self.epochs += 1
-
-    @property
-    def is_warm(self) -> bool:
-        return bool(self.epochs > self.warm_up)
+        self.dropout, self.beta, self.kl_weight = depth.dropout, beta, kl_weight
+        self.is_warm = True  # a warm-up trains the specific encoders alone
 
     def shared(self) -> Normal:
         inputs: list[Tensor] = [side.shared_users for side in self.sides.values()]
@@ -153,4 +142,4 @@ class DisenCDR(Model):
     def scorer(self, domain: Domain, history: History) -> Scorer:
         side = self.sides[domain]
         users = side.of_users(side.users).mean * (side.degree > 0)  # nothing trained the others' rows
-        return dot_scorer(users + self.shared().mean if self.is_warm else users, side.of_items(side.items).mean)
+        return dot_scorer(users + self.shared().mean, side.of_items(side.items).mean)

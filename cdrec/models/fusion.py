@@ -15,10 +15,9 @@ from cdrec.graph.spectrum import leading_modes
 from cdrec.models.base import Model, Scorer
 from cdrec.models.layers import Dense
 from cdrec.models.signals import MODES, Activity, Companions, Links, Neighbours, Signal, user_walks
-from cdrec.models.time_signals import NextItem, Transitions, Trend
-from cdrec.models.walk import Shoppers, other_than
+from cdrec.models.time_signals import NextItem, Pace, Transitions, Trend
+from cdrec.models.walk import USERS_AT_ONCE, Shoppers, other_than
 
-USERS_AT_ONCE = 64
 _CATALOGUE_SHARE, _LEAST_DEPTH, _MOST_DEPTH = 0.04, 300, 2000
 _ROWS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 22}
 
@@ -56,7 +55,9 @@ class Sources:
         if self.links is not None:
             signals.append(Links(history, domain, self.links, device))
         if history.has_times:
-            signals += [Transitions(history, domain, device), Trend(history, domain, device)]
+            signals += [Transitions(history, domain, device), Pace(history, domain, device)]
+        if history.split == "temporal":
+            signals.append(Trend(history, domain, device))
         if self.sequence_model:
             signals.append(NextItem(self.sequence_model.eval().scorer(domain, known), device))
         return signals

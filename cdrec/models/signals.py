@@ -130,7 +130,9 @@ class Activity:
             columns.append(column)
         self.counted, self.is_target = np.hstack(columns), float(domain == "target")
         of_users = shoppers.users_of_items.mean(self._profiles(history.pooled(DOMAINS)))
-        self.items = torch.cat([shoppers.users_of_items.degree.clamp(min=1).log(), of_users], dim=1)
+        # After a filter on rare items, one with few training rows must have held-out ones, so low counts look alike.
+        usual = 1 + int(np.bincount(history[domain].item_degree, minlength=2)[1:].argmax())
+        self.items = torch.cat([shoppers.users_of_items.degree.clamp(min=usual).log(), of_users], dim=1)
 
     def _profiles(self, owned: sparse.csr_array) -> Tensor:
         counts, popularity = torch.from_numpy(owned @ self.counted).to(self.device).unflatten(1, (2, 2)).unbind(2)

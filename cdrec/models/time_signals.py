@@ -1,18 +1,18 @@
-"""Fusion's signals from when things happened: transitions, recent popularity and a sequence model."""
+"""Fusion's signals from when things happened: transitions, pace, recent popularity and a sequence model."""
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.queries import Queries
 from cdrec.data.sequences import Sequences
 from cdrec.graph.walks import ItemWalk, as_shares
 from cdrec.models.base import Scorer
+from cdrec.models.layers import take
 from cdrec.models.signals import Evidence, at, lift
 
 _DAY = 86_400
-_RECENT_DAYS = (1, 14, 90, 365)
+_LATEST_SHARES = (0.02, 0.1, 0.3)  # of the rows
 _LAST_FEW, _LAST_DOZEN = 0.3, 0.8  # recencies
 
 
@@ -31,31 +31,35 @@ class Transitions:
         return Evidence((steps[0] + steps[1]).mul_(0.25), lambda candidates: [lift(each, candidates) for each in steps])
 
 
-class Trend:
-    """An item's events in the days up to the user's latest. Later ones are not counted: in use they are yet to come."""
+class Pace:
+    """The pause before the user's latest event, and how much of late was in this domain."""
 
     def __init__(self, history: History, domain: Domain, device: torch.device) -> None:
-        rows, self.device = history[domain], device
-        self.moments, moment = np.unique(rows.time, return_inverse=True)
-        self.keys = torch.from_numpy(np.sort(rows.item << 32 | moment)).to(device)
-        self.first_key = torch.from_numpy(np.cumsum(rows.item_degree) - rows.item_degree).to(device)
-        self.columns = history.pooled_items(DOMAINS, domain)
+        self.columns, self.device = history.pooled_items(DOMAINS, domain), device
 
     def __call__(self, queries: Queries) -> Evidence:
-        latest, before = queries.times.T  # NaN sorts last, so a user without events sees all
-        ends = np.searchsorted(self.moments, latest[:, None] - _DAY * np.array([0, *_RECENT_DAYS]), side="right")
-        pause = np.log1p(np.nan_to_num(latest - before) / _DAY)
-        own_shares = [
-            queries.weights(recency)[:, self.columns].sum(axis=1) * (1 - recency) for recency in (0, _LAST_DOZEN)
-        ]
-        users = torch.from_numpy(np.stack([pause, pause == 0, *own_shares], axis=1)).to(self.device, torch.float32)
+        pause = np.log1p(np.nan_to_num(queries.pause) / _DAY)
+        shares = [queries.weights(recency)[:, self.columns].sum(axis=1) * (1 - recency) for recency in (0, _LAST_DOZEN)]
+        users = torch.from_numpy(np.stack([pause, pause == 0, *shares], axis=1)).to(self.device, torch.float32)
+        return Evidence(None, lambda candidates: [users[:, None]])
 
-        def features(candidates: Tensor) -> list[Tensor]:
-            bounds = candidates[..., None] << 32 | torch.from_numpy(ends).to(self.device)[:, None]
-            earlier = torch.searchsorted(self.keys, bounds) - self.first_key[candidates, None]
-            return [torch.cat([earlier[..., :1], earlier[..., :1] - earlier[..., 1:]], dim=2).log1p(), users[:, None]]
 
-        return Evidence(None, features)
+class Trend:
+    """An item's events among the domain's latest.
+
+    It is for data that ends at one moment for everyone. Elsewhere the training rows go on past a user's case, and a
+    ranker with a clock would read which items are about to sell.
+    """
+
+    def __init__(self, history: History, domain: Domain, device: torch.device) -> None:
+        rows = history[domain]
+        starts = np.quantile(rows.time, 1 - np.array(_LATEST_SHARES))
+        counts = np.stack([np.bincount(rows.item[rows.time >= start], minlength=rows.n_items) for start in starts], 1)
+        self.counts = torch.from_numpy(counts).to(device, torch.float32)
+        self.chances = as_shares(self.counts[:, 1:2])
+
+    def __call__(self, queries: Queries) -> Evidence:
+        return Evidence(self.chances, lambda candidates: [take(self.counts, candidates).log1p_()])
 
 
 class NextItem:

@@ -15,6 +15,7 @@ from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.walks import ItemWalk, UserWalk, as_shares
 from cdrec.models.base import Model, Scorer
 
+USERS_AT_ONCE = 64  # whose walks stay in the cache together
 _LINK_STEPS, _TRANSITION_STEPS = 2, 3
 _BACKWARDS = 0.5  # the weight of a transition against the flow of time
 _FLOOR = 1e-4  # mass on everyone, so that popularity orders what no walk reaches
@@ -108,4 +109,8 @@ class Walk(Model):
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         walk, queries = self.user_walk(domain, self.mixture), Queries.of(self.history.input_from(history))
-        return lambda user: self.mixture.combine(self.parts(domain, walk, queries[user.cpu().numpy()], self.mixture)).T
+
+        def score(user: Tensor) -> Tensor:
+            return self.mixture.combine(self.parts(domain, walk, queries[user.cpu().numpy()], self.mixture)).T
+
+        return lambda user: torch.cat([score(block) for block in user.split(USERS_AT_ONCE)])

@@ -85,7 +85,7 @@ def tuning_table(study: StudyReport, dataset: str) -> Table:
         rows.append([model["model"], chosen, model["folder"].rpartition("/")[2], *map(str, counts), score])
     header = ["Model", "Chosen settings", "Runs", "Trials", "Pruned", "Failed", "Validation NDCG@10"]
     folder = where(study.models, dataset=dataset)[0]["folder"].rpartition("/")[0]
-    legend = f"A model has fewer trials only if its space has fewer points. Runs are in the study's {folder}."
+    legend = f"Fewer trials mean a smaller space, or that the study sets tuned = false. Runs are in its {folder}."
     return _table(f"Tuning on {dataset}", header, rows, legend, text_columns=3)
 
 

@@ -71,6 +71,7 @@ class ModelTable(_Table):
     recipe: str | None = None
     variant_of: str | None = None
     target_only: str | None = None
+    tuned: bool = True
     search: dict[str, Any] = {}
     sweep: Annotated[list[dict[str, Annotated[list[Any], Field(min_length=1)]]], BeforeValidator(_listed)] = []
 

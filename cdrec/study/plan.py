@@ -54,7 +54,7 @@ class Plan:
     margins: dict[int | None, Margin]  # by the number of negatives; None is full ranking
 
     def trials_of(self, model: PlannedModel) -> int:
-        """The budget is the same for all. Only a model with fewer settings to try uses less of it."""
+        """The budget is the same for all. A model uses less if it has fewer settings to try, or is not tuned."""
         choices = [len(values) if isinstance(values, list) else math.inf for values in model.search.space.values()]
         return int(min(self.trials, math.prod(choices))) if choices else 0
 
@@ -145,7 +145,9 @@ def _plan_model(name: str, study: StudyFile, home: Path) -> PlannedModel:
     for point in sweep:
         recipe.settings(**fixed | point)
     distinct = list({tuple(sorted(point.items())): point for point in sweep}.values())
-    search = Search(recipe, fixed, search_space(recipe, fixed, changes))
+    if table.search and not table.tuned:
+        raise CdrecError("it has a search, but tuned = false.")
+    search = Search(recipe, fixed, search_space(recipe, fixed, changes) if table.tuned else {})
     if any("pretrained" in varied for varied in (search.space, *sweep)):
         raise CdrecError("pretrained cannot be searched or swept. Give each encoder a variant.")
     return PlannedModel(name, search, table.variant_of, table.target_only, distinct)

@@ -12,17 +12,17 @@ from torch import Tensor
 from cdrec.data.queries import Queries
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.metrics import per_user
-from cdrec.models.walk import Mixture, Parts, Walk
+from cdrec.models.walk import USERS_AT_ONCE, Mixture, Parts, Walk
 from cdrec.training.loop import STOPPING_METRIC
 
 CHOICES = {
-    "transition_weight": (0, 0.3, 1, 3, 10),
+    "transition_weight": (0, 0.3, 1, 3, 10, 30),
     "link_weight": (0, 0.3, 1, 3, 10),
     "popularity_power": (-0.6, -0.4, -0.2, 0, 0.2, 0.4, 0.6),
-    "step_ratio": (0.25, 0.5, 1, 2, 4),
-    "other_domain": (0, 0.1, 0.3, 1),
+    "step_ratio": (0.1, 0.25, 0.5, 1, 2, 4),
+    "other_domain": (0, 0.1, 0.3, 1, 3),
 }
-_SHORTLIST, _USERS_AT_ONCE, _ROUNDS = 200, 128, 2
+_SHORTLIST, _ROUNDS = 200, 2
 _BROAD = Mixture(step_ratio=0.5, popularity_power=-0.1)
 
 
@@ -45,7 +45,7 @@ def _shortlists(model: Walk, cases: Cases, mixture: Mixture) -> _Shortlists:
     users, user_index = np.unique(cases.held_out.user, return_inverse=True)
     walk, queries = model.user_walk(cases.domain, mixture), Queries.of(model.history.input_from(cases.history))
     blocks = []
-    for block in np.array_split(users, -(-len(users) // _USERS_AT_ONCE)):
+    for block in np.array_split(users, -(-len(users) // USERS_AT_ONCE)):
         parts = model.parts(cases.domain, walk, queries[block])
         scores = _BROAD.combine(parts).T.contiguous()
         scores[cases.history[cases.domain].matrix[block].nonzero()] = -1

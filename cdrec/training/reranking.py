@@ -9,7 +9,8 @@ import torch
 from cdrec.console import progress
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
-from cdrec.models.fusion import USERS_AT_ONCE, Lists, Ranker, Sources
+from cdrec.models.fusion import Lists, Ranker, Sources
+from cdrec.models.walk import USERS_AT_ONCE
 from cdrec.training.holdouts import Rehearsal
 from cdrec.training.sampling import RowSampler
 from cdrec.training.settings import TrainingSettings
@@ -46,8 +47,6 @@ def _lists(sources: Sources, cases: Cases) -> Iterator[Lists]:
     retrieve, held_out, device = sources.retriever(cases.domain, cases.history), cases.held_out, sources.device
     # An item without rows is in the catalogue only because someone's case has it. That must not be learnt.
     is_known = torch.from_numpy(cases.history[cases.domain].item_degree > 0).to(device)
-    if sources.links is not None and cases.domain == "target":
-        is_known |= torch.from_numpy(sources.links.sum(axis=0) + sources.links.sum(axis=1) > 0).to(device)
     for user in torch.from_numpy(np.unique(held_out.user)).split(USERS_AT_ONCE):
         chances, candidates, features = retrieve(user.to(device))
         is_answer = torch.from_numpy(held_out.matrix[user.numpy()].astype(bool).toarray()).to(device)
