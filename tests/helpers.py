@@ -75,6 +75,14 @@ def assert_close(actual, expected):
     torch.testing.assert_close(actual.double().cpu(), torch.as_tensor(expected).double(), rtol=1e-4, atol=1e-5)
 
 
+def assert_same_loss(model, ours, plain):
+    """In value, and in the gradient of every tuned parameter."""
+    assert_close(ours, plain)
+    tuned = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    for pair in zip(*(torch.autograd.grad(loss, tuned, materialize_grads=True) for loss in (ours, plain)), strict=True):
+        torch.testing.assert_close(*pair, rtol=1e-3, atol=1e-4)
+
+
 def planted_dataset(world, absent=0, **settings):
     source, target = world.events()
     users = source["user"].unique()

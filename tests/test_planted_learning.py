@@ -43,7 +43,9 @@ def test_it_learns_the_planted_pattern(recall, name):
     ("name", "options"),
     [
         *((name, {}) for name in ("cmf", "cdmf", "conet", "ppgn", "bitgcf", "sgl")),
-        *((name, {"use_source": True}) for name in ("bprmf", "itemknn")),
+        *((name, {}) for name in ("disencdr", "unicdr", "walk", "fusion")),
+        ("emcdr", {"map_users": "all"}),
+        *((name, {"use_source": True}) for name in ("bprmf", "itemknn", "ials")),
         ("lightgcn", {"pretrain": True}),
         ("pgprec", {"pretrain_loss": "bpr"}),
     ],

@@ -38,7 +38,7 @@ class Pace:
         self.columns, self.device = history.pooled_items(DOMAINS, domain), device
 
     def __call__(self, queries: Queries) -> Evidence:
-        pause = np.log1p(np.nan_to_num(queries.pause) / _DAY)
+        pause = np.log1p(np.nan_to_num(queries.pause).clip(0) / _DAY)
         shares = [queries.weights(recency)[:, self.columns].sum(axis=1) * (1 - recency) for recency in (0, _LAST_DOZEN)]
         users = torch.from_numpy(np.stack([pause, pause == 0, *shares], axis=1)).to(self.device, torch.float32)
         return Evidence(None, lambda candidates: [users[:, None]])
