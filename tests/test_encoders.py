@@ -112,7 +112,7 @@ def test_ngcf_penalises_its_output_and_without_layers_is_bprmf():
 def test_ngcfs_dropouts_keep_the_mean_and_are_off_at_test(kind):
     encoder, plain, table = kind(1, 3, dropout=0.5, node_dropout=0.3), kind(1, 3), torch.rand(7, 3)
     plain.load_state_dict(encoder.state_dict())
-    draws = torch.stack([encoder.gather(0, GRAPH, table) for _ in range(2000)])
+    draws = torch.stack([encoder.gather(0, GRAPH, table, None) for _ in range(2000)])
     assert draws.std(0)[0].min() > 0
     assert (draws.mean(0) - plain.gather(0, GRAPH, table)).abs().max() < 0.05
     assert_close(encoder.eval()([GRAPH], table, ROWS)[0], plain([GRAPH], table, ROWS)[0])

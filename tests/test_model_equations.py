@@ -29,10 +29,10 @@ from cdrec.models.base import UserPairs
 from cdrec.models.bitgcf import BiTGCF
 from cdrec.models.cmf import CMF
 from cdrec.models.conet import CoNet
+from cdrec.models.contrast import info_nce
 from cdrec.models.graph_model import GraphModel
 from cdrec.models.layers import dropout
 from cdrec.models.lightgcn import LightGCN
-from cdrec.models.losses import info_nce
 from cdrec.models.popularity import Popularity
 from cdrec.models.ppgn import PPGN
 from cdrec.models.sgl import SGL, Contrast
@@ -238,9 +238,7 @@ def test_sgl_without_contrast_has_lightgcns_loss():
 
 
 def test_contrast_of_orthonormal_vectors():
-    assert_close(
-        info_nce(torch.eye(5), torch.eye(5), torch.arange(5), torch.ones(5), 0.5), math.log(1 + 4 * math.exp(-2))
-    )
+    assert_close(info_nce(torch.eye(5), torch.eye(5), torch.arange(5), 0.5), math.log(1 + 4 * math.exp(-2)))
 
 
 def test_sgl_contrasts_the_batchs_distinct_nodes_and_counts_repeats():

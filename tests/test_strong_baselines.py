@@ -60,10 +60,10 @@ def test_ials_solves_the_normal_equations_and_reports_the_objective(dim, domains
 def test_xsimgcl(layers, contrasted):
     model = randomised(XSimGCL(GRAPH, NoisyContrast(0.3, 0.2, 0.15, contrasted), dim=5, layers=layers, l2=0.1))
     model.start_epoch(np.random.default_rng(0))
-    drawn = model.noise(7)
+    drawn = model.noise()
     assert_close(drawn.norm(dim=1), [0.2] * 7)
-    assert (drawn >= 0).all() and len(drawn.unique(dim=0)) == 7 and not model.noise(7).equal(drawn)
-    model.noise = lambda count: drawn[:1].expand(count, -1)
+    assert (drawn >= 0).all() and len(drawn.unique(dim=0)) == 7 and not model.noise().equal(drawn)
+    model.noise = lambda: drawn
 
     def encode(noise):
         outputs = [model.table]
@@ -72,7 +72,7 @@ def test_xsimgcl(layers, contrasted):
             outputs.append(smooth + smooth.sign() * noise)
         return torch.stack(outputs[1:]).mean(0), outputs[contrasted]
 
-    nodes, view = encode(drawn[0])
+    nodes, view = encode(drawn)
     users, (positive, negative) = nodes[BATCH.user], nodes[4 + BATCH.items].unbind(1)
     plain = -F.logsigmoid((users * (positive - negative)).sum(1)).mean() + 0.1 * (users**2 + positive**2).sum() / 6
     for rows in ([0, 1], [4, 5, 6]):

@@ -1,18 +1,21 @@
 """Typed graphs, and the one aggregation primitive that every graph model is built on."""
 
 import warnings
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
 from cdrec.graph import backend
 
 EdgeType = tuple[str, str, str]  # sender's node type, relation, receiver's node type
+_PICKING_COST = 3  # of an edge that is picked out, beside one of a whole sum
 
 
 class Adjacency:
@@ -25,15 +28,26 @@ class Adjacency:
     def __init__(self, graph: Any, device: torch.device, symmetric: bool = False) -> None:
         self._structure, self.device, self._symmetric = graph, device, symmetric
         self.kernel = backend.kernel_for(device)
+        self._original: Callable[[], Adjacency | None] = lambda: None  # weak, so that a view is freed at once
         self.degree: Tensor = graph.in_degrees().to(device, torch.float32)[:, None]
+
+    @classmethod
+    def of(cls, edges: sparse.csr_array, device: torch.device) -> "Adjacency":
+        """From a matrix of senders x receivers."""
+        kind = ("sender", "reaches", "receiver")
+        return Heterograph(dict(zip(kind[::2], edges.shape, strict=True)), {kind: edges.nonzero()}, device).adjacency(
+            kind
+        )
 
     @property
     def reversed(self) -> "Adjacency":
-        return self if self._symmetric else self._reversed
+        return self if self._symmetric else self._original() or self._reversed
 
     @cached_property
     def _reversed(self) -> "Adjacency":
-        return Adjacency(backend.load_dgl().reverse(self._structure), self.device)
+        other = Adjacency(backend.load_dgl().reverse(self._structure), self.device)
+        other._original = weakref.ref(self)
+        return other
 
     @property
     def n_edges(self) -> int:
@@ -62,6 +76,17 @@ class Adjacency:
         if weights is not None:
             return _WeightedSum.apply(x, weights, self)
         return _Sum.apply(x, self) if x.requires_grad and torch.is_grad_enabled() else self._sum(x)
+
+    def sum_at(self, x: Tensor, rows: Tensor, scale: Tensor | None = None) -> Tensor:
+        """`sum(x * scale)[rows]`. On the CPU it reads only those rows' edges, where they are few."""
+        if self.kernel == "dgl" and self.device.type == "cpu":
+            starts = self._starts[rows]
+            counts = self._starts[rows + 1] - starts
+            if _PICKING_COST * int(counts.sum()) < self.n_edges:
+                owner, offsets = torch.repeat_interleave(counts), counts.cumsum(0) - counts
+                senders = self.senders.take(torch.arange(len(owner)) + (starts - offsets).take(owner))
+                return _PickedSum.apply(x, senders, owner, offsets, None if scale is None else scale.take(senders))
+        return self.sum(x if scale is None else x * scale).index_select(0, rows)
 
     def mean(self, x: Tensor) -> Tensor:
         """Zeros for a receiver without senders."""
@@ -123,6 +148,22 @@ class _Sum(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.adjacency.reversed.sum(gradient), None
+
+
+class _PickedSum(torch.autograd.Function):
+    """Over a list of edges that is sorted by `owner`, the output row."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, senders: Tensor, owner: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:
+        ctx.edges, ctx.shape = (senders, owner, weights), x.shape
+        return F.embedding_bag(senders, x.detach().contiguous(), offsets, mode="sum", per_sample_weights=weights)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        senders, owner, weights = ctx.edges
+        messages = gradient.index_select(0, owner)
+        messages = messages if weights is None else messages.mul_(weights[:, None])
+        return gradient.new_zeros(ctx.shape).index_add_(0, senders, messages), None, None, None, None
 
 
 class _WeightedSum(torch.autograd.Function):

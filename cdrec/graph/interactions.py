@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from cdrec.data.history import DOMAINS, History, Interactions
 from cdrec.graph.heterograph import Adjacency, Heterograph
+from cdrec.graph.round_trips import RoundTrip
 
 CHOSE = ("user", "chose", "item")
 
@@ -47,23 +49,39 @@ class InteractionGraph:
         return self.users_of_items.reversed
 
     @cached_property
+    def users_of_nodes(self) -> Adjacency:
+        """As `users_of_items`, into a whole node table, whose users get nothing."""
+        owned = self.interactions.matrix
+        shifted = owned.data, owned.indices + self.n_users, owned.indptr
+        return Adjacency.of(sparse.csr_array(shifted, (self.n_users, self.n_nodes)), self.device)
+
+    @cached_property
     def scale(self) -> Tensor:
         """`D^-1/2`. An isolated node sends and receives nothing, so any value serves; 1 can be divided by."""
-        return self.adjacency.degree.clamp(min=1).rsqrt()
+        degree = np.append(self.interactions.user_degree, self.interactions.item_degree)
+        return torch.from_numpy(degree[:, None]).to(self.device, torch.float32).clamp(min=1).rsqrt()
 
-    def smooth(self, table: Tensor, edge_weights: Tensor | None = None) -> Tensor:
-        """`sym(A) table`, where `sym(A) = D^-1/2 A D^-1/2`."""
-        return self.adjacency.sum(table * self.scale, edge_weights).mul_(self.scale)
+    @property
+    def user_scale(self) -> Tensor:
+        return self.scale[: self.n_users]
 
-    def hop(
-        self, table: Tensor, weight: Tensor, rows: Tensor, user_bias: Tensor | None = None, spend: bool = False
-    ) -> tuple[Tensor, Tensor]:
-        """With `y = weight * table`, plus `user_bias` on the users' rows: `A y` and `y[rows]`.
+    @cached_property
+    def round_trip(self) -> RoundTrip:
+        """`R D_items^-1 R^T`: two hops of `sym(A)`, without the users' scalings."""
+        return RoundTrip(self.interactions.matrix, 1 / self.interactions.item_degree.clip(1), self.device)
 
-        Propagation is bound by memory traffic. This makes one pass between two sums, in place where `table` may be
-        spent, and never spreads the gradient of `y[rows]` over a table of zeros.
-        """
-        return _Hop.apply(table, user_bias, self, weight, rows, spend)
+    def as_users(self, rows: Tensor) -> Tensor:
+        """Rows that can index the users' part of a table. An item's row becomes that of some user."""
+        return rows % self.n_users
+
+    def smooth(self, table: Tensor, edge_weights: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
+        """`sym(A) table`, where `sym(A) = D^-1/2 A D^-1/2`, or some rows of it."""
+        if edge_weights is not None:
+            whole = self.adjacency.sum(table * self.scale, edge_weights).mul_(self.scale)
+            return whole if rows is None else whole.index_select(0, rows)
+        if rows is None:
+            return _Smooth.apply(table, self)
+        return self.adjacency.sum_at(table, rows, self.scale) * self.scale[rows]
 
     def drop_edges(self, rate: float, rng: np.random.Generator) -> Self:
         """A random subgraph, with degrees of its own."""
@@ -77,30 +95,17 @@ class InteractionGraph:
         return replace(self, interactions=rows.select(users[rows.user] & items[rows.item]))
 
 
-class _Hop(torch.autograd.Function):
-    """The adjacency is its own adjoint, so the backward pass is the same sum and keeps no activations."""
+class _Smooth(torch.autograd.Function):
+    """`sym(A)` is its own adjoint, so the backward pass is the same call and keeps no activations."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        table: Tensor,
-        user_bias: Tensor | None,
-        graph: InteractionGraph,
-        weight: Tensor,
-        rows: Tensor,
-        spend: bool,
-    ) -> tuple[Tensor, Tensor]:
-        ctx.graph, ctx.weight, ctx.rows = graph, weight, rows
-        table = table.detach().mul_(weight) if spend else table * weight
-        if user_bias is not None:
-            table[: graph.n_users] += user_bias
-        return graph.adjacency.sum(table), table.index_select(0, rows)
+    def forward(ctx: Any, table: Tensor, graph: InteractionGraph) -> Tensor:
+        ctx.graph = graph
+        return graph.adjacency.sum(table * graph.scale).mul_(graph.scale)
 
     @staticmethod
-    def backward(ctx: Any, of_sum: Tensor, of_rows: Tensor) -> tuple[Tensor | None, ...]:
-        gradient = ctx.graph.adjacency.sum(of_sum).index_add_(0, ctx.rows, of_rows)
-        of_bias = gradient[: ctx.graph.n_users].clone() if ctx.needs_input_grad[1] else None
-        return gradient.mul_(ctx.weight), of_bias, None, None, None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.graph.smooth(gradient), None
 
 
 class JoinedGraph:
@@ -117,6 +122,8 @@ class JoinedGraph:
         self._adjacency = Heterograph(nodes, edges, device).undirected(*nodes)
         self._share = 1 / (self._adjacency.degree + 1)
 
-    def average(self, table: Tensor) -> Tensor:
-        """`row(A + I) table`: each node's mean over itself and its neighbours."""
-        return self._adjacency.sum(table).add_(table).mul_(self._share)
+    def average(self, table: Tensor, rows: Tensor | None = None) -> Tensor:
+        """`row(A + I) table`, or some rows of it: each node's mean over itself and its neighbours."""
+        if rows is None:
+            return self._adjacency.sum(table).add_(table).mul_(self._share)
+        return (self._adjacency.sum_at(table, rows) + table.index_select(0, rows)) * self._share[rows]

@@ -53,3 +53,18 @@ class PromptGraph(InteractionGraph):
     @cached_property
     def prompt_count(self) -> Tensor:
         return self.hard.degree + self.soft.degree
+
+    @cached_property
+    def users_of_hard(self) -> Adjacency:
+        """To each hard-prompt node from the users who have its item."""
+        return Adjacency.of(self.interactions.matrix[:, self.hard_items], self.device)
+
+    @cached_property
+    def per_neighbour(self) -> Tensor:
+        """1 over a user's prompts and items together."""
+        return 1 / (self.prompt_count + self.items_of_users.degree).clamp(min=1)
+
+    @cached_property
+    def items_share(self) -> Tensor:
+        """`1 - lam`."""
+        return 1 - self.prompt_count * self.per_neighbour

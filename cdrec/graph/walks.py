@@ -9,9 +9,8 @@ from torch import Tensor
 
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.queries import Queries
-from cdrec.graph.heterograph import Heterograph
-from cdrec.graph.interactions import CHOSE
-from cdrec.graph.transitions import directed
+from cdrec.graph.heterograph import Adjacency
+from cdrec.graph.round_trips import RoundTrip
 
 _SHRINKAGE = 2  # added to an item's degree, so that one coincidence is not taken for a pattern
 
@@ -44,20 +43,11 @@ class UserWalk:
         scale = (user_degree + user_degree.sum() / max(1, np.count_nonzero(user_degree)) + 1e-9) ** -0.5
         self._first_step = (owned.T * weight[:, None] * scale.astype(np.float32)).tocsr()
         self._first_step.eliminate_zeros()
-        # An item of one user leads nowhere else.
-        bridges = np.flatnonzero((users_of_item > 1) & (share > 0))
-        edges = owned[:, bridges]
-        nodes = {"user": history.n_users, "item": len(bridges)}
-        self._to_items = Heterograph(nodes, {CHOSE: edges.nonzero()}, device).adjacency(CHOSE)
-        self._weight, self.scale, self._diagonal = (
-            torch.from_numpy(x[:, None]).to(device, torch.float32)
-            for x in (weight[bridges], scale, edges @ weight[bridges])
-        )
+        self._round_trip = RoundTrip(owned, weight, device, loops=False)
+        self.scale = torch.from_numpy(scale[:, None]).to(device, torch.float32)
 
     def step(self, mass: Tensor) -> Tensor:
-        scaled = mass * self.scale
-        returned = self._to_items.reversed.sum(self._to_items.sum(scaled).mul_(self._weight))
-        return returned.addcmul_(scaled, self._diagonal, value=-1).mul_(self.scale)
+        return self._round_trip(mass * self.scale).mul_(self.scale)
 
     def steps(self, queries: Queries, count: int, recency: float = 1) -> Iterator[Tensor]:
         """The mass after each step from the users' items. It never passes through the asking user."""
@@ -80,9 +70,8 @@ class ItemWalk:
     def __init__(self, edges: sparse.csr_array, device: torch.device) -> None:
         leaving, arriving = ((edges.sum(axis=axis) + _SHRINKAGE) ** -0.5 for axis in (1, 0))
         self._edges, self.device = (edges * leaving[:, None] * arriving).astype(np.float32).tocsr(), device
-        by_receiver = self._edges.T.tocsr().sorted_indices().tocoo()
-        self._adjacency = directed(by_receiver.col, by_receiver.row, edges.shape[0], device, binary=False)
-        self._weights = torch.from_numpy(by_receiver.data).to(device)
+        self._adjacency = Adjacency.of(self._edges, device)
+        self._weights = torch.from_numpy(self._edges.T.tocsr().sorted_indices().data).to(device)
 
     def steps(self, start: sparse.csr_array, count: int) -> Iterator[Tensor]:
         mass = as_columns(start @ self._edges, self.device)

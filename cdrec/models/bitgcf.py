@@ -1,5 +1,7 @@
 """BiTGCF (Liu, Li, Li and Pan, CIKM 2020): a graph per domain, exchanging user vectors after every layer."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,7 +10,7 @@ from torch.nn import functional as F
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Model, Scorer, Triples
-from cdrec.models.layers import dot_scorer, dot_scores, dropout, node_rows, table, take
+from cdrec.models.layers import dot_scorer, dot_scores, dropout, table, take, take_in_passing
 from cdrec.models.losses import bce, l2
 
 
@@ -34,38 +36,62 @@ class BiTGCF(Model):
             share = _borrowed_share(history[domain].user_degree, history[other].user_degree, retention)
             self.register_buffer(f"{domain}_borrows", share, persistent=False)
 
-    def transfer(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    def transfer(self, source: Tensor, target: Tensor, users: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
         """Both domains' new user rows, each from the old pair."""
-        return source.lerp(target, self.get_buffer("source_borrows")), target.lerp(
-            source, self.get_buffer("target_borrows")
-        )
+        shares = [self.get_buffer(f"{domain}_borrows")[users] for domain in DOMAINS]
+        return source.lerp(target, shares[0]), target.lerp(source, shares[1])
 
-    def encode(self, rows: dict[Domain, Tensor]) -> dict[Domain, Tensor]:
+    def encode(self, users: Tensor, items: dict[Domain, Tensor]) -> dict[Domain, Tensor]:
+        """Each domain's output for the same users, followed by that for its own items."""
+        rows = {domain: torch.cat([users, items[domain] + self.n_users]) for domain in DOMAINS}
         layer: dict[Domain, Tensor] = {domain: self.tables[domain] for domain in DOMAINS}
-        outputs = {domain: [take(layer[domain], rows[domain])] for domain in rows}
-        for _ in range(self.layers):
-            users, items = zip(*(self._propagate(domain, layer[domain]) for domain in DOMAINS), strict=True)
-            layer = {
-                domain: torch.cat(parts) for domain, *parts in zip(DOMAINS, self.transfer(*users), items, strict=True)
-            }
-            for domain in rows:
-                outputs[domain].append(F.normalize(take(layer[domain], rows[domain]), dim=-1))
-        return {domain: torch.cat(blocks, dim=-1) for domain, blocks in outputs.items()}
-
-    def _propagate(self, domain: Domain, nodes: Tensor) -> tuple[Tensor, ...]:
-        messages = self.graphs[domain].smooth(nodes)
-        nodes = dropout(torch.addcmul(nodes, messages, nodes).add_(messages), self.dropout, self.training)
-        return nodes.split([self.n_users, len(nodes) - self.n_users])
+        outputs: dict[Domain, list[Tensor]] = {domain: [] for domain in DOMAINS}
+        for number in range(1, self.layers + 1):
+            is_last = number == self.layers  # no later layer reads the other rows
+            for domain, graph in self.graphs.items():
+                nodes, own = take_in_passing(layer[domain], rows[domain])
+                outputs[domain].append(own)
+                messages = graph.smooth(nodes, rows=rows[domain] if is_last else None)
+                mixed = _Mix.apply(own if is_last else nodes, messages)
+                layer[domain] = dropout(mixed, self.dropout, self.training)
+            count, which = (len(users), users) if is_last else (self.n_users, slice(None))
+            of_users, of_items = zip(*(each.split([count, len(each) - count]) for each in layer.values()), strict=True)
+            parts = zip(DOMAINS, self.transfer(of_users[0], of_users[1], which), of_items, strict=True)
+            layer = {domain: torch.cat(own) for domain, *own in parts}
+        for domain, blocks in outputs.items():
+            blocks.append(layer[domain] if self.layers else take(layer[domain], rows[domain]))
+        return {domain: torch.cat([first, *map(F.normalize, rest)], 1) for domain, (first, *rest) in outputs.items()}
 
     def loss(self, batch: dict[Domain, Triples]) -> Tensor:
-        vectors = self.encode({domain: node_rows(batch[domain], self.n_users) for domain in DOMAINS})
-        source, target = (bce(dot_scores(vectors[domain])) + self.l2 * l2(vectors[domain]) for domain in DOMAINS)
-        return source + target
+        users = torch.cat([batch[domain].user for domain in DOMAINS])
+        outputs, losses = self.encode(users, {domain: batch[domain].items.flatten() for domain in DOMAINS}), []
+        for side, domain in enumerate(DOMAINS):
+            *of_users, of_items = outputs[domain].split(
+                [*(len(batch[each].user) for each in DOMAINS), batch[domain].items.numel()]
+            )
+            vectors = torch.cat([of_users[side][:, None], of_items.unflatten(0, batch[domain].items.shape)], dim=1)
+            losses.append(bce(dot_scores(vectors)) + self.l2 * l2(vectors))
+        return losses[0] + losses[1]
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         graph = self.graphs[domain]
-        nodes = self.encode({domain: torch.arange(graph.n_nodes, device=graph.device)})[domain]
+        users, items = (torch.arange(n, device=graph.device) for n in (self.n_users, graph.interactions.n_items))
+        nodes = self.encode(users, dict.fromkeys(DOMAINS, items[:0]) | {domain: items})[domain]
         return dot_scorer(nodes[: self.n_users], nodes[self.n_users :])
+
+
+class _Mix(torch.autograd.Function):
+    """`E + M + M * E`, in fewer passes than autograd would make."""
+
+    @staticmethod
+    def forward(ctx: Any, nodes: Tensor, messages: Tensor) -> Tensor:
+        ctx.save_for_backward(nodes, messages)
+        return torch.addcmul(nodes, messages, nodes).add_(messages)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        nodes, messages = ctx.saved_tensors
+        return torch.addcmul(gradient, gradient, messages), torch.addcmul(gradient, gradient, nodes)
 
 
 def _borrowed_share(own: np.ndarray, other: np.ndarray, retention: float) -> Tensor:

@@ -11,6 +11,7 @@ from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.graph.heterograph import Adjacency
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Model, Scorer, Triples
+from cdrec.models.contrast import representatives
 from cdrec.models.layers import Dense, dot_scorer, dropout, take
 from cdrec.models.losses import bce_sum
 from cdrec.models.products import linear
@@ -29,9 +30,9 @@ class Normal(NamedTuple):
 
     def sample(self, rows: Tensor) -> Tensor:
         """A node that occurs twice gets one sample."""
-        distinct, places = rows.unique(return_inverse=True)
-        own = Normal(take(self.mean, distinct), take(self.raw_scale, distinct))
-        return take(own.mean + own.sd * torch.randn_like(own.mean), places)
+        own, nodes = Normal(take(self.mean, rows), take(self.raw_scale, rows)), rows.flatten()
+        noise = take(torch.randn_like(own.mean).flatten(0, -2), representatives(nodes))
+        return own.mean + own.sd * noise.view_as(own.mean)
 
     def divergence(self, other: "Normal | None" = None) -> Tensor:
         """The nodes' mean KL divergence from `other`, or from the standard normal."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.layers import take
+from cdrec.models.layers import take, take_in_passing
 
 View = Sequence[InteractionGraph]
 """One graph for all layers, or one for each."""
@@ -29,7 +29,8 @@ class Encoder(nn.Module):
         super().__init__()
         self.layers = layers
 
-    def gather(self, layer: int, graph: InteractionGraph, table: Tensor) -> Tensor:
+    def gather(self, layer: int, graph: InteractionGraph, table: Tensor, rows: Tensor | None) -> Tensor:
+        """For all nodes, or for some rows."""
         raise NotImplementedError
 
     def update(self, layer: int, gathered: Tensor, own: Tensor) -> Tensor:
@@ -47,16 +48,16 @@ class Encoder(nn.Module):
 
     def forward(self, view: View, table: Tensor, rows: Tensor, prompts: Prompts | None = None) -> tuple[Tensor, Tensor]:
         """The rows' output vectors, and their layer 0."""
-        layers = [take(table, rows)]
+        layers = []
         for layer, graph in enumerate(self.graphs(view)):
-            gathered = self.gather(layer, graph, table)
+            table, own = take_in_passing(table, rows)
+            layers.append(own)
+            is_last = layer + 1 == self.layers  # no later layer reads the other rows
+            gathered = self.gather(layer, graph, table, rows if is_last and not prompts else None)
             if prompts:
                 users, items = (gathered * prompts.keep).tensor_split([graph.n_users])
                 gathered = torch.cat([users + prompts.message(take(table, prompts.rows)), items])
-            if layer + 1 < self.layers:
-                table = self.update(layer, gathered, table)
-                layers.append(take(table, rows))
-            else:  # no later layer reads the other rows
-                distinct, places = rows.unique(return_inverse=True)
-                layers.append(take(self.update(layer, take(gathered, distinct), take(table, distinct)), places))
+                gathered = take(gathered, rows) if is_last else gathered
+            table = self.update(layer, gathered, own if is_last else table)
+        layers.append(table if layers else take(table, rows))
         return self.read_out(layers), layers[0]

@@ -17,12 +17,13 @@ class GAT(Encoder):
         self.maps = nn.ParameterList(table(dim, dim) for _ in range(layers))
         self.attention = nn.ParameterList(table(dim, 2) for _ in range(layers))  # for the sender and the receiver
 
-    def gather(self, layer: int, graph: InteractionGraph, table: Tensor) -> Tensor:
+    def gather(self, layer: int, graph: InteractionGraph, table: Tensor, rows: Tensor | None) -> Tensor:
         """The map is linear, so `update` can apply it after the sum."""
         as_sender, as_receiver = (table @ (self.maps[layer].T @ self.attention[layer])).unbind(1)
         edges = graph.adjacency
         logits = F.leaky_relu(take(as_sender, edges.senders) + take(as_receiver, edges.receivers), SLOPE)
-        return edges.sum(table, edges.softmax(logits))
+        gathered = edges.sum(table, edges.softmax(logits))
+        return gathered if rows is None else take(gathered, rows)
 
     def update(self, layer: int, gathered: Tensor, own: Tensor) -> Tensor:
         return F.elu_(linear(gathered, self.maps[layer]))

@@ -1,7 +1,9 @@
 """Building blocks that models share."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +15,7 @@ Affine = tuple[Tensor, Tensor]  # weight and bias
 
 # Hidden values in one block of a pairwise network: what a CPU's cache holds, or enough to fill a GPU.
 _PAIR_BLOCK = {"cpu": 1 << 19, "cuda": 1 << 27}
+_MASK_STARTS = 1 << 20
 
 
 def table(rows: int, width: int) -> nn.Parameter:
@@ -22,6 +25,23 @@ def table(rows: int, width: int) -> nn.Parameter:
 def take(vectors: Tensor, rows: Tensor) -> Tensor:
     """`vectors[rows]`, with a gradient that is faster and, on the CPU, repeats exactly."""
     return vectors.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def take_in_passing(vectors: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """`vectors` for a graph layer, and `vectors[rows]`, whose gradient then needs no table of zeros."""
+    return _TakeInPassing.apply(vectors, rows)
+
+
+class _TakeInPassing(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.rows = rows
+        return vectors.detach(), take(vectors, rows)
+
+    @staticmethod
+    def backward(ctx: Any, of_vectors: Tensor, of_rows: Tensor) -> tuple[Tensor, None]:
+        # A sum over edges gives a gradient that nothing else holds.
+        return of_vectors.index_add_(0, ctx.rows.flatten(), of_rows.flatten(0, -2)), None
 
 
 def node_rows(batch: Triples, first_item: int) -> Tensor:
@@ -36,12 +56,16 @@ def dot_scores(vectors: Tensor) -> Tensor:
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
-    """Cuts four 16-bit draws from each random number, which on the CPU is several times faster than torch's."""
-    if not training or not rate:
-        return x
-    bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
-    draws = bits.view(torch.int16)[: x.numel()].view(x.shape).to(x.dtype)
-    return x * draws.ge_(rate * 2**16 - 2**15).div_(1 - rate)
+    """On the CPU, drawing a mask costs ten times as much as applying it, so it is a random stretch of a stock."""
+    if not training or not rate or x.device.type != "cpu":
+        return nn.functional.dropout(x, rate, training)
+    stock = _mask_stock(rate, 1 << (x.numel() + _MASK_STARTS).bit_length())
+    return x * stock.narrow(0, int(torch.randint(_MASK_STARTS, ())), x.numel()).view(x.shape)
+
+
+@lru_cache(maxsize=8)
+def _mask_stock(rate: float, size: int) -> Tensor:
+    return torch.rand(size, generator=torch.Generator().manual_seed(size)).ge_(rate).div_(1 - rate)
 
 
 class Dense(nn.Linear):
@@ -57,11 +81,7 @@ class Dense(nn.Linear):
 
 
 def linear_stack(widths: Sequence[int]) -> nn.ModuleList:
-    layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths)]
-    for layer in layers:
-        nn.init.xavier_uniform_(layer.weight)
-        nn.init.zeros_(layer.bias)
-    return nn.ModuleList(layers)
+    return nn.ModuleList(Dense(inputs, outputs) for inputs, outputs in pairwise(widths))
 
 
 def affine_maps(stack: Iterable[nn.Module]) -> list[Affine]:

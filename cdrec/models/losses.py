@@ -4,8 +4,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdrec.models.products import linear
-
 
 def bpr(scores: Tensor) -> Tensor:
     return F.softplus(scores[:, 1:] - scores[:, :1]).mean()
@@ -32,12 +30,3 @@ def paired_bce(scores: Tensor, labels: Tensor, counts: Tensor, positive_weight: 
 def l2(vectors: Tensor) -> Tensor:
     """Half the squared norm of a batch's vectors, per example."""
     return vectors.square().sum() / (2 * len(vectors))
-
-
-def info_nce(first: Tensor, second: Tensor, places: Tensor, counts: Tensor, temperature: float) -> Tensor:
-    """Contrast distinct nodes with all rows of another view, in which their own are at `places`.
-
-    A node's loss counts as often as the node occurs in the batch.
-    """
-    logits = linear(F.normalize(first) / temperature, F.normalize(second))
-    return (F.cross_entropy(logits, places, reduction="none") * counts).sum() / counts.sum()

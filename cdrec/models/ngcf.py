@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.encoder import Encoder
-from cdrec.models.layers import dropout, table
+from cdrec.models.layers import dropout, table, take
 from cdrec.models.products import linear
 
 SLOPE = 0.2
@@ -24,8 +24,8 @@ class NGCF(Encoder):
         """NGCF's "node dropout" drops entries of the normalised matrix."""
         return dropout(like.new_ones(count), self.node_dropout, True) if self.training and self.node_dropout else None
 
-    def gather(self, layer: int, graph: InteractionGraph, table: Tensor) -> Tensor:
-        return graph.smooth(table, self._kept(graph.adjacency.n_edges, table))
+    def gather(self, layer: int, graph: InteractionGraph, table: Tensor, rows: Tensor | None) -> Tensor:
+        return graph.smooth(table, self._kept(graph.adjacency.n_edges, table), rows)
 
     def update(self, layer: int, gathered: Tensor, own: Tensor) -> Tensor:
         mixed = linear(gathered + own, self.of_sum[layer]).add_(linear(gathered * own, self.of_product[layer]))
@@ -45,10 +45,11 @@ class ReleasedNGCF(NGCF):
         super().__init__(layers, dim, dropout=dropout, node_dropout=node_dropout)
         self.biases = nn.Parameter(torch.zeros(layers, 2, dim))
 
-    def gather(self, layer: int, graph: InteractionGraph, table: Tensor) -> Tensor:
+    def gather(self, layer: int, graph: InteractionGraph, table: Tensor, rows: Tensor | None) -> Tensor:
         neighbours = graph.adjacency.sum(table, self._kept(graph.adjacency.n_edges, table))
         loops = self._kept(len(table), table)
-        return (neighbours + (table if loops is None else table * loops[:, None])) / (graph.adjacency.degree + 1)
+        means = (neighbours + (table if loops is None else table * loops[:, None])) / (graph.adjacency.degree + 1)
+        return means if rows is None else take(means, rows)
 
     def update(self, layer: int, gathered: Tensor, own: Tensor) -> Tensor:
         first = F.leaky_relu_(linear(gathered, self.of_sum[layer], self.biases[layer, 0]), SLOPE)

@@ -1,5 +1,8 @@
 """PGPRec: a frozen graph encoder, adapted to the target by prompts."""
 
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -9,8 +12,8 @@ from cdrec.graph.prompts import PromptGraph
 from cdrec.models.encoder import Encoder, Prompts, View
 from cdrec.models.gat import GAT
 from cdrec.models.graph_model import GraphModel, Pretrained
-from cdrec.models.layers import table
-from cdrec.models.lightgcn import LightGCN
+from cdrec.models.layers import table, take
+from cdrec.models.lightgcn import LightGCN, mean_of_layers
 from cdrec.models.losses import l2
 from cdrec.models.ngcf import NGCF
 from cdrec.models.products import linear
@@ -42,6 +45,22 @@ def freeze(
     return model
 
 
+class _FrozenSums(NamedTuple):
+    users: Tensor  # their scaled layer 0
+    first: Tensor  # what they gather from the items' layer 0, without offsets
+    second: Tensor  # and from the items' layer 1
+    hard: tuple[Tensor, Tensor]  # the hard prompts in those two layers
+    prompts: Tensor  # each user's sum of the latter
+
+    @classmethod
+    def of(cls, graph: PromptGraph, frozen: Tensor, hard_rows: Tensor) -> "_FrozenSums":
+        users, items = (frozen * graph.scale).tensor_split([graph.n_users])
+        hard = frozen[hard_rows], graph.users_of_hard.sum(users) * graph.scale[hard_rows]
+        return cls(
+            users.clone(), graph.items_of_users.sum(items), graph.round_trip(users), hard, graph.hard.sum(hard[1])
+        )
+
+
 class PGPRec(SGL):
     """Tunes an offset for each hard-prompt item (or for every item), the soft prompts and `P_V`. Nothing else."""
 
@@ -55,6 +74,9 @@ class PGPRec(SGL):
         self.tuned_rows = (
             torch.arange(graph.n_users, graph.n_nodes, device=graph.device) if tune_items else self.hard_rows
         )
+        self.tune_items, self.offset_of_node = tune_items, self.tuned_rows.new_full([graph.n_nodes], -1)
+        self.offset_of_node[self.tuned_rows] = torch.arange(len(self.tuned_rows), device=graph.device)
+        self._frozen: WeakKeyDictionary[PromptGraph, _FrozenSums] = WeakKeyDictionary()
         self.offsets = nn.Parameter(torch.zeros(len(self.tuned_rows), dim))
         self.soft_prompts = table(graph.n_soft, dim)
         self.value_map = nn.Parameter(torch.eye(dim))
@@ -63,15 +85,45 @@ class PGPRec(SGL):
         """Equation 8. With `lam = prompts / neighbours`, `lam * mean(prompts)` is `sum(prompts) / neighbours`."""
         (graph,) = view
         assert isinstance(graph, PromptGraph)
-        per_neighbour = 1 / (graph.prompt_count + graph.adjacency.degree[: graph.n_users]).clamp(min=1)
-        keep = F.pad(1 - graph.prompt_count * per_neighbour, (0, 0, 0, graph.interactions.n_items), value=1)
-        soft = graph.soft.sum(self.soft_prompts)
+        if isinstance(self.encoder, LightGCN) and self.encoder.layers:
+            return self._encode_linearly(graph, rows)
+        keep, soft = F.pad(graph.items_share, (0, 0, 0, graph.interactions.n_items), value=1), self.soft_prompts
 
         def message(hard: Tensor) -> Tensor:
-            return linear(graph.hard.sum(hard).add_(soft), self.value_map.T).mul_(per_neighbour)
+            return self._mapped(graph.hard.sum(hard) + graph.soft.sum(soft)) * graph.per_neighbour
 
         first_layer = self.table.index_add(0, self.tuned_rows, self.offsets)
         return self.encoder(view, first_layer, rows, Prompts(keep, self.hard_rows, message))
+
+    def _mapped(self, prompts: Tensor) -> Tensor:
+        return linear(prompts, self.value_map.T)
+
+    def _encode_linearly(self, graph: PromptGraph, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """On the users' scaled layers, as `LightGCN` does. What follows from the frozen table alone is kept."""
+        if (frozen := self._frozen.get(graph)) is None:
+            frozen = self._frozen[graph] = _FrozenSums.of(graph, self.table, self.hard_rows)
+        of_items, of_prompts = graph.items_share * graph.user_scale.square(), graph.per_neighbour * graph.user_scale
+        hard_scale, soft, batch = graph.scale[self.hard_rows], self.soft_prompts.sum(0), graph.as_users(rows)
+        hard_offsets = take(self.offsets, self.hard_rows - graph.n_users) if self.tune_items else self.offsets
+        tuned = graph.items_of_users if self.tune_items else graph.users_of_hard.reversed
+        users = [frozen.users]
+        for layer in range(1, self.encoder.layers + 1):
+            if layer == 1:
+                items = tuned.sum(self.offsets * graph.scale[self.tuned_rows]).add_(frozen.first)
+                hard = frozen.hard[0] + hard_offsets
+            elif layer == 2:
+                items, hard = frozen.second, frozen.hard[1]
+            else:
+                items, hard = graph.round_trip(users[-2]), graph.users_of_hard.sum(users[-2]).mul_(hard_scale)
+            if layer < self.encoder.layers:
+                prompts = self._mapped((frozen.prompts if layer == 2 else graph.hard.sum(hard)) + soft)
+                users.append(torch.addcmul(items * of_items, prompts, of_prompts))
+        prompts = self._mapped(graph.hard.sum_at(hard, batch) + soft)
+        last = take(items, batch) * of_items[batch] + prompts * of_prompts[batch]
+        first_layer, place = self.table[rows], self.offset_of_node[rows]
+        if len(self.offsets):
+            first_layer = first_layer.addcmul(take(self.offsets, place.clamp(min=0)), (place[:, None] >= 0).float())
+        return mean_of_layers(graph, rows, first_layer, users, last), first_layer
 
     def penalty(self, rows: Tensor, output: Tensor, first_layer: Tensor) -> Tensor:
         """Only tuned vectors can shrink: the offsets of the batch's items, and the soft prompts that every user has."""

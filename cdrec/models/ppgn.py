@@ -9,9 +9,8 @@ from torch.nn import functional as F
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.graph.interactions import JoinedGraph
 from cdrec.models.base import Model, Scorer, UserPairs
-from cdrec.models.layers import affine_maps, dropout, finish_mlp, linear_stack, mlp_scorer, split_tower, table, take
+from cdrec.models.layers import dropout, finish_mlp, linear_stack, mlp_scorer, split_tower, table, take_in_passing
 from cdrec.models.losses import paired_bce
-from cdrec.models.products import linear
 
 POSITIVE_WEIGHT = 5
 
@@ -40,12 +39,13 @@ class PPGN(Model):
 
     def encode(self, rows: Tensor) -> Tensor:
         layer: Tensor = self.table
-        outputs = [take(layer, rows)]
-        for weight, bias in affine_maps(self.convolutions):
-            layer = F.leaky_relu_(linear(self.graph.average(layer), weight, bias), 0.2)
-            layer = dropout(layer, self.dropout, self.training)
-            outputs.append(take(layer, rows))
-        return torch.cat(outputs, dim=-1)
+        outputs = []
+        for number, convolution in enumerate(self.convolutions, 1):
+            layer, own = take_in_passing(layer, rows)
+            outputs.append(own)
+            means = self.graph.average(layer, rows.flatten() if number == len(self.convolutions) else None)
+            layer = dropout(F.leaky_relu_(convolution(means), 0.2), self.dropout, self.training)
+        return torch.cat([*outputs, layer.unflatten(0, rows.shape)], dim=-1)
 
     def loss(self, batch: UserPairs) -> Tensor:
         rows = [batch.items[:, index] + self.graph.first_item[domain] for index, domain in enumerate(DOMAINS)]

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Triples
+from cdrec.models.contrast import in_batch_nce, info_nce
 from cdrec.models.encoder import Encoder, View
 from cdrec.models.graph_model import GraphModel
-from cdrec.models.losses import info_nce
 
 Augmentation = Literal["edge", "node", "walk"]
 Rivals = Literal["batch", "all"]
@@ -40,19 +40,16 @@ class SGL(GraphModel):
 
     def contrast_loss(self, batch: Triples) -> Tensor:
         """InfoNCE of the batch's users, plus InfoNCE of its positive items."""
-        users, user_counts = batch.user.unique(return_counts=True)
-        items, item_counts = batch.items[:, 0].unique(return_counts=True)
-        rows = torch.cat([users, items + self.graph.n_users])
-        first = self.encode(self.views[0], rows)[0].tensor_split([len(users)])
+        kinds, temperature = (batch.user, batch.items[:, 0]), self.contrast.temperature
+        rows = torch.cat([kinds[0], kinds[1] + self.graph.n_users])
+        first = self.encode(self.views[0], rows)[0].chunk(2)
         if self.contrast.against == "all":
-            rows, first_item = torch.arange(self.graph.n_nodes, device=rows.device), self.graph.n_users
+            rows = torch.arange(self.graph.n_nodes, device=rows.device)
+            second = self.encode(self.views[1], rows)[0].tensor_split([self.graph.n_users])
         else:
-            first_item, users, items = len(users), *(torch.arange(len(part), device=rows.device) for part in first)
-        second = self.encode(self.views[1], rows)[0].tensor_split([first_item])
-        of_users, of_items = (
-            info_nce(*parts, self.contrast.temperature)
-            for parts in zip(first, second, (users, items), (user_counts, item_counts), strict=True)
-        )
+            second = self.encode(self.views[1], rows)[0].chunk(2)
+        contrast = info_nce if self.contrast.against == "all" else in_batch_nce
+        of_users, of_items = (contrast(*parts, temperature) for parts in zip(first, second, kinds, strict=True))
         return of_users + of_items
 
     def loss(self, batch: Triples) -> Tensor:

@@ -27,36 +27,40 @@ def cross_entropies(states: Tensor, output: Output, targets: Tensor, negatives: 
     return logits.logsumexp(1) - own
 
 
-def total_cross_entropy(states: Tensor, output: Output, targets: Tensor, negatives: int | None) -> Tensor:
-    """The sum of `cross_entropies`."""
+def total_cross_entropy(
+    states: Tensor, output: Output, targets: Tensor, negatives: int | None, counts: Tensor | None = None
+) -> Tensor:
+    """The sum of `cross_entropies`. A row counts once, or as `counts` says."""
+    counts = states.new_ones(len(states)) if counts is None else counts
     if negatives is None:
-        return _FullSoftmax.apply(states, *output, targets)
-    return cross_entropies(states, output, targets, negatives).sum()
+        return _FullSoftmax.apply(states, *output, targets, counts[:, None])
+    return cross_entropies(states, output, targets, negatives) @ counts
 
 
 class _FullSoftmax(torch.autograd.Function):
     """Takes the gradients while a block of logits is still in the cache, and so keeps no logits."""
 
     @staticmethod
-    def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, counts: Tensor
+    ) -> Tensor:
         total, of_states, of_weight = states.new_zeros(()), torch.empty_like(states), states.new_zeros(weight.T.shape)
-        of_bias = None if bias is None else torch.zeros_like(bias)
+        of_bias = torch.zeros_like(bias) if bias is not None and bias.requires_grad else None
         size = max(1, _BLOCK[states.device.type] // len(weight))
-        for rows, answers, out in zip(
-            states.split(size), targets[:, None].split(size), of_states.split(size), strict=True
-        ):
+        blocks = (x.split(size) for x in (states, targets[:, None], counts, of_states))
+        for rows, answers, count, out in zip(*blocks, strict=True):
             chances = linear(rows, weight, bias)
             torch.softmax(chances, 1, out=chances)
             right = chances.gather(1, answers)
-            total -= right.clamp(min=torch.finfo(right.dtype).tiny).log().sum()
+            total -= right.clamp(min=torch.finfo(right.dtype).tiny).log().mul_(count).sum()
             errors = chances.scatter_(1, answers, right - 1)
-            out.copy_(linear(errors, weight.T))
-            of_weight += linear(rows.T, errors.T)
+            torch.mul(linear(errors, weight.T), count, out=out)
+            of_weight += linear((rows * count).T, errors.T)
             if of_bias is not None:
-                of_bias += errors.sum(0)
+                of_bias += count[:, 0] @ errors
         ctx.gradients = of_states, of_weight.T, of_bias
         return total
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return *(None if gradient is None else gradient * scale for gradient in ctx.gradients), None
+        return *(None if gradient is None else gradient * scale for gradient in ctx.gradients), None, None

@@ -10,8 +10,9 @@ from torch.nn import functional as F
 from cdrec.data.history import Domain, History
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Model, Scorer, Triples
-from cdrec.models.layers import dot_scorer, dot_scores, node_rows, table, take
-from cdrec.models.losses import bpr, info_nce, l2
+from cdrec.models.contrast import in_batch_nce
+from cdrec.models.layers import dot_scorer, dot_scores, node_rows, table, take, take_in_passing
+from cdrec.models.losses import bpr, l2
 
 _SPARE_NOISE = 4096  # rows
 
@@ -35,31 +36,30 @@ class XSimGCL(Model):
         drawn = torch.rand(len(self.table) + _SPARE_NOISE, self.table.shape[1], device=self.table.device)
         self._noise = F.normalize(drawn).mul_(self.contrast.noise)
 
-    def noise(self, count: int) -> Tensor:
-        return self._noise.narrow(0, int(torch.randint(_SPARE_NOISE, ())), count)
+    def noise(self) -> Tensor:
+        return self._noise.narrow(0, int(torch.randint(_SPARE_NOISE, ())), len(self.table))
 
     def encode(self, rows: Tensor) -> list[Tensor]:
-        """The distinct rows' layers from 1 on. As in LightGCN, a layer is held without its last degree scaling."""
-        scale, layers = self.graph.scale, list[Tensor]()
-        held, _ = self.graph.hop(self.table, scale, rows[:0])
-        for _ in range(self.layers - 1):
-            if self.training:
-                held.detach().addcmul_(held.detach().sign().mul_(self.noise(len(held))), 1 / scale)
-            held, taken = self.graph.hop(held, scale * scale, rows, spend=True)
-            layers.append(taken / scale[rows])
-        last = take(held, rows) * scale[rows]
-        return [*layers, last.addcmul(last.detach().sign(), self.noise(len(rows))) if self.training else last]
+        """The rows' layers from 1 on."""
+        layer: Tensor = self.table
+        layers = []
+        for number in range(1, self.layers + 1):
+            is_last = number == self.layers  # no later layer reads the other rows
+            layer = self.graph.smooth(layer, rows=rows if is_last else None)
+            if self.training:  # a sign has no gradient
+                layer.detach().addcmul_(layer.detach().sign(), take(self.noise(), rows) if is_last else self.noise())
+            layer, own = (layer, layer) if is_last else take_in_passing(layer, rows)
+            layers.append(own)
+        return layers
 
     def loss(self, batch: Triples) -> Tensor:
-        rows, places = node_rows(batch, self.graph.n_users).unique(return_inverse=True)
-        layers = self.encode(rows)
+        rows, contrast = node_rows(batch, self.graph.n_users), self.contrast
+        layers = [each.unflatten(0, rows.shape) for each in self.encode(rows.flatten())]
         output = sum(layers[1:], layers[0]) / len(layers)
-        vectors, contrast = take(output, places), self.contrast
-        total = bpr(dot_scores(vectors)) + self.l2 * l2(vectors[:, :2])
-        for own in (places[:, 0].unique(), places[:, 1].unique()):
-            views = take(output, own), take(layers[contrast.layer - 1], own)
-            each = torch.arange(len(own), device=own.device)
-            total = total + contrast.weight * info_nce(*views, each, torch.ones_like(own), contrast.temperature)
+        total = bpr(dot_scores(output)) + self.l2 * l2(output[:, :2])
+        for kind in range(2):  # the users, then the positive items
+            views = output[:, kind], layers[contrast.layer - 1][:, kind], rows[:, kind]
+            total = total + contrast.weight * in_batch_nce(*views, contrast.temperature, repeats=False)
         return total
 
     def scorer(self, domain: Domain, history: History) -> Scorer:

@@ -1,0 +1,40 @@
+"""Sums from users to their items and back, without a pass over all items."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cdrec.graph.heterograph import Adjacency
+
+
+class RoundTrip:
+    """Multiplies by `R diag(weights) R^T`. Most items have one user, and lead only back: they become a diagonal."""
+
+    def __init__(self, owned: sparse.csr_array, weights: np.ndarray, device: torch.device, loops: bool = True) -> None:
+        is_bridge = (np.bincount(owned.indices, minlength=owned.shape[1]) > 1) & (weights > 0)
+        self._to_items = Adjacency.of(owned[:, np.flatnonzero(is_bridge)], device)
+        diagonal = owned @ (weights * ~is_bridge) if loops else -(owned @ (weights * is_bridge))
+        self._weights, self._diagonal = (
+            torch.from_numpy(x[:, None]).to(device, torch.float32) for x in (weights[is_bridge], diagonal)
+        )
+
+    def __call__(self, users: Tensor) -> Tensor:
+        return _SelfAdjoint.apply(users, self)
+
+    def _product(self, users: Tensor) -> Tensor:
+        returned = self._to_items.reversed.sum(self._to_items.sum(users).mul_(self._weights))
+        return returned.addcmul_(users, self._diagonal)
+
+
+class _SelfAdjoint(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, users: Tensor, trip: RoundTrip) -> Tensor:
+        ctx.trip = trip
+        return trip._product(users)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.trip._product(gradient), None
