@@ -11,13 +11,12 @@ from cdrec.models.disencdr import Depth, DisenCDR
 from cdrec.runs.script import main
 from cdrec.training.sampling import TwoDomainSampler
 from cdrec.training.search import Range
-from cdrec.training.settings import BatchSize, Dim, Dropout, LearningRate, Option, TrainingSettings, TrainNegatives
+from cdrec.training.settings import Dim, Dropout, LearningRate, Option, TrainingSettings, TrainNegatives
 from cdrec.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class Settings(TrainingSettings):
-    batch_size: BatchSize = 2048
     lr: LearningRate = 0.005
     dim: Dim = 64
     layers: Annotated[int, Option("Blocks of two hops.", 1, 64)] = 2

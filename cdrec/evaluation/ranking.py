@@ -11,9 +11,11 @@ from cdrec.data.history import Interactions
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.negatives import Negatives
-from cdrec.models.base import Model, Scorer
+from cdrec.models.base import Model, PairScorer, Scorer
 
 _BLOCK = {"cpu": 1 << 22, "cuda": 1 << 27}  # scores held at once
+_PROBE_RATIO, _PROBED_CASES = 16, 128
+_ROUNDING_ROOM = 3  # a product of another shape can swap nearly equal scores
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,39 @@ def rank_cases(
     model: Model, cases: Cases, device: torch.device, negatives: Sequence[Negatives] = (), depth: int = 0
 ) -> Ranking:
     scorer = model.eval().scorer(cases.domain, cases.history)
+    return _rank(scorer, cases.held_out, cases.history[cases.domain], device, negatives, depth)
+
+
+@torch.no_grad()
+def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int) -> np.ndarray:
+    """Each case's rank if it is at most `cutoff`, and else some larger number.
+
+    Most cases lose to that many of the popular items alone, and need no more scores.
+    """
+    scorer = model.eval().scorer(cases.domain, cases.history)
     held_out, seen = cases.held_out, cases.history[cases.domain]
+    is_open, ranks = np.ones(len(held_out), bool), np.full(len(held_out), cutoff + 1)
+    if isinstance(scorer, PairScorer) and (count := seen.n_items // _PROBE_RATIO) >= 2 * _PROBED_CASES:
+        probe = np.argsort(-seen.item_degree, kind="stable")[:count]
+        owned = seen.matrix[:, probe]
+        for start in range(0, len(held_out), _PROBED_CASES):
+            users, items = (column[start : start + _PROBED_CASES] for column in (held_out.user, held_out.item))
+            scores = _finite(scorer.among(*(torch.from_numpy(x).to(device) for x in (users, np.append(probe, items)))))
+            scores[owned[users].nonzero()] = -torch.inf
+            ahead = (scores[:, :count] > scores[:, count:].diagonal()[:, None]).sum(1)
+            is_open[start : start + _PROBED_CASES] = (ahead < cutoff + _ROUNDING_ROOM).cpu().numpy()
+    ranks[is_open] = _rank(scorer, held_out.select(is_open), seen, device).full
+    return ranks
+
+
+def _rank(
+    scorer: Scorer,
+    held_out: Interactions,
+    seen: Interactions,
+    device: torch.device,
+    negatives: Sequence[Negatives] = (),
+    depth: int = 0,
+) -> Ranking:
     users, user_index = np.unique(held_out.user, return_inverse=True)
     ranking = Ranking(
         np.zeros(len(held_out), np.int64),
@@ -60,11 +94,15 @@ def _unseen_scores(scorer: Scorer, users: np.ndarray, seen: Interactions, device
     scores = scorer(torch.from_numpy(users).to(device))
     if scores.shape != (len(users), seen.n_items):
         raise CdrecError(f"The model scored a {tuple(scores.shape)} block where {len(users), seen.n_items} was due.")
-    scores = scores.to(device, torch.float32).contiguous()
-    if not all(bound.isfinite() for bound in scores.aminmax()):
-        raise CdrecError("The model gave NaN or infinite scores. If it was being trained, try a lower --lr.")
+    scores = _finite(scores.to(device, torch.float32).contiguous())
     rows, items = (torch.from_numpy(index).to(device) for index in seen.matrix[users].nonzero())
     scores[rows, items] = -torch.inf
+    return scores
+
+
+def _finite(scores: Tensor) -> Tensor:
+    if not all(bound.isfinite() for bound in scores.aminmax()):
+        raise CdrecError("The model gave NaN or infinite scores. If it was being trained, try a lower --lr.")
     return scores
 
 

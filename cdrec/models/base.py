@@ -1,6 +1,7 @@
 """The contract between a model and the shared training loop and evaluator."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,16 @@ from cdrec.data.history import TARGET_ONLY, Domain, History
 
 Scorer = Callable[[Tensor], Tensor]
 """Maps user numbers to a new users x items matrix of finite scores over a whole domain. Higher is better."""
+
+
+@dataclass(frozen=True)
+class PairScorer:
+    """A `Scorer` that can also score just some of the items, which makes validation several times as quick."""
+
+    among: Callable[[Tensor, Tensor | slice], Tensor]
+
+    def __call__(self, user: Tensor) -> Tensor:
+        return self.among(user, slice(None))
 
 
 class Triples(NamedTuple):

@@ -6,9 +6,8 @@ from torch import Tensor, nn
 from cdrec.data.history import Domain, History
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Model, Scorer, Triples
-from cdrec.models.layers import dot_scores, table, take
+from cdrec.models.layers import dot_scorer, dot_scores, table, take
 from cdrec.models.losses import bpr, l2
-from cdrec.models.products import linear
 
 
 class CDMF(Model):
@@ -33,5 +32,5 @@ class CDMF(Model):
         return bpr(scores) + self.l2 * (l2(users) + l2(context) + l2(items) + l2(biases))
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        totals, users = self.source.sum(self.source_items), self.users * self.is_trained
-        return lambda user: linear(users[user] + self._context(user, totals), self.items, self.item_bias)
+        users = self.users * self.is_trained + self.source.mean(self.source_items)
+        return dot_scorer(users, self.items, self.item_bias)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cdrec.models.base import Scorer, Triples
+from cdrec.models.base import PairScorer, Triples
 from cdrec.models.products import linear
 
 Affine = tuple[Tensor, Tensor]  # weight and bias
@@ -102,20 +102,20 @@ def finish_mlp(first: Tensor, layers: Sequence[Affine], rate: float = 0, trainin
     return first.squeeze(-1)
 
 
-def dot_scorer(users: Tensor, items: Tensor) -> Scorer:
-    return lambda user: linear(users[user], items)
+def dot_scorer(users: Tensor, items: Tensor, biases: Tensor | None = None) -> PairScorer:
+    return PairScorer(lambda user, item: linear(users[user], items[item], None if biases is None else biases[item]))
 
 
-def mlp_scorer(user_part: Tensor, item_part: Tensor, layers: Sequence[Affine]) -> Scorer:
+def mlp_scorer(user_part: Tensor, item_part: Tensor, layers: Sequence[Affine]) -> PairScorer:
     """Scores every pair with a network whose first layer is `user_part[u] + item_part[i]`."""
     pairs = max(1, _PAIR_BLOCK[item_part.device.type] // item_part.shape[1])
-    item_blocks, users_at_once = item_part.split(pairs), max(1, pairs // len(item_part))
 
-    def score(user: Tensor) -> Tensor:
-        scores = item_part.new_empty(len(user), len(item_part))
-        for items, columns in zip(item_blocks, scores.split(pairs, dim=1), strict=True):
+    def score(user: Tensor, item: Tensor | slice) -> Tensor:
+        chosen = item_part[item]
+        scores, users_at_once = chosen.new_empty(len(user), len(chosen)), max(1, pairs // len(chosen))
+        for items, columns in zip(chosen.split(pairs), scores.split(pairs, dim=1), strict=True):
             for users, out in zip(user_part[user].split(users_at_once), columns.split(users_at_once), strict=True):
                 out.copy_(finish_mlp(users[:, None] + items, layers))
         return scores
 
-    return score
+    return PairScorer(score)

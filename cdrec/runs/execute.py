@@ -27,6 +27,7 @@ from cdrec.storage import digest, new_folder, require_unused, write_json
 from cdrec.training.checkpoint import save_weights
 from cdrec.training.device import choose_device, reuse_freed_memory
 from cdrec.training.loop import STOPPING_METRIC, Stage
+from cdrec.training.memory import memory_advice
 from cdrec.training.settings import SOURCE_SWITCHES, TrainingSettings, flag_of
 from cdrec.training.shelf import Shelf
 from cdrec.training.trainer import Trainer
@@ -54,6 +55,7 @@ def shelf_for(recipe: Recipe, dataset: Dataset, shelves: Path | None) -> Shelf |
     return Shelf(shelves / f"{recipe.name}-{digest([recipe.sha256, dataset.fingerprint])}") if shelves else None
 
 
+@memory_advice()
 def train_run(
     recipe: Recipe,
     settings: TrainingSettings,
@@ -79,7 +81,9 @@ def train_run(
         trainer.refit_epochs = {name: stage.best_epoch for name, stage in stages.items()}
         model = recipe.train(trainer, settings).to(where)
         borrowed += _shelved_seconds(trainer)
+    trained = time.perf_counter()
     test = evaluate(model, dataset, Split.TEST, where, STORED_NEGATIVES)
+    test_seconds = time.perf_counter() - trained
     if (
         isinstance(model, SequenceModel)
         and not dataset.sequential
@@ -103,6 +107,7 @@ def train_run(
         "versions": versions(),
     }
     metrics = _accuracy(valid, test) | _cost(model, stages) | {"seconds": time.perf_counter() - started + borrowed}
+    metrics |= {"test_seconds": test_seconds}
     metrics |= {"diagnostics": diagnostics} if diagnostics else {}
     history = [{"stage": name} | asdict(epoch) for name, stage in stages.items() for epoch in stage.epochs]
     with new_folder(out) as folder:

@@ -24,6 +24,7 @@ def results_for(
     from cdrec.runs.execute import new_trainer
     from cdrec.training.checkpoint import load_weights
     from cdrec.training.device import choose_device
+    from cdrec.training.memory import memory_advice
 
     recipe, dataset, where = _recipe_of(run, recipe_file), run.dataset(data), choose_device(device)
     stored: dict = {
@@ -33,8 +34,9 @@ def results_for(
         raise CdrecError(f"{recipe.path} is not the recipe that trained {run.path}: their settings differ.")
     trainer = new_trainer(recipe.name, dataset, run.config["seed"], where, run.config["refit"])
     trainer.replay(load_weights(run.path))
-    model = recipe.train(trainer, recipe.settings(**stored)).to(where)
-    return evaluate(model, dataset, Split.TEST, where, [negatives] if negatives else [], depth)
+    with memory_advice():
+        model = recipe.train(trainer, recipe.settings(**stored)).to(where)
+        return evaluate(model, dataset, Split.TEST, where, [negatives] if negatives else [], depth)
 
 
 def _recipe_of(run: Run, file: Path | None) -> Recipe:

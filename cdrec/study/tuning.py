@@ -20,6 +20,7 @@ from cdrec.storage import digest, read_manifest, replace_json
 from cdrec.study.spaces import is_whole, setting_of, typed_settings
 from cdrec.training.device import choose_device
 from cdrec.training.loop import STOPPING_METRIC, validate
+from cdrec.training.memory import memory_advice
 from cdrec.training.search import Range, Space
 
 FORMAT_VERSION = 1
@@ -178,8 +179,9 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
     outcome: dict[str, Any]
     try:
         require_suitable(recipe.name, chosen := recipe.settings(**search.fixed, **settings), dataset)
-        model = recipe.train(trainer, chosen).to(where)
-        outcome = {"state": "complete", "score": validate(model, trainer.cases_for(model), where), "error": None}
+        with memory_advice():
+            model = recipe.train(trainer, chosen).to(where)
+            outcome = {"state": "complete", "score": validate(model, trainer.cases_for(model), where), "error": None}
     except optuna.TrialPruned:
         outcome = {"state": "pruned", "score": curve[-1], "error": None}
     except Exception as error:  # a setting that diverges or fills the memory must not end the search

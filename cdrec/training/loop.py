@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,16 +13,19 @@ from torch import Tensor
 from cdrec.console import note, progress
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
-from cdrec.evaluation.metrics import per_user
-from cdrec.evaluation.ranking import rank_cases
+from cdrec.evaluation.metrics import parse_metric, per_user
+from cdrec.evaluation.ranking import leading_ranks
 from cdrec.models.base import Model
 from cdrec.training.averaging import WeightMean
+from cdrec.training.memory import require_room
 from cdrec.training.sampling import Sampler
 from cdrec.training.settings import TrainingSettings
 
 STOPPING_METRIC = "ndcg@10"
 # On small data ten epochs are too few steps: validation often dips for that long before it climbs.
 _PATIENT_EPOCHS, _PATIENT_STEPS = 10, 300
+# A step passes over whole tables and graphs, so an epoch is linear in the data only if its steps do not grow in number.
+_LEAST_BATCH, _MOST_STEPS = 1024, 64
 Weights = dict[str, Tensor]
 StopOn = Sequence[Cases] | Literal["loss"]
 
@@ -71,6 +74,9 @@ def run_stage(
     """
     started = time.perf_counter()
     tuned: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    examples = len(sampler) if isinstance(sampler, Sized) else 0
+    size = settings.batch_size or max(_LEAST_BATCH, math.ceil(examples / _MOST_STEPS))
+    require_room(model, sampler, tuned, size, device, label)
     optimizer = _optimizer(model, tuned, settings)
     stage, best_merit, best_weights = Stage(sum(map(Tensor.numel, tuned))), -math.inf, Weights()
     mean = WeightMean(tuned if getattr(settings, "average_weights", False) else [])
@@ -78,7 +84,7 @@ def run_stage(
     with progress(label, settings.epochs) as show:
         for number in range(1, settings.epochs + 1):
             epoch_started = time.perf_counter()
-            loss, steps = _run_epoch(model, sampler, optimizer, mean, rng, settings.batch_size, device)
+            loss, steps = _run_epoch(model, sampler, optimizer, mean, rng, size, device)
             seconds = time.perf_counter() - epoch_started
             if not math.isfinite(loss):
                 raise CdrecError(f"{label} diverged in epoch {number}: the loss is {loss}. Try a lower --lr.")
@@ -137,5 +143,7 @@ def _run_epoch(
 
 def validate(model: Model, cases: Sequence[Cases], device: torch.device) -> float:
     """The stopping metric, with equal weight for each domain."""
-    ranked = [(part.held_out.user, rank_cases(model, part, device).full) for part in cases]
+    ranked = [
+        (part.held_out.user, leading_ranks(model, part, device, parse_metric(STOPPING_METRIC)[1])) for part in cases
+    ]
     return float(np.mean([per_user(users, ranks, [STOPPING_METRIC]).mean().item() for users, ranks in ranked]))

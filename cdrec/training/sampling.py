@@ -14,7 +14,10 @@ from cdrec.models.base import SequenceBatch, Triples, UserPairs
 
 _LENGTH_SPREAD = 1.3
 Sampler = Callable[[np.random.Generator, int, torch.device], Iterable[Any]]
-"""Given randomness, the batch size and the device, yields one epoch of batches for `Model.loss`."""
+"""Given randomness, the batch size and the device, yields one epoch of batches for `Model.loss`.
+
+Where it has a length, the examples of an epoch, the default batch size grows with it.
+"""
 
 
 class TripleSampler:
@@ -29,6 +32,9 @@ class TripleSampler:
         self.first_row = np.cumsum(rows.user_degree) - rows.user_degree
         # For each of a user's items in rising order, how many items below it the user lacks.
         self._lacking_below = np.sort(rows.user * rows.n_items + rows.item) - place_in_group(rows.user)
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     def candidates(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each of the rows, its item and then negatives. The n-th item a user lacks is found without rejection."""
@@ -51,6 +57,9 @@ class TwoDomainSampler:
     def __init__(self, history: History, negatives: int = 1) -> None:
         self.source, self.target = (TripleSampler(history[domain], negatives) for domain in DOMAINS)
 
+    def __len__(self) -> int:
+        return len(self.target)
+
     def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[dict[Domain, Triples]]:
         rows = np.sort(np.resize(rng.permutation(len(self.source.rows)), len(self.target.rows)))
         for source, target in zip(
@@ -68,6 +77,9 @@ class PooledSampler:
             for domain in domains
         ]
 
+    def __len__(self) -> int:
+        return sum(len(part) for part, _ in self.parts)
+
     def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[Triples]:
         users = np.concatenate([part.rows.user for part, _ in self.parts])
         items = np.vstack([part.candidates(np.arange(len(part.rows)), rng) + first for part, first in self.parts])
@@ -84,6 +96,9 @@ class UserPairSampler:
         self.samplers = [TripleSampler(history[domain], negatives) for domain in DOMAINS]
         self.lengths = np.maximum(*(sampler.rows.user_degree for sampler in self.samplers))
         self.user, self.width = np.repeat(np.arange(history.n_users), self.lengths), 1 + negatives
+
+    def __len__(self) -> int:
+        return len(self.user)
 
     def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[UserPairs]:
         items = np.zeros((len(self.user), 2, self.width), np.int64)

@@ -19,8 +19,11 @@ Epochs = Annotated[int, Option("Most epochs of each training stage.", 1)]
 Patience = Annotated[
     int | None, Option("Stop after this many epochs without a gain. Unless set: 10, or 300 steps if that is longer.", 1)
 ]
-BatchSize = Annotated[int, Option("Positive examples in a step.", 1)]
-Sequences = Annotated[int, Option("Sequences in a step.", 1)]
+BatchSize = Annotated[
+    int | None,
+    Option("Positive examples in a step. Unless set: 1,024, or what makes an epoch 64 steps if that is more.", 1),
+]
+Sequences = Annotated[int | None, Option("Sequences in a step.", 1)]
 WeightDecay = Annotated[float, Option("L2 penalty on every weight.", 0)]
 Roles = Annotated[int, Option("People who are taken to share an account.", 1, 64)]
 SequenceEncoder = Annotated[Literal["gru", "attention"], Option("The encoder of each domain's events.")]
@@ -64,7 +67,7 @@ class TrainingSettings:
 
     epochs: Epochs = 200
     patience: Patience = None
-    batch_size: BatchSize = 1024
+    batch_size: BatchSize = None
     lr: LearningRate = 0.003
     valid_users: ValidUsers = 5000
 

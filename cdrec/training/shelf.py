@@ -28,6 +28,7 @@ class Shelf:
         ]
         weights = {name: zlib.crc32(each.cpu().numpy().tobytes()) for name, each in model.state_dict().items()}
         schedule = [getattr(settings, field.name) for field in fields(TrainingSettings)]
+        schedule += [getattr(settings, name, None) for name in ("item_lr", "weight_decay", "average_weights")]
         randomness = [json.dumps(rng.bit_generator.state), torch.get_rng_state().tolist()]
         return self.folder / digest([modules, weights, schedule, randomness, context], 16)
 

@@ -1,0 +1,72 @@
+"""Refuse a stage that cannot fit, and turn a failed allocation into advice."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+from cdrec.errors import CdrecError
+from cdrec.models.base import Model
+from cdrec.training.sampling import Sampler
+
+_COPIES = 4  # of each tuned weight: its gradient, Adam's two moments, and the best so far
+_MOST_ACTIVATIONS = 100  # times the weights; with that much room, no step is tried
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_ADVICE = "Lower --dim, --layers or --batch-size, or prepare less data with --min-user and --min-item."
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + idle
+    # Much of what the process holds is freed memory that it keeps for reuse, so none of it is counted as taken.
+    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    with suppress(OSError, ValueError):
+        free = min(free, int(_CONTAINER_LIMIT.read_text()))
+    return free
+
+
+def require_room(
+    model: Model, sampler: Sampler | None, tuned: Sequence[Tensor], size: int, device: torch.device, label: str
+) -> None:
+    """The estimate is a lower bound, so a model that fits is never refused."""
+    needed, free = _COPIES * sum(weight.nbytes for weight in tuned), free_bytes(device)
+    if sampler is not None and needed < free < needed + _MOST_ACTIVATIONS * sum(
+        each.nbytes for each in model.parameters()
+    ):
+        needed += _activation_bytes(model, sampler, size, device)
+    if needed >= free:
+        raise CdrecError(
+            f"{label} needs at least {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB for it. {_ADVICE}"
+        )
+
+
+def _activation_bytes(model: Model, sampler: Sampler, size: int, device: torch.device) -> int:
+    """What one step would keep for its backward pass. Nothing is kept, and training draws what it would have drawn."""
+    kept: dict[int, int] = {}
+
+    def count(tensor: Tensor) -> None:
+        if tensor.grad_fn and not tensor._is_view():
+            kept[tensor.grad_fn._sequence_nr()] = tensor.nbytes
+
+    rng, hooks = np.random.default_rng(0), torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0))
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), hooks:
+        model.train().start_epoch(rng)
+        model.loss(next(iter(sampler(rng, size, device))))
+    return sum(kept.values())
+
+
+@contextmanager
+def memory_advice() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise CdrecError(f"The GPU ran out of memory. {_ADVICE} Or use --device cpu.") from error
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "can't allocate memory" not in str(error):
+            raise
+        raise CdrecError(f"The machine ran out of memory. {_ADVICE}") from error
