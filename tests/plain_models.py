@@ -1,6 +1,7 @@
 """Models as their equations read, on torch's own sparse products. They share weights with ours, and no code."""
 
 import torch
+from scipy import sparse
 from torch.distributions import Normal, kl_divergence
 from torch.nn import functional as F
 
@@ -23,6 +24,32 @@ def labelled_bce(scores):
     return F.binary_cross_entropy_with_logits(positive, torch.ones_like(positive)) + F.binary_cross_entropy_with_logits(
         negative, torch.zeros_like(negative)
     )
+
+
+class PlainPPGN:
+    def __init__(self, model, history):
+        owned = history.pooled(DOMAINS)
+        adjacency = sparse.block_array([[None, owned], [owned.T, None]]) + sparse.eye_array(sum(owned.shape))
+        self.model, self.means = model, row_normalised(adjacency.tocsr())
+
+    def loss(self, batch):
+        model, layers, total = self.model, [self.model.table], 0
+        for convolution in model.convolutions:
+            layer = F.leaky_relu(affine(convolution, self.means @ layers[-1]), 0.2)
+            layers.append(F.dropout(layer, model.dropout, model.training))
+        nodes = torch.cat(layers, dim=1)
+        for side, domain in enumerate(DOMAINS):
+            has_rows = batch.share[:, side, 0] > 0
+            items, labels = (
+                nodes[batch.items[has_rows, side] + model.graph.first_item[domain]],
+                batch.labels[has_rows, side],
+            )
+            x = torch.cat([nodes[batch.user[has_rows], None].expand_as(items), items], dim=2)
+            *hidden, output = model.towers[domain]
+            for layer in hidden:
+                x = F.dropout(affine(layer, x).relu(), model.dropout, model.training)
+            total = total + F.binary_cross_entropy_with_logits(affine(output, x)[..., 0], labels, 1 + 4 * labels)
+        return total
 
 
 class PlainDisenCDR:

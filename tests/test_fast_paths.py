@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, assert_close, cli_error, dense_sym, fit, history, interactions, randomised, reads_sequences
+from helpers import CPU, assert_close, cli_error, dense_sym, fit, history, interactions, randomised
 from torch.nn import functional as F
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.ranking import leading_ranks, rank_cases
-from cdrec.graph import backend, heterograph
+from cdrec.graph import heterograph
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models import contrast
 from cdrec.models.bprmf import BPRMF
@@ -103,47 +102,3 @@ def test_running_out_of_memory_gives_advice(failure, message, small_folder, tmp_
     recipe = shipped_recipes()["popularity"].read_text().replace("return Popularity(trainer.history)", failure)
     (tmp_path / "greedy.py").write_text(recipe + "import torch\n")
     assert message in cli_error("train", tmp_path / "greedy.py", "--data", small_folder, "--out", tmp_path / "run")
-
-
-class Waits(TorchDispatchMode):
-    """Collects the operations that would make a GPU's host wait: they read a value, or their shape depends on one."""
-
-    def __init__(self):
-        super().__init__()
-        self.found, self.on_host = set(), []
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        result, tags = function(*args, **kwargs or {}), function.tags
-        if function.overloadpacket is torch.ops.aten.randint and not result.ndim:
-            self.on_host.append(result)
-        by_numbers = function is torch.ops.aten.index.Tensor and all(
-            x is None or x.dtype != torch.bool for x in args[1]
-        )
-        waits = torch.Tag.data_dependent_output in tags or torch.Tag.dynamic_output_shape in tags
-        if waits and not by_numbers and not any(args[0].data_ptr() == each.data_ptr() for each in self.on_host):
-            self.found.add(str(function))
-        return result
-
-
-UNTRAINED = {"popularity", "itemknn", "walk", "ials"}
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in shipped_recipes() if not (reads_sequences(name) or name in UNTRAINED)]
-)
-def test_a_step_on_the_kernel_for_gpus_waits_for_nothing(name, small, monkeypatch):
-    monkeypatch.setattr(backend, "kernel_for", lambda device: "torch-csr")
-    waits, stepped = Waits(), []
-
-    def one_step(model, sampler, optimizer, mean, rng, size, device):
-        model.train().start_epoch(rng)
-        batch = next(iter(sampler(rng, size, device)))
-        model.loss(batch).backward()  # builds what is kept for the epoch
-        with waits:
-            model.loss(batch).backward()
-        stepped.append(model)
-        return 1.0, 1
-
-    monkeypatch.setattr(loop, "_run_epoch", one_step)
-    fit(name, small, epochs=1)
-    assert stepped and not waits.found

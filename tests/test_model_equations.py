@@ -14,6 +14,7 @@ from helpers import (
     SOURCE,
     TARGET,
     assert_close,
+    assert_same_loss,
     dense_adjacency,
     dense_sym,
     interactions,
@@ -22,6 +23,7 @@ from helpers import (
     randomised,
     scores,
 )
+from plain_models import PlainPPGN
 from torch.nn import functional as F
 
 from cdrec.graph.interactions import InteractionGraph
@@ -165,6 +167,7 @@ def test_ppgn_scores_and_loss():
     source_loss = (logistic(source[0, 3], 0) + 5 * logistic(source[0, 1], 1)) / 2
     target_loss = (5 * logistic(target[[0, 2], [0, 1]], 1).sum() + logistic(target[[0, 2], [2, 2]], 0).sum()) / 4
     assert_close(model.loss(PAIRS), source_loss + target_loss)
+    assert_same_loss(model, model.loss(PAIRS), PlainPPGN(model, HISTORY).loss(PAIRS))
 
 
 def bitgcf():
@@ -199,7 +202,7 @@ def test_bitgcf_scores_and_loss():
         assert_close(scores(model, domain)[:2], users[:2] @ items.T)
         size = (users[batch.user].square().sum() + items[batch.items].square().sum()) / (2 * len(batch.user))
         loss += mean_logistic(users @ items.T, batch) + 0.1 * size
-    assert_close(model.loss(BOTH), loss)
+    assert_same_loss(model, model.loss(BOTH), loss)
 
 
 def test_lightgcn_on_one_edge_averages_its_ends():

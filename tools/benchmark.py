@@ -2,140 +2,176 @@
 
 import importlib.util
 import os
-import subprocess
-import sys
+import shutil
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 import pandas as pd
+from timing import TOOLS, peer, run_python, train
+from workloads import REVIEW_WORDS
 
 from cdrec.console import Command, note, print_table
 from cdrec.data.dataset import MANIFEST, Dataset
-from cdrec.data.prepare import Inputs, prepare
 from cdrec.data.readers.events import ReadSettings, read_events
 from cdrec.data.readers.products import read_metadata
 from cdrec.data.synthetic import World, write_metadata, write_reviews
-from cdrec.errors import CdrecError
-from cdrec.runs.stored import Run
-from cdrec.storage import read_json
+from cdrec.runs.recipe import shipped_recipes
+from cdrec.storage import WEIGHTS, read_json
 
-PEERS = Path(__file__).with_name("peers.py")
-# Seconds an epoch of peers that do not install beside cdrec, measured where PyG's LightGCN took STATED_PYG.
-STATED_PYG = 5.9
-STATED = {
+WORKLOADS = TOOLS / "workloads.py"
+# Seconds of peers that do not install beside cdrec, measured on data of STATED_STEPS steps an epoch, on a machine where
+# an epoch of PyG's LightGCN took STATED_PYG.
+STATED_PYG, STATED_STEPS = 5.9, 86
+STATED_EPOCHS = {
     "sgl": ("SELFRec", 19.2),
+    "xsimgcl": ("SELFRec", 9.1),
     "bitgcf": ("RecBole-CDR", 48),
     "ngcf": ("RecBole", 22.9),
     "bprmf": ("RecBole", 1.5),
     "cmf": ("RecBole-CDR", 1.15),
     "conet": ("RecBole-CDR", 3.6),
 }
+STATED_RANKINGS = {"lightgcn": 0.89, "conet": 130}  # RecBole-CDR's; its CoNet had not finished by then
 # The peers' settings: 64 dimensions, 3 layers, 1,024 positives a step and one negative each.
 LIKE_THE_PEERS = {
-    "lightgcn": "--dim 64 --layers 3",
-    "sgl": "--dim 64 --layers 3 --no-pretrain",
-    "pgprec": "--dim 64 --layers 3 --pretrain-epochs 1",
-    "bitgcf": "--dim 64 --layers 3 --train-negatives 1",
-    "cmf": "--dim 64 --train-negatives 1",
-    "conet": "--dim 64 --train-negatives 1",
+    "lightgcn": "",
+    "sgl": "--no-pretrain",
+    "pgprec": "--no-pretrain",
+    "xsimgcl": "",
+    "ngcf": "",
+    "bitgcf": "--train-negatives 1",
     "ppgn": "--train-negatives 1",
-    "ngcf": "--dim 64 --layers 3",
-    "bprmf": "--dim 64 --train-negatives 1",
-    "cdmf": "--dim 64 --train-negatives 1",
-    "ncf": "--dim 64 --train-negatives 1",
-    "itemknn": "",
+    "disencdr": "--train-negatives 1 --warm-up 0",
+    "unicdr": "",
+    "bprmf": "--train-negatives 1",
+    "cmf": "--train-negatives 1",
+    "conet": "--dim 64 --train-negatives 1",
 }
+PLAIN_VERSIONS = ("ppgn", "disencdr", "unicdr")
+# Sparse products over the whole source and target graph in a step, as the equations have them.
+PRODUCTS = (
+    dict.fromkeys(["lightgcn", "xsimgcl", "ngcf"], (0, 6))
+    | dict.fromkeys(["sgl", "pgprec"], (0, 18))
+    | {"bitgcf": (6, 6), "ppgn": (6, 6), "disencdr": (16, 16)}
+)
 SEQUENCE_MODELS = {"sasrec": "SASRec", "gru4rec": "GRU4Rec", "srgnn": "SRGNN"} | dict.fromkeys(
     ["pinet", "psjnet", "mifn", "c2dsr"], ""
 )
-_RECBOLE_STEPS = 5
-_ROWS_A_USER, _REVIEW_WORDS = 24, 50
+AT_ANY_SIZE = {"fusion": "--cases 1000", "disencdr": "--warm-up 0"} | dict.fromkeys(
+    SEQUENCE_MODELS, "--sampled-softmax 1024"
+)
+_RECBOLE_STEPS, _TESTED_USERS = 5, 250
+device_option = click.option("--device", default="cpu", show_default=True, help="cpu or cuda.")
+steps_option = click.option("--steps", type=int, help="Time only this many steps of an epoch.")
 
 
-class Finished(NamedTuple):
-    output: str
-    seconds: float
-    peak_gb: float
-
-
-def run_python(*arguments: object, python: Path | str = sys.executable) -> Finished:
-    started = time.perf_counter()
-    with subprocess.Popen([python, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise CdrecError(f"This failed: python {' '.join(map(str, arguments))}")
-    return Finished(
-        output, time.perf_counter() - started, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    )
-
-
-@click.group(invoke_without_command=True, help=__doc__ + " Without a command, runs `models` on generated data.")
+@click.group(help=__doc__)
 @click.pass_context
 def benchmark(context: click.Context) -> None:
     context.obj = Path(context.with_resource(tempfile.TemporaryDirectory()))
-    if context.invoked_subcommand is None:
-        context.invoke(models)
+
+
+def generate(scratch: Path, size: str) -> tuple[Path, list[list[str]]]:
+    """A dataset, and the table row of the `cdrec prepare` that made it."""
+    source, target, data = scratch / "source.parquet", scratch / "target.parquet", scratch / f"generated {size}"
+    run_python(WORKLOADS, "long-tailed", *size.split(","), source, target)
+    done = run_python("-m", "cdrec", "prepare", "--source", source, "--target", target, "--name", size, "--out", data)
+    return data, [["prepare", "", "", f"{done.seconds:.2f}", f"{done.peak_gb:.2f}"]]
+
+
+def sampled(scratch: Path, data: Path) -> tuple[Path, Path]:
+    copies = scratch / "sample", scratch / "sample with times"
+    for folder in copies:
+        shutil.rmtree(folder, ignore_errors=True)
+    run_python(WORKLOADS, "sample", data, _TESTED_USERS, *copies)
+    return copies
 
 
 @benchmark.command(cls=Command)
-@click.option("--data", type=Path, help="A prepared dataset.  [default: generated, with 10,000 users]")
-@click.option("--device", default="cpu", show_default=True, help="cpu or cuda.")
-@click.option("--epochs", default=5, show_default=True, help="Epochs of each model; the median counts.")
+@click.option("--data", type=Path, help="A prepared dataset.  [default: generated, of cloth_sport's size]")
+@device_option
+@click.option("--epochs", default=3, show_default=True, help="Epochs of each model; the median counts.")
+@steps_option
 @click.option("--only", type=click.Choice(list(LIKE_THE_PEERS)), multiple=True, help="A model to time. Repeatable.")
 @click.pass_obj
-def models(scratch: Path, data: Path | None, device: str, epochs: int, only: tuple[str, ...]) -> None:
-    """Training, through `cdrec train`, beside PyG's LightGCN."""
+def models(
+    scratch: Path, data: Path | None, device: str, epochs: int, steps: int | None, only: tuple[str, ...]
+) -> None:
+    """Training and ranking beside the peers, and beside the floor of bare sparse products and Adam."""
     if importlib.util.find_spec("torch_geometric") is None:
         raise click.ClickException('The benchmark needs PyG: pip install -e ".[benchmark]"')
-    if data is None:
-        world, data = World(users=10_000, items=60_000), scratch / "data"
-        prepare(Inputs(*world.events(), links=[world.links()]), name="generated data").save(data)
-    name = Dataset.load(data).name
-    pyg_step = float(run_python("-W", "ignore", PEERS, "pyg", data, device, epochs).output)
-    peer_steps = {
-        model: (f"{peer}, stated", pyg_step * seconds / STATED_PYG)
-        for model, (peer, seconds) in STATED.items()
-        if device == "cpu"
+    data = data or generate(scratch, "9928,39008,95369")[0]
+    (few_cases, _), on_cpu = sampled(scratch, data), device == "cpu"
+    (pyg_step,), (*products, adam) = peer("pyg", data, device, epochs), peer("floor", data, device)
+    peers = {"lightgcn": ("PyG", pyg_step)} | {
+        model: (f"{name}, stated", pyg_step * seconds / STATED_PYG)
+        for model, (name, seconds) in STATED_EPOCHS.items()
+        if on_cpu
     }
-    peer_steps["lightgcn"] = ("PyG", pyg_step)
-    rows = []
+    rows, rankings = [], []
     for model in only or LIKE_THE_PEERS:
-        options = (
-            f"{LIKE_THE_PEERS[model]} --batch-size 1024 --epochs {epochs} --device {device} --valid-users 500".split()
-        )
-        finished = run_python("-m", "cdrec", "train", model, "--data", data, "--out", scratch / model, *options)
-        metrics = Run.load(scratch / model).metrics
-        step = metrics["seconds_per_epoch"] / metrics.get("steps_per_epoch", 1)
+        options = f"{LIKE_THE_PEERS[model]} --batch-size 1024 --epochs {epochs} --device {device}"
+        metrics, _ = train(model, few_cases, scratch / model, options, steps)
+        step = metrics["seconds_per_epoch"] / metrics["steps_per_epoch"]
         if model == "sgl":
-            peer_steps["pgprec"] = ("our SGL", step)
-        peer, peer_step = peer_steps.get(model, ("", None))
-        against = [f"{1000 * peer_step:.1f}", f"{peer_step / step:.1f}x"] if peer_step else ["", ""]
+            peers["pgprec"] = ("our SGL", step)
+        if model in PLAIN_VERSIONS and on_cpu:
+            peers[model] = ("plain torch", peer("plain", scratch / model)[0])
+        name, theirs = peers.get(model, ("", 0))
+        floor = sum(count * each for count, each in zip(PRODUCTS.get(model, ()), products, strict=False))
         rows.append(
             [
-                model,
-                peer,
-                f"{metrics['seconds_per_epoch']:.2f}",
-                f"{1000 * step:.1f}",
-                *against,
-                f"{finished.seconds:.1f}",
-                f"{finished.peak_gb:.2f}",
+                *(model, name, f"{metrics['seconds_per_epoch']:.2f}", f"{1000 * step:.1f}"),
+                *([f"{1000 * theirs:.1f}", f"{theirs / step:.1f}x"] if theirs else ["", ""]),
+                f"{step / (floor + adam * metrics['parameters']['tuned']):.1f}x" if floor else "",
             ]
         )
-    header = [
-        "model",
-        "peer",
-        "s an epoch",
-        "ms a step",
-        "peer's ms",
-        "speed-up",
-        f"s for {epochs} epochs and test",
-        "peak GB",
-    ]
-    print_table(f"Training on {name}, {device}, {os.cpu_count()} cores", header, rows, text_columns=2)
+        if model in STATED_RANKINGS:
+            (ours,) = peer("ranking", scratch / model, data, device)
+            theirs = STATED_RANKINGS[model] * pyg_step * STATED_STEPS / STATED_PYG
+            rankings.append(
+                [model, f"{ours:.2f}", *([f"{theirs:.2f}", f"{theirs / ours:.1f}x"] if on_cpu else ["", ""])]
+            )
+    where = f"{read_json(data / MANIFEST)['name']}, {device}, {os.cpu_count()} cores"
+    header = ["model", "peer", "s an epoch", "ms a step", "peer's ms", "speed-up", "of the floor"]
+    print_table(f"Training on {where}", header, rows, text_columns=2)
+    print_table(f"Full ranking on {where}", ["model", "seconds", "RecBole-CDR, stated", "speed-up"], rankings)
+
+
+@benchmark.command(cls=Command)
+@click.option("--data", type=Path, multiple=True, help="A prepared dataset. Repeatable.")
+@click.option("--generate", "generated", metavar="USERS,ITEMS,ROWS", multiple=True, help="Of each domain. Repeatable.")
+@device_option
+@click.option("--steps", default=8, show_default=True, help="Time this many steps of an epoch; 0 takes them all.")
+@click.option("--only", type=click.Choice(list(shipped_recipes())), multiple=True, help="A model to time. Repeatable.")
+@click.pass_obj
+def sizes(
+    scratch: Path, data: tuple[Path, ...], generated: tuple[str, ...], device: str, steps: int, only: tuple[str, ...]
+) -> None:
+    """Every model at its defaults for one epoch, and the other commands, on each dataset."""
+    if not data and not generated:
+        raise click.UsageError("Give --data or --generate.")
+    for each in (*data, *generated):
+        folder, rows = (each, []) if isinstance(each, Path) else generate(scratch, str(each))
+        copies, runs = sampled(scratch, folder), Path(tempfile.mkdtemp(dir=scratch))
+        for model in only or shipped_recipes():
+            options = f"{AT_ANY_SIZE.get(model, '')} --epochs 1 --device {device}"
+            metrics, done = train(model, copies[model in SEQUENCE_MODELS], runs / model, options, steps)
+            figures = metrics["seconds_per_epoch"], 1000 * metrics["test_seconds"] / _TESTED_USERS, *done[1:]
+            rows.append([model, *(f"{figure:.2f}" if figure else "" for figure in figures)])
+            note(" ".join(map(str, rows[-1])))
+            (runs / model / WEIGHTS).unlink()
+        alike = [runs / model for model in only or shipped_recipes() if model not in SEQUENCE_MODELS]
+        commands: dict[str, list[object]] = {"start-up": ["--help"]}
+        if len(alike) > 1:
+            commands["compare"] = ["compare", *alike, "--reference", alike[0], "--out", runs / "report"]
+        for name, arguments in commands.items():
+            done = run_python("-m", "cdrec", *arguments)
+            rows.append([name, "", "", f"{done.seconds:.2f}", f"{done.peak_gb:.2f}"])
+        header = ["", "s an epoch", "ms a test user", "s of the command", "peak GB"]
+        print_table(f"{read_json(folder / MANIFEST)['name']}, {device}, {os.cpu_count()} cores", header, rows)
 
 
 @benchmark.command(cls=Command)
@@ -143,11 +179,19 @@ def models(scratch: Path, data: Path | None, device: str, epochs: int, only: tup
 @click.option("--recbole", type=Path, help="The Python of an environment with RecBole; see docs/speed.md.")
 @click.option("--device", default="cpu", show_default=True, help="cpu or cuda. RecBole runs on the CPU.")
 @click.option("--epochs", default=2, show_default=True, help="Epochs of each model; the median counts.")
+@steps_option
 @click.option("--only", type=click.Choice(list(SEQUENCE_MODELS)), multiple=True, help="A model to time. Repeatable.")
 @click.option("--options", default="--dim 64 --max-length 50", show_default=True, help="Options of every model.")
 @click.pass_obj
 def sequences(
-    scratch: Path, data: Path, recbole: Path | None, device: str, epochs: int, only: tuple[str, ...], options: str
+    scratch: Path,
+    data: Path,
+    recbole: Path | None,
+    device: str,
+    epochs: int,
+    steps: int | None,
+    only: tuple[str, ...],
+    options: str,
 ) -> None:
     """Sequence models, through `cdrec train`, beside RecBole's."""
     dataset, rows = Dataset.load(data), []
@@ -158,17 +202,18 @@ def sequences(
     columns = ["user_id:token", "item_id:token", "timestamp:float"]
     events[["user", "item", "order"]].to_csv(scratch / "events" / "events.inter", sep="\t", header=columns, index=False)
     for model in only or SEQUENCE_MODELS:
-        arguments = f"{options} --epochs {epochs} --device {device} --valid-users 500".split()
-        finished = run_python("-m", "cdrec", "train", model, "--data", data, "--out", scratch / model, *arguments)
-        metrics, against = Run.load(scratch / model).metrics, ["", ""]
-        seconds = metrics["seconds_per_epoch"]
-        if recbole and (peer := SEQUENCE_MODELS[model]):
-            script = PEERS.with_name("recbole_peer.py")
-            theirs = float(run_python("-W", "ignore", script, peer, scratch, _RECBOLE_STEPS, python=recbole).output)
-            against = [f"{theirs:.0f}", f"{theirs / seconds:.1f}x"]
+        arguments = f"{options} --epochs {epochs} --device {device} --valid-users 500"
+        metrics, finished = train(model, data, scratch / model, arguments, steps)
+        seconds, name, theirs = metrics["seconds_per_epoch"], "", 0.0
+        if recbole and SEQUENCE_MODELS[model]:
+            script = ("-W", "ignore", TOOLS / "recbole_peer.py", SEQUENCE_MODELS[model], scratch, _RECBOLE_STEPS)
+            name, theirs = "RecBole", float(run_python(*script, python=recbole).output)
+        elif model in ("pinet", "psjnet", "mifn"):
+            name, (theirs,) = "plain torch", peer("plain-flows", scratch / model)
+        against = [name, f"{theirs:.0f}", f"{theirs / seconds:.1f}x"] if theirs else [""] * 3
         step = f"{1000 * seconds / metrics['steps_per_epoch']:.0f}"
         rows.append([model, f"{seconds:.1f}", step, *against, f"{finished.peak_gb:.2f}"])
-    header = ["model", "s an epoch", "ms a step", "RecBole's s", "speed-up", "peak GB"]
+    header = ["model", "s an epoch", "ms a step", "peer", "peer's s", "speed-up", "peak GB"]
     print_table(f"Training on {dataset.name}, {device}, {os.cpu_count()} cores", header, rows)
 
 
@@ -179,7 +224,7 @@ def reading(scratch: Path, reviews: int) -> None:
     """Gzipped 2014 reviews and metadata, beside the usual Python loops."""
     world = World(users=reviews // 18, items=reviews // 10)
     review_file, metadata_file, links = scratch / "reviews.json.gz", scratch / "meta.json.gz", world.links(each=60)
-    write_reviews(world.events()[0], review_file, _REVIEW_WORDS)
+    write_reviews(world.events()[0], review_file, REVIEW_WORDS)
     write_metadata(links, metadata_file)
     wanted = set(links["item"].unique()[::10])
     rows = []
@@ -187,10 +232,10 @@ def reading(scratch: Path, reviews: int) -> None:
         ("reviews", review_file, lambda: read_events(review_file, ReadSettings(), optional=("time", "text"))),
         ("metadata", metadata_file, lambda: read_metadata(metadata_file, wanted)),
     ):
-        peer, started = float(run_python(PEERS, kind, file).output), time.perf_counter()
+        (theirs,), started = peer(kind, file), time.perf_counter()
         read()
         ours = time.perf_counter() - started
-        rows.append([kind, f"{file.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}x"])
+        rows.append([kind, f"{file.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x"])
     header = ["file", "gzipped MB", "seconds", "peer's seconds", "speed-up"]
     print_table("Reading; a tenth of the metadata's items are wanted", header, rows)
 
@@ -206,8 +251,7 @@ def scale(scratch: Path, reviews: tuple[int, ...]) -> None:
     for index, count in enumerate(reviews):
         note(f"Generating about {count:,} reviews")
         source, target, data = scratch / "source.json.gz", scratch / "target.json.gz", scratch / f"data-{index}"
-        # In a process of its own: a child's peak memory starts from its parent's.
-        run_python(__file__, "generate", count, source, target)
+        run_python(WORKLOADS, "reviews", count, source, target)
         os.sync()  # or the disk would still be writing them while they are read
         prepared = run_python("-m", "cdrec", "prepare", "--source", source, "--target", target, "--out", data)
         audited = run_python("-m", "cdrec", "audit", data)
@@ -217,14 +261,6 @@ def scale(scratch: Path, reviews: tuple[int, ...]) -> None:
     print_table(
         "Preparing", ["reviews", "seconds", "s a million", "peak GB", "audit seconds", "audit peak GB"], rows, 0
     )
-
-
-@benchmark.command(hidden=True)
-@click.argument("reviews", type=int)
-@click.argument("files", type=Path, nargs=2)
-def generate(reviews: int, files: tuple[Path, Path]) -> None:
-    for events, path in zip(World(users=reviews // _ROWS_A_USER, items=reviews // 40).events(), files, strict=True):
-        write_reviews(events, path, _REVIEW_WORDS)
 
 
 if __name__ == "__main__":

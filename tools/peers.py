@@ -2,15 +2,24 @@
 
 import ast
 import gzip
+import importlib
 import json
 import statistics
+import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 import pandas as pd
 
 from cdrec.data.dataset import Dataset, Split
+from cdrec.data.history import DOMAINS
+from cdrec.data.sequences import Sequences
+from cdrec.runs.reopen import rebuild
+from cdrec.runs.stored import Run
 
 
 @click.group()
@@ -48,6 +57,99 @@ def pyg(data: Path, device: str, epochs: int) -> None:
         loss.item()  # waits for a GPU
         seconds.append((time.perf_counter() - started) / len(batches))
     click.echo(statistics.median(seconds))
+
+
+def median_seconds(work: Callable[[], object], times: int, device: str = "cpu") -> float:
+    import torch
+
+    seconds = []
+    for _ in range(1 + times):
+        started = time.perf_counter()
+        work()
+        if device != "cpu":
+            torch.cuda.synchronize(device)
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds[1:])
+
+
+@peers.command()
+@click.argument("data", type=Path)
+@click.argument("device")
+def floor(data: Path, device: str) -> None:
+    """A bare sparse product of 64 columns on each domain's graph, then fused Adam for one weight."""
+    import torch
+
+    from cdrec.graph.interactions import InteractionGraph
+    from cdrec.training.device import reuse_freed_memory
+
+    reuse_freed_memory()
+    history = Dataset.load(data).history(Split.TRAIN)
+    for domain in DOMAINS:
+        graph = InteractionGraph(history[domain], torch.device(device))
+        table = torch.randn(graph.n_nodes, 64, device=device)
+        click.echo(median_seconds(partial(graph.adjacency.sum, table), 50, device))
+    table.requires_grad_().grad = torch.randn_like(table)
+    click.echo(median_seconds(torch.optim.Adam([table], fused=True).step, 50, device) / table.numel())
+
+
+@peers.command()
+@click.argument("run", type=Path)
+@click.argument("data", type=Path)
+@click.argument("device")
+def ranking(run: Path, data: Path, device: str) -> None:
+    """Our own full ranking of all test cases of `data`, without its lists and sampled negatives."""
+    from cdrec.evaluation.cases import Cases
+    from cdrec.evaluation.ranking import rank_cases
+
+    model, _, where = rebuild(Run.load(run), device=device)
+    cases, started = Cases.of(Dataset.load(data), "target", Split.TEST), time.perf_counter()
+    rank_cases(model, cases, where)
+    click.echo(time.perf_counter() - started)
+
+
+@peers.command()
+@click.argument("run", type=Path)
+def plain(run: Path) -> None:
+    """A step of the tests' plain version of a run's model, on the CPU."""
+    import torch
+
+    from cdrec.training.sampling import TwoDomainSampler, UserPairSampler
+
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    versions, stored = importlib.import_module("plain_models"), Run.load(run)
+    model, dataset, cpu = rebuild(stored, device="cpu")
+    history, name, settings = dataset.history(Split.TRAIN), stored.config["model"], stored.config["settings"]
+    if name == "unicdr":
+        loss = partial(versions.unicdr_loss, model)
+    else:
+        loss = {"ppgn": versions.PlainPPGN, "disencdr": versions.PlainDisenCDR}[name](model, history).loss
+    sampler = (UserPairSampler if name == "ppgn" else TwoDomainSampler)(history, settings["train_negatives"])
+    batches = iter(sampler(np.random.default_rng(0), settings["batch_size"], cpu))
+    optimizer = torch.optim.Adam(model.train().parameters(), fused=True)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss(next(batches)).backward()
+        optimizer.step()
+
+    click.echo(median_seconds(step, 5))
+
+
+@peers.command()
+@click.argument("run", type=Path)
+def plain_flows(run: Path) -> None:
+    """The tests' plain two flows of pi-Net, PSJNet or MIFN, prefix by prefix: a lower bound on their epoch."""
+    import torch
+
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    flows = importlib.import_module("plain_sequences").plain_flows
+    model, dataset, _ = rebuild(Run.load(run), device="cpu")
+    sequences, started = Sequences.of(dataset.history(Split.TRAIN)), time.perf_counter()
+    rows = [row.tolist() for row in np.split(sequences.item, sequences.end)[:3]]
+    prefixes = [row[:end] for row in rows for end in range(1, len(row))]
+    for prefix in prefixes:
+        torch.cat([each for part in flows(model, prefix) for each in part]).sum().backward()
+    click.echo((time.perf_counter() - started) / len(prefixes) * (sequences.length - 1).sum())
 
 
 @peers.command()

@@ -48,6 +48,7 @@ class Model(nn.Module):
 
     domains = TARGET_ONLY  # those it can score
     deterministic = False  # true if no seed can change its scores
+    replayable = False  # true if all steps of an epoch run the same operations on the same shapes, all on the device
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         """Called in evaluation mode and without gradients; valid until the weights change.

@@ -16,6 +16,7 @@ from cdrec.models.losses import bce, l2
 
 class BiTGCF(Model):
     domains = DOMAINS
+    replayable = True
 
     def __init__(
         self,

@@ -11,6 +11,8 @@ from cdrec.models.losses import bpr, l2
 class BPRMF(Model):
     """One table holds the users' rows, then the items of `domains` as `History.pooled` numbers them."""
 
+    replayable = True
+
     def __init__(self, history: History, domains: tuple[Domain, ...], *, dim: int, l2: float) -> None:
         super().__init__()
         self.domains, self.n_users, self.l2 = domains, history.n_users, l2

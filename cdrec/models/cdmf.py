@@ -13,6 +13,8 @@ from cdrec.models.losses import bpr, l2
 class CDMF(Model):
     """The ranking form, `w_i + (v_u + c_u) . v_i`. The machine's other terms are the same for all of a user's items."""
 
+    replayable = True
+
     def __init__(self, history: History, device: torch.device, *, dim: int, l2: float) -> None:
         super().__init__()
         self.users, self.items = table(history.n_users, dim), table(history.target.n_items, dim)

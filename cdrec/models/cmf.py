@@ -10,6 +10,7 @@ from cdrec.models.losses import bce
 
 class CMF(Model):
     domains = DOMAINS
+    replayable = True
 
     def __init__(self, history: History, *, dim: int, source_weight: float, norm_penalty: float) -> None:
         super().__init__()

@@ -18,6 +18,7 @@ CROSSED_LAYERS = 2
 
 class CoNet(Model):
     domains = DOMAINS
+    replayable = True
 
     def __init__(self, history: History, *, dim: int, hidden: Sequence[int], l1: float, l2: float) -> None:
         super().__init__()

@@ -104,6 +104,7 @@ class Side(nn.Module):
 
 class DisenCDR(Model):
     domains = DOMAINS
+    replayable = True
 
     def __init__(self, history: History, depth: Depth, device: torch.device, *, beta: float, kl_weight: float) -> None:
         super().__init__()

@@ -17,6 +17,8 @@ Mapped = Literal["cold", "all"]
 class EMCDR(Model):
     """Both factorisations are frozen. With a `hidden` width of 0 the map is a matrix."""
 
+    replayable = True
+
     def __init__(self, history: History, source: BPRMF, target: BPRMF, *, hidden: int, mapped: Mapped) -> None:
         super().__init__()
         self.source, self.target = source.requires_grad_(False), target.requires_grad_(False)

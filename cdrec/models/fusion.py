@@ -99,6 +99,8 @@ class Lists(NamedTuple):
 class Ranker(Model):
     """Starts as the order of retrieval, which is feature 0, and learns a correction."""
 
+    replayable = True
+
     def __init__(self, mean: Tensor, spread: Tensor, width: int) -> None:
         super().__init__()
         self.mean: Tensor

@@ -22,6 +22,8 @@ class Pretrained(NamedTuple):
 
 
 class GraphModel(Model):
+    replayable = True
+
     def __init__(self, graph: InteractionGraph, encoder: Encoder, *, dim: int, l2: float) -> None:
         super().__init__()
         self.graph, self.encoder, self.l2 = graph, encoder, l2

@@ -12,6 +12,8 @@ from cdrec.models.losses import bce, l2
 
 
 class NCF(Model):
+    replayable = True
+
     def __init__(
         self, history: History, domains: tuple[Domain, ...], *, dim: int, hidden: Sequence[int], l2: float
     ) -> None:

@@ -64,6 +64,8 @@ class _FrozenSums(NamedTuple):
 class PGPRec(SGL):
     """Tunes an offset for each hard-prompt item (or for every item), the soft prompts and `P_V`. Nothing else."""
 
+    replayable = True
+
     def __init__(
         self, frozen: GraphModel, graph: PromptGraph, contrast: Contrast, *, tune_items: bool, l2: float
     ) -> None:

@@ -17,6 +17,7 @@ POSITIVE_WEIGHT = 5
 
 class PPGN(Model):
     domains = DOMAINS
+    replayable = True
 
     def __init__(
         self,

@@ -27,6 +27,8 @@ class Contrast:
 
 
 class SGL(GraphModel):
+    replayable = True
+
     def __init__(self, graph: InteractionGraph, encoder: Encoder, contrast: Contrast, *, dim: int, l2: float) -> None:
         super().__init__(graph, encoder, dim=dim, l2=l2)
         self.contrast = contrast
@@ -59,6 +61,8 @@ class SGL(GraphModel):
 
 class ContrastOnly(SGL):
     """PGPRec's pre-training objective."""
+
+    replayable = True
 
     def __init__(
         self, graph: InteractionGraph, encoder: Encoder, *, dim: int, drop_rate: float, temperature: float

@@ -71,6 +71,7 @@ class Aggregator(nn.Module):
 
 class UniCDR(Model):
     domains = DOMAINS
+    replayable = True
 
     def __init__(
         self,

@@ -1,12 +1,18 @@
 """Answer from a run's stored ranks where they suffice, and rebuild its model where they do not."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cdrec.data.dataset import Split
+from cdrec.data.dataset import Dataset, Split
 from cdrec.errors import CdrecError
 from cdrec.evaluation.results import STORED_DEPTH, STORED_NEGATIVES, Results
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.runs.stored import Run
+
+if TYPE_CHECKING:
+    import torch
+
+    from cdrec.models.base import Model
 
 
 def results_for(
@@ -21,10 +27,19 @@ def results_for(
         return run.test
     # Only this path needs torch.
     from cdrec.evaluation.evaluator import evaluate
+    from cdrec.training.memory import memory_advice
+
+    with memory_advice():
+        model, dataset, where = rebuild(run, data, recipe_file, device)
+        return evaluate(model, dataset, Split.TEST, where, [negatives] if negatives else [], depth)
+
+
+def rebuild(
+    run: Run, data: Path | None = None, recipe_file: Path | None = None, device: str = "auto"
+) -> tuple["Model", Dataset, "torch.device"]:
     from cdrec.runs.execute import new_trainer
     from cdrec.training.checkpoint import load_weights
     from cdrec.training.device import choose_device
-    from cdrec.training.memory import memory_advice
 
     recipe, dataset, where = _recipe_of(run, recipe_file), run.dataset(data), choose_device(device)
     stored: dict = {
@@ -34,9 +49,7 @@ def results_for(
         raise CdrecError(f"{recipe.path} is not the recipe that trained {run.path}: their settings differ.")
     trainer = new_trainer(recipe.name, dataset, run.config["seed"], where, run.config["refit"])
     trainer.replay(load_weights(run.path))
-    with memory_advice():
-        model = recipe.train(trainer, recipe.settings(**stored)).to(where)
-        return evaluate(model, dataset, Split.TEST, where, [negatives] if negatives else [], depth)
+    return recipe.train(trainer, recipe.settings(**stored)).to(where), dataset, where
 
 
 def _recipe_of(run: Run, file: Path | None) -> Recipe:

@@ -20,6 +20,7 @@ from cdrec.training.averaging import WeightMean
 from cdrec.training.memory import require_room
 from cdrec.training.sampling import Sampler
 from cdrec.training.settings import TrainingSettings
+from cdrec.training.steps import Steps
 
 STOPPING_METRIC = "ndcg@10"
 # On small data ten epochs are too few steps: validation often dips for that long before it climbs.
@@ -130,14 +131,12 @@ def _run_epoch(
     model.train().start_epoch(rng)
     if sampler is None:
         return model.solve_epoch(), 1
-    losses = []
+    losses, step = [], Steps(model, device)
     for batch in sampler(rng, size, device):
-        loss = model.loss(batch)
-        loss.backward()
+        losses.append(step(batch))
         optimizer.step()
         optimizer.zero_grad()
         mean.after_step()
-        losses.append(loss.detach())
     return torch.stack(losses).mean().item(), len(losses)
 
 

@@ -1,0 +1,72 @@
+"""A step's loss and gradients. On a GPU, where launching kernels costs more than running them, a step is replayed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
+
+from cdrec.graph import backend
+from cdrec.models.base import Model
+
+_STEPS_BEFORE_CAPTURE = 3  # they build what a model keeps for the epoch
+
+
+def is_replayable(model: Model) -> bool:
+    """The promise is not inherited, and does not cover parts that are a user's own."""
+    parts = (type(part).__module__.partition(".")[0] for part in model.modules() if part is not model)
+    return bool(vars(type(model)).get("replayable")) and set(parts) <= {"cdrec", "torch"}
+
+
+class Steps:
+    """For one epoch, since a model may redraw its graphs between epochs."""
+
+    def __init__(self, model: Model, device: torch.device) -> None:
+        self.model, self.device, self._taken = model, device, 0
+        self._captures = device.type == "cuda" and is_replayable(model) and backend.kernel_for(device) == "torch-csr"
+        self._captured: _Captured | None = None
+
+    def __call__(self, batch: Any) -> Tensor:
+        """Leaves the gradients on the parameters."""
+        self._taken += 1
+        if self._captures and self._taken == _STEPS_BEFORE_CAPTURE + 1:
+            self._captured = _Captured(self.model, batch, self.device)
+        if self._captured and self._captured.fits(batch):
+            return self._captured.replay(batch)
+        loss = self.model.loss(batch)
+        loss.backward()
+        return loss.detach()
+
+
+class _Captured:
+    def __init__(self, model: Model, batch: Any, device: torch.device) -> None:
+        self.tuned, self.batch = (
+            [each for each in model.parameters() if each.requires_grad],
+            tree_map(Tensor.clone, batch),
+        )
+        self.device, self.graph = device, torch.cuda.CUDAGraph()
+        with torch.cuda.device(device):
+            stream = torch.cuda.Stream()
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):  # libraries set up each stream on first use, which cannot be captured
+                self._step(model)
+            with torch.cuda.graph(self.graph, stream=stream):
+                self.loss, self.gradients = self._step(model)
+
+    def _step(self, model: Model) -> tuple[Tensor, Sequence[Tensor | None]]:
+        loss = model.loss(self.batch)
+        gradients = torch.autograd.grad(loss, self.tuned, allow_unused=True)
+        return loss.detach(), [None if each is None else each.contiguous() for each in gradients]
+
+    def fits(self, batch: Any) -> bool:
+        return [each.shape for each in tree_leaves(batch)] == [each.shape for each in tree_leaves(self.batch)]
+
+    def replay(self, batch: Any) -> Tensor:
+        for held, new in zip(tree_leaves(self.batch), tree_leaves(batch), strict=True):
+            held.copy_(new)
+        with torch.cuda.device(self.device):
+            self.graph.replay()
+        for weight, gradient in zip(self.tuned, self.gradients, strict=True):
+            weight.grad = gradient
+        return self.loss.clone()

@@ -1,0 +1,89 @@
+"""Sequence layers as their equations read, on one prefix at a time."""
+
+import torch
+from torch.nn import functional as F
+
+from cdrec.data.history import DOMAINS
+from cdrec.models.psjnet import SplitJoinBridge
+
+
+def gru(layer, inputs):
+    """Every state, after the zero state."""
+    states, weights = [torch.zeros(layer.gru.hidden_size)], layer.gru.all_weights[0]
+    for x in inputs:
+        states.append(torch.gru_cell(x[None], states[-1][None], *weights)[0])
+    return states
+
+
+def attention(stack, inputs):
+    dim = inputs.shape[1]
+    if not len(inputs):
+        return torch.zeros(1, dim)
+    x = dim**0.5 * inputs + stack.positions[: len(inputs)]
+    for block in stack.blocks:
+        normed = block.before_attention(x)
+        heads = (
+            part.view(len(x), block.heads, -1).transpose(0, 1)
+            for part in (block.query(normed), block.key(x), block.value(x))
+        )
+        attended = F.scaled_dot_product_attention(*heads, is_causal=True).transpose(0, 1).flatten(1)
+        x = block.before_network(normed + block.projection(attended))
+        x = x + block.outer(block.inner(x).relu())
+    return torch.cat([torch.zeros(1, dim), stack.norm(x)])
+
+
+def plain_flows(model, prefix):
+    """Each domain's last state and what it sends."""
+
+    def domain_of(item):
+        return DOMAINS[item >= model.n_source]
+
+    def own(items, domain):
+        return [item for item in items if domain_of(item) == domain]
+
+    states = []
+    for encoder, domain in zip(model.encoders, DOMAINS, strict=True):
+        states.append(list((gru if hasattr(encoder, "gru") else attention)(encoder, model.table[own(prefix, domain)])))
+    sent = []
+    for side, bridge in enumerate(model.bridges):
+        others, places = states[1 - side], [at for at, item in enumerate(prefix) if domain_of(item) == DOMAINS[side]]
+        events = [
+            (x, others[len(own(prefix[:at], DOMAINS[1 - side]))])
+            for x, at in zip(states[side][1:], places, strict=True)
+        ]
+        sent.append((plain_split_join if isinstance(bridge, SplitJoinBridge) else plain_filter)(bridge, events, others))
+    return [part[-1] for part in states], sent
+
+
+def gate_and_candidate(bridge, x, y, state, role):
+    mixed = bridge.of_event(x) + state @ bridge.of_state + role @ bridge.of_role
+    return (mixed[: len(x)] + bridge.of_other(y)).sigmoid(), mixed[len(x) :].tanh()
+
+
+def plain_filter(bridge, events, others):
+    states = [torch.zeros_like(others[0])]
+    for x, y in events:
+        parts = [gate_and_candidate(bridge, x, y, states[-1], role) for role in bridge.roles]
+        states.append(sum(f * states[-1] + (1 - f) * c for f, c in parts) / len(parts))
+    return gru(bridge.transfer, states[1:])[-1]
+
+
+def plain_split_join(bridge, events, others):
+    if not events:
+        return torch.zeros_like(others[0])
+    steps = [[torch.zeros_like(others[0])] * len(bridge.roles)]
+    for x, y in events:
+        parts = [gate_and_candidate(bridge, x, y, u, role) for u, role in zip(steps[-1], bridge.roles, strict=True)]
+        recalled = sum(v * (u @ bridge.idle_of_state) for u, v in zip(steps[-1], bridge.idle_of_role, strict=True))
+        idle = (bridge.idle_of_events(torch.cat([x, y])) + recalled).sigmoid()
+        total = idle + sum(f for f, _ in parts)
+        steps.append([f / total * c + idle / total * u for (f, c), u in zip(parts, steps[-1], strict=True)])
+
+    def join(weights, vectors):
+        merits = [max(weights.flatten() @ torch.cat([y, v, y * v]) for y in others[1:] or others) for v in vectors]
+        return torch.stack(merits).softmax(0) @ torch.stack(vectors)
+
+    return join(
+        bridge.over_roles,
+        [join(bridge.over_time, gru(bridge.transfer, role)[1:]) for role in zip(*steps[1:], strict=True)],
+    )
