@@ -91,6 +91,7 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
     prompts = trainer.remember("prompts", choose_prompts)
     graph = PromptGraph(target, trainer.device, prompts["user"].numpy(), prompts["item"].numpy(), settings.soft_prompts)
     model = PGPRec(frozen, graph, contrast, tune_items=settings.tune == "items", l2=settings.l2)
+    del pretrained  # or its memory would be held throughout tuning
     return trainer.fit(model, TripleSampler(target), settings, "tune")
 
 

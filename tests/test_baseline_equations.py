@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 from torch.nn import functional as F
 
-from cdrec.data.history import DOMAINS, TARGET_ONLY, row_blocks
+from cdrec.data.history import DOMAINS, TARGET_ONLY
 from cdrec.models import neighbours
 from cdrec.models.bprmf import BPRMF
 from cdrec.models.cdmf import CDMF
@@ -81,7 +81,7 @@ def test_pooled_itemknn_matches_a_dense_version_in_any_blocks(owned, count, shri
     lots = np.broadcast_to(neighbours.lot(sparse.coo_array(np.ones((1, 9)))), (9, 9))
     np.put_along_axis(similarity, np.lexsort((-lots, -similarity))[:, count:], 0, axis=1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "row_blocks", lambda costs: row_blocks(costs, 20))
+        patch.setattr(neighbours, "_PAIRS_AT_ONCE", 20)
         model = ItemKNN(known, DOMAINS, neighbours=count, shrinkage=shrinkage)
     assert_close(
         torch.cat([model.scorer(domain, known)(torch.arange(6)) for domain in DOMAINS], 1), matrix @ similarity.T
@@ -112,7 +112,8 @@ def test_cdmf_ranks_as_the_whole_factorisation_machine():
 
     def machine(user, item):
         rated = np.flatnonzero(SOURCE[user])
-        features = [model.users[user], model.items[item], *(model.source_items[j] / len(rated) for j in rated)]
+        own = model.users[user] * (user != 3)  # who has no target rows to train it
+        features = [own, model.items[item], *(model.source_items[j] / len(rated) for j in rated)]
         return (model.item_bias[item] + sum(first @ second for first, second in combinations(features, 2))).item()
 
     whole, ours = torch.tensor([[machine(user, item) for item in range(3)] for user in range(4)]), scores(model)

@@ -22,8 +22,8 @@ ROWS = interactions(MATRIX)
 VECTORS = torch.tensor([[1.0, 0, 0], [0, 3, 0], [0, 0, 2]])
 
 
-def hand_made(prompts, n_soft, kind="lightgcn"):
-    layers = new_encoder(kind, 2, 3)
+def hand_made(prompts, n_soft, kind="lightgcn", depth=2, tune_items=False):
+    layers = new_encoder(kind, depth, 3)
     encoder = freeze(
         InteractionGraph(ROWS, CPU),
         layers,
@@ -33,7 +33,7 @@ def hand_made(prompts, n_soft, kind="lightgcn"):
     )
     users, items = np.array(prompts, np.int64).reshape(-1, 2).T
     model = PGPRec(
-        encoder, PromptGraph(ROWS, CPU, users, items, n_soft), Contrast(0.1, 0.3, 0.2), tune_items=False, l2=0.1
+        encoder, PromptGraph(ROWS, CPU, users, items, n_soft), Contrast(0.1, 0.3, 0.2), tune_items=tune_items, l2=0.1
     )
     return encoder, model
 
@@ -52,18 +52,21 @@ def test_without_prompts_the_output_is_the_plain_encoders():
 
 @pytest.mark.parametrize("n_soft", [0, 2])
 @pytest.mark.parametrize("on_view", [False, True])
-def test_layer_and_gradients_match_a_dense_version(n_soft, on_view):
+@pytest.mark.parametrize(
+    ("depth", "tune_items"), [(0, False), (1, False), (2, False), (3, True), (4, False), (5, True)]
+)
+def test_layer_and_gradients_match_a_dense_version(n_soft, on_view, depth, tune_items):
     prompts = [(0, 2), (0, 4), (1, 4)]
-    _, model = hand_made(prompts, n_soft)
+    _, model = hand_made(prompts, n_soft, depth=depth, tune_items=tune_items)
     model.start_epoch(np.random.default_rng(0))
     graph = model.views[0][0] if on_view else model.graph
     tuned = [torch.nn.init.normal_(parameter) for parameter in (model.offsets, model.soft_prompts, model.value_map)]
     offsets, soft, value_map = (parameter.double() for parameter in tuned)
     matrix = graph.interactions.matrix.toarray()
     sym, users, items = dense_sym(matrix)[:4, 4:], model.table[:4].double(), model.table[4:].double()
-    items[[2, 4]] += offsets
+    items[slice(None) if tune_items else [2, 4]] += offsets
     layers = [torch.cat([users, items])]
-    for _ in range(2):
+    for _ in range(depth):
         rows = []
         for user in range(4):
             vectors = [items[item] for owner, item in prompts if owner == user] + list(soft)
@@ -73,7 +76,7 @@ def test_layer_and_gradients_match_a_dense_version(n_soft, on_view):
             )
         users, items = torch.stack(rows), sym.T @ users
         layers.append(torch.cat([users, items]))
-    expected, actual, weights = sum(layers) / 3, model.encode([graph], torch.arange(9))[0], torch.randn(9, 3)
+    expected, actual, weights = sum(layers) / (depth + 1), model.encode([graph], torch.arange(9))[0], torch.randn(9, 3)
     assert_close(actual, expected)
     gradients = (
         torch.autograd.grad((output * weights).sum(), tuned, materialize_grads=True) for output in (actual, expected)

@@ -80,9 +80,9 @@ def floor(data: Path, device: str) -> None:
     import torch
 
     from cdrec.graph.interactions import InteractionGraph
-    from cdrec.training.device import reuse_freed_memory
+    from cdrec.training.device import tune_allocators
 
-    reuse_freed_memory()
+    tune_allocators()
     history = Dataset.load(data).history(Split.TRAIN)
     for domain in DOMAINS:
         graph = InteractionGraph(history[domain], torch.device(device))

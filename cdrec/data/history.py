@@ -127,6 +127,14 @@ def place_in_group(groups: np.ndarray) -> np.ndarray:
     return index - np.maximum.accumulate(np.where(starts, index, 0))
 
 
+def stable_sort(sequence: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """`sequence` by its rows' 32-bit keys. Sorting packed integers is several times faster than a stable argsort."""
+    packed = keys[sequence].astype(np.int64, copy=False) << 32
+    packed |= np.arange(len(sequence))
+    packed.sort()
+    return sequence[packed.astype(np.uint32)]
+
+
 def row_blocks(costs: np.ndarray, budget: int = 1 << 23) -> list[slice]:
     """Consecutive rows in blocks of about `budget` total cost, so that sparse products stay small."""
     starts = np.flatnonzero(place_in_group(np.cumsum(costs) // budget) == 0).tolist()

@@ -5,7 +5,7 @@ import pandas as pd
 
 from cdrec.data.dataset import Split
 from cdrec.data.hashing import hash_ids, mix
-from cdrec.data.history import DOMAINS, Domain, place_in_group
+from cdrec.data.history import DOMAINS, Domain, place_in_group, stable_sort
 from cdrec.data.rows import Rows
 from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
@@ -24,10 +24,10 @@ def order_events(rows: Rows, ties: str) -> None:
         )
     else:
         sequence = np.argsort(rows.both("place")) if "place" in columns else np.arange(len(user))
-    sequence = _stable_sort(sequence, _dense_ranks(np.nan_to_num(time, nan=-np.inf, neginf=-np.inf)))
+    sequence = stable_sort(sequence, _dense_ranks(np.nan_to_num(time, nan=-np.inf, neginf=-np.inf)))
     if "sequence" in columns:
-        sequence = _stable_sort(sequence, rows.both("sequence"))
-    sequence = _stable_sort(sequence, user)
+        sequence = stable_sort(sequence, rows.both("sequence"))
+    sequence = stable_sort(sequence, user)
     order, n_source = place_in_group(user[sequence]).astype(np.int32), len(rows.frames["source"])
     for domain, mine, first in zip(DOMAINS, (sequence < n_source, sequence >= n_source), (0, n_source), strict=True):
         rows.frames[domain] = (
@@ -37,14 +37,6 @@ def order_events(rows: Rows, ties: str) -> None:
 
 def _dense_ranks(values: np.ndarray) -> np.ndarray:
     return pd.factorize(values, sort=True)[0]
-
-
-def _stable_sort(sequence: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """`sequence` by its rows' small keys. Sorting packed integers is several times faster than a stable argsort."""
-    packed = keys[sequence].astype(np.int64, copy=False) << 32
-    packed |= np.arange(len(sequence))
-    packed.sort()
-    return sequence[packed.astype(np.uint32)]
 
 
 def assign_splits(rows: Rows, settings: PrepareSettings) -> None:

@@ -26,10 +26,11 @@ class Adjacency:
     """
 
     def __init__(self, graph: Any, device: torch.device, symmetric: bool = False) -> None:
-        self._structure, self.device, self._symmetric = graph, device, symmetric
+        # Sums read this format alone, and keeping no other halves a graph's memory.
+        self._structure, self.device, self._symmetric = graph.formats("csc"), device, symmetric
         self.kernel = backend.kernel_for(device)
         self._original: Callable[[], Adjacency | None] = lambda: None  # weak, so that a view is freed at once
-        self.degree: Tensor = graph.in_degrees().to(device, torch.float32)[:, None]
+        self.degree: Tensor = self._structure.in_degrees().to(device, torch.float32)[:, None]
 
     @classmethod
     def of(cls, edges: sparse.csr_array, device: torch.device) -> "Adjacency":

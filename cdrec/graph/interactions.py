@@ -42,7 +42,7 @@ class InteractionGraph:
 
     @cached_property
     def users_of_items(self) -> Adjacency:
-        return self.heterograph.adjacency(CHOSE)
+        return Adjacency.of(self.interactions.matrix, self.device)
 
     @property
     def items_of_users(self) -> Adjacency:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from cdrec.graph.heterograph import Adjacency, Heterograph
@@ -24,7 +25,7 @@ class PromptGraph(InteractionGraph):
     @cached_property
     def hard_items(self) -> np.ndarray:
         """The item that each hard-prompt node stands for."""
-        return np.unique(self.prompt_item)
+        return np.flatnonzero(np.bincount(self.prompt_item))
 
     @cached_property
     def heterograph(self) -> Heterograph:
@@ -52,7 +53,8 @@ class PromptGraph(InteractionGraph):
 
     @cached_property
     def prompt_count(self) -> Tensor:
-        return self.hard.degree + self.soft.degree
+        counts = np.bincount(self.prompt_user, minlength=self.n_users) + self.n_soft
+        return torch.from_numpy(counts[:, None]).to(self.device, torch.float32)
 
     @cached_property
     def users_of_hard(self) -> Adjacency:
@@ -62,7 +64,9 @@ class PromptGraph(InteractionGraph):
     @cached_property
     def per_neighbour(self) -> Tensor:
         """1 over a user's prompts and items together."""
-        return 1 / (self.prompt_count + self.items_of_users.degree).clamp(min=1)
+        return 1 / (self.prompt_count + torch.from_numpy(self.interactions.user_degree[:, None]).to(self.device)).clamp(
+            min=1
+        )
 
     @cached_property
     def items_share(self) -> Tensor:

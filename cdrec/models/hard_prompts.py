@@ -12,7 +12,7 @@ from cdrec.models.neighbours import best_per_row, nearest_items
 
 PromptRanking = Literal["dot", "links"]
 _NEIGHBOURS = 30  # about as many links as Amazon's metadata gives an item within its category
-_PAIR_BUDGET = 1 << 17
+_PAIR_BUDGET = 1 << 15
 
 
 def choose_hard_prompts(
@@ -23,13 +23,14 @@ def choose_hard_prompts(
     "dot" is the paper's equation 9. "links" counts the user's items that link to a candidate, and lets equation 9
     break ties.
     """
-    vectors = item_vectors.cpu().numpy()
+    vectors = item_vectors.cpu()
     users, items = [], []
     for block in row_blocks(interactions.matrix @ links.sum(axis=1), _PAIR_BUDGET):
         owned = interactions.matrix[block]
         votes = owned @ links
         votes = (votes - votes * owned).tocoo()
-        affinity = np.einsum("ij,ij->i", (owned @ vectors)[votes.row], vectors[votes.col])
+        of_users = torch.from_numpy(owned @ vectors.numpy()).index_select(0, torch.from_numpy(votes.row))
+        affinity = of_users.mul_(vectors.index_select(0, torch.from_numpy(votes.col))).sum(1).numpy()
         best = best_per_row(votes, count, *([votes.data] if ranking == "links" else []), affinity)
         users.append(votes.row[best] + block.start)
         items.append(votes.col[best])

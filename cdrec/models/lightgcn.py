@@ -47,8 +47,8 @@ class _FirstLayers(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, graph: InteractionGraph, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         ctx.graph, ctx.rows = graph, rows
-        users, items = (table * graph.scale).tensor_split([graph.n_users])
-        return take(table, rows), users.detach(), graph.items_of_users.sum(items).mul_(graph.user_scale.square())
+        first = graph.users_of_nodes.reversed.sum(table * graph.scale).mul_(graph.user_scale.square())
+        return take(table, rows), table[: graph.n_users] * graph.user_scale, first
 
     @staticmethod
     def backward(ctx: Any, of_rows: Tensor, of_zeroth: Tensor, of_first: Tensor) -> tuple[Tensor, None, None]:

@@ -6,7 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from cdrec.data.hashing import mix
-from cdrec.data.history import place_in_group, row_blocks
+from cdrec.data.history import place_in_group, row_blocks, stable_sort
+
+_PAIRS_AT_ONCE = 1 << 19
 
 
 def nearest_items(
@@ -14,7 +16,7 @@ def nearest_items(
 ) -> sparse.csr_array:
     """Items x items, with each row's `count` highest similarities. `similarity` gets the numbers of common users."""
     by_item, blocks = owned.T.tocsr(), []
-    for block in row_blocks(by_item @ owned.sum(axis=1, dtype=np.int64)):
+    for block in row_blocks(by_item @ owned.sum(axis=1, dtype=np.int64), _PAIRS_AT_ONCE):
         together = (by_item[block] @ owned).tocoo()
         row = together.row + block.start
         other = row != together.col
@@ -29,10 +31,18 @@ def nearest_items(
 
 def lot(entries: sparse.coo_array) -> np.ndarray:
     """A last merit for pooled items, where the lower column would always be the source's."""
-    return (mix(entries.col) >> 1).astype(np.int64)
+    return (mix(entries.col) >> 40).astype(np.float32)
 
 
 def best_per_row(entries: sparse.coo_array, count: int, *merits: np.ndarray) -> np.ndarray:
     """Positions of each row's `count` highest entries. Later merits break ties; then the lower column wins."""
-    order = np.lexsort((entries.col, *(-merit for merit in reversed(merits)), entries.row))
+    order = np.arange(entries.nnz)
+    for keys in (entries.col, *map(_falling, reversed(merits)), entries.row):
+        order = stable_sort(order, keys)
     return order[place_in_group(entries.row[order]) < count]
+
+
+def _falling(merit: np.ndarray) -> np.ndarray:
+    """Integers that rise as the merit, in single precision, falls."""
+    bits = (np.float32(0) - merit.astype(np.float32)).view(np.int32)
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cdrec.graph.heterograph import Adjacency
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.prompts import PromptGraph
 from cdrec.models.encoder import Encoder, Prompts, View
@@ -46,19 +47,17 @@ def freeze(
 
 
 class _FrozenSums(NamedTuple):
-    users: Tensor  # their scaled layer 0
-    first: Tensor  # what they gather from the items' layer 0, without offsets
-    second: Tensor  # and from the items' layer 1
-    hard: tuple[Tensor, Tensor]  # the hard prompts in those two layers
-    prompts: Tensor  # each user's sum of the latter
+    """The parts of the users' layers 1 and 2 on one view that follow from the frozen table alone."""
+
+    first: Tensor  # the sum of their items' layer 0, without offsets
+    second: Tensor  # and of their items' layer 1
+    prompts: Tensor  # the sum of their hard prompts' layer 1
 
     @classmethod
-    def of(cls, graph: PromptGraph, frozen: Tensor, hard_rows: Tensor) -> "_FrozenSums":
-        users, items = (frozen * graph.scale).tensor_split([graph.n_users])
-        hard = frozen[hard_rows], graph.users_of_hard.sum(users) * graph.scale[hard_rows]
-        return cls(
-            users.clone(), graph.items_of_users.sum(items), graph.round_trip(users), hard, graph.hard.sum(hard[1])
-        )
+    def of(cls, graph: PromptGraph, frozen: Tensor, hard: Adjacency, hard_rows: Tensor) -> "_FrozenSums":
+        scaled, edges = frozen * graph.scale, graph.users_of_nodes
+        items = edges.sum(scaled[: graph.n_users]).mul_(graph.scale)
+        return cls(edges.reversed.sum(scaled), edges.reversed.sum(items * graph.scale), hard.sum(items[hard_rows]))
 
 
 class PGPRec(SGL):
@@ -78,6 +77,7 @@ class PGPRec(SGL):
         )
         self.tune_items, self.offset_of_node = tune_items, self.tuned_rows.new_full([graph.n_nodes], -1)
         self.offset_of_node[self.tuned_rows] = torch.arange(len(self.tuned_rows), device=graph.device)
+        self.hints = graph.hard
         self._frozen: WeakKeyDictionary[PromptGraph, _FrozenSums] = WeakKeyDictionary()
         self.offsets = nn.Parameter(torch.zeros(len(self.tuned_rows), dim))
         self.soft_prompts = table(graph.n_soft, dim)
@@ -101,26 +101,30 @@ class PGPRec(SGL):
         return linear(prompts, self.value_map.T)
 
     def _encode_linearly(self, graph: PromptGraph, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """On the users' scaled layers, as `LightGCN` does. What follows from the frozen table alone is kept."""
+        """On the users' scaled layers, as `LightGCN` does."""
+        hints, layers = self.hints, self.encoder.layers  # every view has the same prompts
         if (frozen := self._frozen.get(graph)) is None:
-            frozen = self._frozen[graph] = _FrozenSums.of(graph, self.table, self.hard_rows)
+            frozen = self._frozen[graph] = _FrozenSums.of(graph, self.table, hints, self.hard_rows)
         of_items, of_prompts = graph.items_share * graph.user_scale.square(), graph.per_neighbour * graph.user_scale
-        hard_scale, soft, batch = graph.scale[self.hard_rows], self.soft_prompts.sum(0), graph.as_users(rows)
-        hard_offsets = take(self.offsets, self.hard_rows - graph.n_users) if self.tune_items else self.offsets
-        tuned = graph.items_of_users if self.tune_items else graph.users_of_hard.reversed
-        users = [frozen.users]
-        for layer in range(1, self.encoder.layers + 1):
+        soft, batch = self.soft_prompts.sum(0), graph.as_users(rows)
+        users = [self.table[: graph.n_users] * graph.user_scale]
+        for layer in range(1, layers + 1):
             if layer == 1:
+                tuned = graph.items_of_users if self.tune_items else graph.users_of_hard.reversed
                 items = tuned.sum(self.offsets * graph.scale[self.tuned_rows]).add_(frozen.first)
-                hard = frozen.hard[0] + hard_offsets
-            elif layer == 2:
-                items, hard = frozen.second, frozen.hard[1]
+                offsets = take(self.offsets, self.hard_rows - graph.n_users) if self.tune_items else self.offsets
+                hard = take(self.table, self.hard_rows).add_(offsets)
+            elif layer > 2:
+                items = graph.round_trip(users[-2])
+                hard = graph.users_of_hard.sum(users[-2]).mul_(graph.scale[self.hard_rows])
             else:
-                items, hard = graph.round_trip(users[-2]), graph.users_of_hard.sum(users[-2]).mul_(hard_scale)
-            if layer < self.encoder.layers:
-                prompts = self._mapped((frozen.prompts if layer == 2 else graph.hard.sum(hard)) + soft)
-                users.append(torch.addcmul(items * of_items, prompts, of_prompts))
-        prompts = self._mapped(graph.hard.sum_at(hard, batch) + soft)
+                items = frozen.second
+            if layer < layers:
+                # The soft prompts' part is the same for all users.
+                prompts = frozen.prompts if layer == 2 else hints.sum(hard)
+                message = linear(prompts, self.value_map.T, self._mapped(soft))
+                users.append(message.mul_(of_prompts).addcmul_(items, of_items))
+        prompts = self._mapped((take(frozen.prompts, batch) if layers == 2 else hints.sum_at(hard, batch)) + soft)
         last = take(items, batch) * of_items[batch] + prompts * of_prompts[batch]
         first_layer, place = self.table[rows], self.offset_of_node[rows]
         if len(self.offsets):

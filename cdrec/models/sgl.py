@@ -38,6 +38,7 @@ class SGL(GraphModel):
         """SGL's "random walk" is a separate edge dropout for each layer."""
         drop = self.graph.drop_nodes if self.contrast.augmentation == "node" else self.graph.drop_edges
         graphs = max(1, self.encoder.layers) if self.contrast.augmentation == "walk" else 1
+        self.views.clear()  # before the next are made
         self.views = [[drop(self.contrast.drop_rate, rng) for _ in range(graphs)] for _ in range(2)]
 
     def contrast_loss(self, batch: Triples) -> Tensor:

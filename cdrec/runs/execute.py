@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from cdrec.runs.recipe import Recipe
 from cdrec.runs.stored import Run
 from cdrec.storage import digest, new_folder, require_unused, write_json
 from cdrec.training.checkpoint import save_weights
-from cdrec.training.device import choose_device, reuse_freed_memory
+from cdrec.training.device import choose_device, tune_allocators
 from cdrec.training.loop import STOPPING_METRIC, Stage
 from cdrec.training.memory import memory_advice
 from cdrec.training.settings import SOURCE_SWITCHES, TrainingSettings, flag_of
@@ -35,10 +35,12 @@ from cdrec.training.trainer import Trainer
 
 def new_trainer(name: str, dataset: Dataset, seed: int, device: torch.device, refit: bool = False) -> Trainer:
     """The one place that decides what training may see."""
-    reuse_freed_memory()
+    tune_allocators(len(dataset.users) + sum(map(len, dataset.items.values())))
     history = dataset.history(Split.TRAIN, Split.VALID_INPUT, Split.VALID) if refit else dataset.history(Split.TRAIN)
     domains = () if refit else DOMAINS if dataset.sequential else TARGET_ONLY
     validation = [cases for domain in domains if len((cases := Cases.of(dataset, domain, Split.VALID)).held_out)]
+    if dataset.split != "windows":  # where more than the training rows comes before a validation case
+        validation = [replace(cases, history=history) for cases in validation]  # one copy in memory
     return Trainer(name, history, validation, dataset.target_links(), Catalogue.of(dataset), seed, device)
 
 

@@ -8,7 +8,8 @@ import torch
 
 from cdrec.errors import CdrecError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_MANY_NODES = 1_000_000
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -22,12 +23,18 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
-def reuse_freed_memory() -> None:
-    """Stop glibc from returning large blocks to the system, only to fault them in again at the next step."""
+def tune_allocators(nodes: int = 0) -> None:
+    """Stop glibc from returning large blocks to the system, only to fault them in again at the next step.
+
+    The holes that this leaves double a process's memory, so data with very many users and items gets the opposite.
+    """
     # oneDNN keeps a kernel for each shape. Batches of ever new shapes would pin holes in the heap with 1,024 of them.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "64")
+    if is_large := nodes > _MANY_NODES:
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages, which torch can fault in quickly
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_MMAP_MAX, 2**16 * is_large)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**23)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**28 if is_large else 2**31 - 1)
