@@ -64,7 +64,6 @@ AT_ANY_SIZE = {"fusion": "--cases 1000", "disencdr": "--warm-up 0"} | dict.fromk
 )
 _RECBOLE_STEPS, _TESTED_USERS = 5, 250
 device_option = click.option("--device", default="cpu", show_default=True, help="cpu or cuda.")
-steps_option = click.option("--steps", type=int, help="Time only this many steps of an epoch.")
 
 
 @click.group(help=__doc__)
@@ -93,7 +92,7 @@ def sampled(scratch: Path, data: Path) -> tuple[Path, Path]:
 @click.option("--data", type=Path, help="A prepared dataset.  [default: generated, of cloth_sport's size]")
 @device_option
 @click.option("--epochs", default=3, show_default=True, help="Epochs of each model; the median counts.")
-@steps_option
+@click.option("--steps", type=int, help="Time only this many steps of an epoch.")
 @click.option("--only", type=click.Choice(list(LIKE_THE_PEERS)), multiple=True, help="A model to time. Repeatable.")
 @click.pass_obj
 def models(
@@ -150,7 +149,11 @@ def models(
 def sizes(
     scratch: Path, data: tuple[Path, ...], generated: tuple[str, ...], device: str, steps: int, only: tuple[str, ...]
 ) -> None:
-    """Every model at its defaults for one epoch, and the other commands, on each dataset."""
+    """Every model for one epoch, and the other commands, on each dataset.
+
+    Models have their defaults, except that fusion holds out 1,000 rows, DisenCDR skips its warm-up, and sequence models
+    sample 1,024 items for their softmax. Only 250 users keep their validation and test cases.
+    """
     if not data and not generated:
         raise click.UsageError("Give --data or --generate.")
     for each in (*data, *generated):
@@ -159,7 +162,8 @@ def sizes(
         for model in only or shipped_recipes():
             options = f"{AT_ANY_SIZE.get(model, '')} --epochs 1 --device {device}"
             metrics, done = train(model, copies[model in SEQUENCE_MODELS], runs / model, options, steps)
-            figures = metrics["seconds_per_epoch"], 1000 * metrics["test_seconds"] / _TESTED_USERS, *done[1:]
+            epoch = sum(stage["seconds_per_epoch"] for stage in metrics["stages"].values())
+            figures = epoch, 1000 * metrics["test_seconds"] / _TESTED_USERS, *done[1:]
             rows.append([model, *(f"{figure:.2f}" if figure else "" for figure in figures)])
             note(" ".join(map(str, rows[-1])))
             (runs / model / WEIGHTS).unlink()
@@ -170,7 +174,7 @@ def sizes(
         for name, arguments in commands.items():
             done = run_python("-m", "cdrec", *arguments)
             rows.append([name, "", "", f"{done.seconds:.2f}", f"{done.peak_gb:.2f}"])
-        header = ["", "s an epoch", "ms a test user", "s of the command", "peak GB"]
+        header = ["", "s an epoch of all stages", "ms a test user", "s of the cut command", "peak GB"]
         print_table(f"{read_json(folder / MANIFEST)['name']}, {device}, {os.cpu_count()} cores", header, rows)
 
 
@@ -179,7 +183,6 @@ def sizes(
 @click.option("--recbole", type=Path, help="The Python of an environment with RecBole; see docs/speed.md.")
 @click.option("--device", default="cpu", show_default=True, help="cpu or cuda. RecBole runs on the CPU.")
 @click.option("--epochs", default=2, show_default=True, help="Epochs of each model; the median counts.")
-@steps_option
 @click.option("--only", type=click.Choice(list(SEQUENCE_MODELS)), multiple=True, help="A model to time. Repeatable.")
 @click.option("--options", default="--dim 64 --max-length 50", show_default=True, help="Options of every model.")
 @click.pass_obj
@@ -189,7 +192,6 @@ def sequences(
     recbole: Path | None,
     device: str,
     epochs: int,
-    steps: int | None,
     only: tuple[str, ...],
     options: str,
 ) -> None:
@@ -203,7 +205,7 @@ def sequences(
     events[["user", "item", "order"]].to_csv(scratch / "events" / "events.inter", sep="\t", header=columns, index=False)
     for model in only or SEQUENCE_MODELS:
         arguments = f"{options} --epochs {epochs} --device {device} --valid-users 500"
-        metrics, finished = train(model, data, scratch / model, arguments, steps)
+        metrics, finished = train(model, data, scratch / model, arguments, None)
         seconds, name, theirs = metrics["seconds_per_epoch"], "", 0.0
         if recbole and SEQUENCE_MODELS[model]:
             script = ("-W", "ignore", TOOLS / "recbole_peer.py", SEQUENCE_MODELS[model], scratch, _RECBOLE_STEPS)

@@ -1,6 +1,7 @@
 """`cdrec` with every epoch cut short, so that large data can be timed. Arguments: the steps to take, then the command.
 
-The steps that are skipped count as the median of the later half of those that were taken.
+The steps that are skipped count as the mean of the later half of those that were taken. That is rough for sequence
+models, whose batches differ in length.
 """
 
 import statistics
@@ -31,7 +32,7 @@ def cap_epochs(most: int) -> None:
                     if device.type == "cuda":
                         torch.cuda.synchronize(device)
                     seconds.append(time.perf_counter() - started)
-            skipped_seconds = statistics.median(seconds[len(seconds) // 2 :]) * (steps - len(seconds))
+            skipped_seconds = statistics.mean(seconds[len(seconds) // 2 :]) * (steps - len(seconds))
 
         return run_epoch(model, None if sampler is None else first_batches, *arguments)
 

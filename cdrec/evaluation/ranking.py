@@ -15,7 +15,7 @@ from cdrec.models.base import Model, PairScorer, Scorer
 
 _BLOCK = {"cpu": 1 << 22, "cuda": 1 << 27}  # scores held at once
 _PROBE_RATIO, _PROBED_CASES = 16, 128
-_ROUNDING_ROOM = 3  # a product of another shape can swap nearly equal scores
+_ROUNDING = 1e-4  # of the largest score; a product of another shape can swap scores that are closer
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,10 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
         for start in range(0, len(held_out), _PROBED_CASES):
             users, items = (column[start : start + _PROBED_CASES] for column in (held_out.user, held_out.item))
             scores = _finite(scorer.among(*(torch.from_numpy(x).to(device) for x in (users, np.append(probe, items)))))
+            bar = scores[:, count:].diagonal() + _ROUNDING * scores.abs().amax(1)
             scores[owned[users].nonzero()] = -torch.inf
-            ahead = (scores[:, :count] > scores[:, count:].diagonal()[:, None]).sum(1)
-            is_open[start : start + _PROBED_CASES] = (ahead < cutoff + _ROUNDING_ROOM).cpu().numpy()
+            ahead = (scores[:, :count] > bar[:, None]).sum(1)
+            is_open[start : start + _PROBED_CASES] = (ahead < cutoff).cpu().numpy()
     ranks[is_open] = _rank(scorer, held_out.select(is_open), seen, device).full
     return ranks
 

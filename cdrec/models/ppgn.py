@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.graph.interactions import JoinedGraph
 from cdrec.models.base import Model, Scorer, UserPairs
-from cdrec.models.layers import dropout, finish_mlp, linear_stack, mlp_scorer, split_tower, table, take_in_passing
+from cdrec.models.layers import dropout, finish_mlp, linear_stack, mlp_scorer, split_tower, table, take, take_in_passing
 from cdrec.models.losses import paired_bce
 
 POSITIVE_WEIGHT = 5
@@ -46,7 +46,7 @@ class PPGN(Model):
             outputs.append(own)
             means = self.graph.average(layer, rows.flatten() if number == len(self.convolutions) else None)
             layer = dropout(F.leaky_relu_(convolution(means), 0.2), self.dropout, self.training)
-        return torch.cat([*outputs, layer.unflatten(0, rows.shape)], dim=-1)
+        return torch.cat([*outputs, layer.unflatten(0, rows.shape) if outputs else take(layer, rows)], dim=-1)
 
     def loss(self, batch: UserPairs) -> Tensor:
         rows = [batch.items[:, index] + self.graph.first_item[domain] for index, domain in enumerate(DOMAINS)]

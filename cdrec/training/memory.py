@@ -13,7 +13,7 @@ from cdrec.errors import CdrecError
 from cdrec.models.base import Model
 from cdrec.training.sampling import Sampler
 
-_COPIES = 4  # of each tuned weight: its gradient, Adam's two moments, and the best so far
+_COPIES = 3  # of each tuned weight: Adam's two moments, and the best so far
 _MOST_ACTIVATIONS = 100  # times the weights; with that much room, no step is tried
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _ADVICE = "Lower --dim, --layers or --batch-size, or prepare less data with --min-user and --min-item."
@@ -34,11 +34,11 @@ def require_room(
     model: Model, sampler: Sampler | None, tuned: Sequence[Tensor], size: int, device: torch.device, label: str
 ) -> None:
     """The estimate is a lower bound, so a model that fits is never refused."""
-    needed, free = _COPIES * sum(weight.nbytes for weight in tuned), free_bytes(device)
-    if sampler is not None and needed < free < needed + _MOST_ACTIVATIONS * sum(
-        each.nbytes for each in model.parameters()
-    ):
-        needed += _activation_bytes(model, sampler, size, device)
+    weights, free = sum(weight.nbytes for weight in tuned), free_bytes(device)
+    needed = (_COPIES + 1) * weights
+    if sampler is not None and needed < free < _MOST_ACTIVATIONS * sum(each.nbytes for each in model.parameters()):
+        # Gradients arise as activations are freed.
+        needed = max(needed, _COPIES * weights + _activation_bytes(model, sampler, size, device))
     if needed >= free:
         raise CdrecError(
             f"{label} needs at least {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB for it. {_ADVICE}"
@@ -48,9 +48,10 @@ def require_room(
 def _activation_bytes(model: Model, sampler: Sampler, size: int, device: torch.device) -> int:
     """What one step would keep for its backward pass. Nothing is kept, and training draws what it would have drawn."""
     kept: dict[int, int] = {}
+    weights = {each.data_ptr() for each in model.parameters()}
 
     def count(tensor: Tensor) -> None:
-        if tensor.grad_fn and not tensor._is_view():
+        if tensor.grad_fn and not tensor._is_view() and tensor.data_ptr() not in weights:
             kept[tensor.grad_fn._sequence_nr()] = tensor.nbytes
 
     rng, hooks = np.random.default_rng(0), torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0))

@@ -1,6 +1,7 @@
 """A step's loss and gradients. On a GPU, where launching kernels costs more than running them, a step is replayed."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -34,9 +35,18 @@ class Steps:
             self._captured = _Captured(self.model, batch, self.device)
         if self._captured and self._captured.fits(batch):
             return self._captured.replay(batch)
+        if self._captured:  # the epoch's last, shorter batch needs the memory that the graph holds
+            self._captured = None
+            torch.cuda.empty_cache()
         loss = self.model.loss(batch)
         loss.backward()
         return loss.detach()
+
+
+@cache
+def _side_stream(device: torch.device) -> "torch.cuda.Stream":
+    """One for all captures, since libraries keep a workspace for each stream."""
+    return torch.cuda.Stream(device)
 
 
 class _Captured:
@@ -47,7 +57,7 @@ class _Captured:
         )
         self.device, self.graph = device, torch.cuda.CUDAGraph()
         with torch.cuda.device(device):
-            stream = torch.cuda.Stream()
+            stream = _side_stream(device)
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):  # libraries set up each stream on first use, which cannot be captured
                 self._step(model)
