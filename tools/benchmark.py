@@ -179,6 +179,28 @@ def sizes(
 
 
 @benchmark.command(cls=Command)
+@click.option("--data", type=Path, required=True, help="A prepared dataset.")
+@device_option
+@click.option("--only", type=click.Choice(list(shipped_recipes())), multiple=True, help="A model to time. Repeatable.")
+@click.pass_obj
+def whole(scratch: Path, data: Path, device: str, only: tuple[str, ...]) -> None:
+    """Whole runs at the defaults: the time to the best validation score, and the share that validation takes."""
+    rows = []
+    for model in only or [name for name in shipped_recipes() if name not in SEQUENCE_MODELS]:
+        metrics, done = train(model, data, scratch / model, f"--device {device}", None)
+        stages, to_best, share = list(metrics["stages"].values()), "", ""
+        if stages and model != "fusion":  # whose time goes into its examples
+            seconds = sum(stage["seconds"] for stage in stages)
+            training = sum(epoch["seconds"] for epoch in read_json(scratch / model / "history.json")["epochs"])
+            to_best = f"{seconds - stages[-1]['seconds'] + stages[-1]['seconds_to_best']:.1f}"
+            share = f"{(seconds - training) / done.seconds:.0%}"
+        figures = f"{done.seconds:.1f}", f"{done.peak_gb:.2f}", f"{metrics['valid']['ndcg@10']:.4f}"
+        rows.append([model, to_best, share, *figures])
+    header = ["model", "s to the best", "in early stopping", "s in all", "peak GB", "validation NDCG@10"]
+    print_table(f"{read_json(data / MANIFEST)['name']}, {device}, {os.cpu_count()} cores", header, rows)
+
+
+@benchmark.command(cls=Command)
 @click.option("--data", type=Path, required=True, help="A dataset prepared with --split next-item or windows.")
 @click.option("--recbole", type=Path, help="The Python of an environment with RecBole; see docs/speed.md.")
 @click.option("--device", default="cpu", show_default=True, help="cpu or cuda. RecBole runs on the CPU.")

@@ -41,7 +41,7 @@ def study(
 ) -> None:
     """Tune and train many models on many datasets, then report.
 
-    FILE is a study's .toml file, or `pgprec` or `c2dsr` for the experiments of that paper.
+    FILE is a study's .toml file, or a shipped study: `fusion`, `transfer`, or the papers' `pgprec` and `c2dsr`.
     Finished runs are skipped, and those whose settings or data changed are done again.
     """
     from cdrec.study.conduct import conduct, print_dry_run

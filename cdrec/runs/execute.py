@@ -142,6 +142,7 @@ def _cost(model: Model, stages: dict[str, Stage]) -> dict[str, Any]:
             "steps_per_epoch": stage.epochs[0].steps,
             "seconds_per_epoch": statistics.median(epoch.seconds for epoch in stage.epochs),
             "seconds": stage.seconds,
+            "seconds_to_best": stage.seconds_to_best,
         }
         for name, stage in stages.items()
     }

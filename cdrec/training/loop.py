@@ -45,6 +45,7 @@ class Stage:
     tuned_parameters: int
     best_epoch: int = 0
     seconds: float = 0
+    seconds_to_best: float = 0  # with validation
     epochs: list[Epoch] = field(default_factory=list)
     shelved: bool = False  # trained by another run, whose record this is
 
@@ -96,6 +97,7 @@ def run_stage(
                 if merit > best_merit:
                     best_weights.clear()  # before the next copy is made
                     stage.best_epoch, best_merit, best_weights = number, merit, copy_weights(model)
+                    stage.seconds_to_best = time.perf_counter() - started
             stage.epochs.append(Epoch(number, loss, valid, steps, seconds))
             show(number, stage.status())
             if watch:
