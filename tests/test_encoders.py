@@ -114,7 +114,7 @@ def test_ngcfs_dropouts_keep_the_mean_and_are_off_at_test(kind):
     plain.load_state_dict(encoder.state_dict())
     draws = torch.stack([encoder.gather(0, GRAPH, table, None) for _ in range(2000)])
     assert draws.std(0)[0].min() > 0
-    assert (draws.mean(0) - plain.gather(0, GRAPH, table)).abs().max() < 0.05
+    assert (draws.mean(0) - plain.gather(0, GRAPH, table, None)).abs().max() < 0.05
     assert_close(encoder.eval()([GRAPH], table, ROWS)[0], plain([GRAPH], table, ROWS)[0])
 
 
