@@ -112,6 +112,10 @@ class History:
         return slice(first, first + self[domain].n_items)
 
 
+def other_than(domain: Domain) -> Domain:
+    return DOMAINS[1 - DOMAINS.index(domain)]
+
+
 def binary_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
     """Ones at the given positions; a repeated position counts once."""
     matrix = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)

@@ -26,7 +26,7 @@ class Queries:
         user, time, item = user[backwards], time[backwards], np.append(source.item, target.item + source.n_items)
         age, times = place_in_group(user), np.full((history.n_users, 2), np.nan)
         times[user[age < 2], age[age < 2]] = time[age < 2]
-        shape = history.n_users, source.n_items + target.n_items
+        shape = history.n_users, history.n_items
         places = sparse.csr_array((age.astype(np.float32) + 1, (user, item[backwards])), shape)
         return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1])
 

@@ -151,6 +151,19 @@ class _Sum(torch.autograd.Function):
         return ctx.adjacency.reversed.sum(gradient), None
 
 
+class SelfAdjoint(torch.autograd.Function):
+    """Applies a symmetric linear map. The backward pass is the same call, and keeps no activations."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, product: Callable[[Tensor], Tensor]) -> Tensor:
+        ctx.product = product
+        return product(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.product(gradient), None
+
+
 class _PickedSum(torch.autograd.Function):
     """Over a list of edges that is sorted by `owner`, the output row."""
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from cdrec.data.history import DOMAINS, History, Interactions
-from cdrec.graph.heterograph import Adjacency, Heterograph
+from cdrec.graph.heterograph import Adjacency, Heterograph, SelfAdjoint
 from cdrec.graph.round_trips import RoundTrip
 
 CHOSE = ("user", "chose", "item")
@@ -76,11 +76,14 @@ class InteractionGraph:
 
     def smooth(self, table: Tensor, edge_weights: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
         """`sym(A) table`, where `sym(A) = D^-1/2 A D^-1/2`, or some rows of it."""
+
+        def product(x: Tensor) -> Tensor:
+            return self.adjacency.sum(x * self.scale, edge_weights).mul_(self.scale)
+
         if edge_weights is not None:
-            whole = self.adjacency.sum(table * self.scale, edge_weights).mul_(self.scale)
-            return whole if rows is None else whole.index_select(0, rows)
+            return product(table) if rows is None else product(table).index_select(0, rows)
         if rows is None:
-            return _Smooth.apply(table, self)
+            return SelfAdjoint.apply(table, product)
         return self.adjacency.sum_at(table, rows, self.scale) * self.scale[rows]
 
     def drop_edges(self, rate: float, rng: np.random.Generator) -> Self:
@@ -93,19 +96,6 @@ class InteractionGraph:
         rows = self.interactions
         users, items = (rng.permutation(count) >= int(rate * count) for count in (rows.n_users, rows.n_items))
         return replace(self, interactions=rows.select(users[rows.user] & items[rows.item]))
-
-
-class _Smooth(torch.autograd.Function):
-    """`sym(A)` is its own adjoint, so the backward pass is the same call and keeps no activations."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, graph: InteractionGraph) -> Tensor:
-        ctx.graph = graph
-        return graph.adjacency.sum(table * graph.scale).mul_(graph.scale)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.graph.smooth(gradient), None
 
 
 class JoinedGraph:

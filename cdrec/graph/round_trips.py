@@ -1,13 +1,11 @@
 """Sums from users to their items and back, without a pass over all items."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from cdrec.graph.heterograph import Adjacency
+from cdrec.graph.heterograph import Adjacency, SelfAdjoint
 
 
 class RoundTrip:
@@ -22,19 +20,8 @@ class RoundTrip:
         )
 
     def __call__(self, users: Tensor) -> Tensor:
-        return _SelfAdjoint.apply(users, self)
+        return SelfAdjoint.apply(users, self._product)
 
     def _product(self, users: Tensor) -> Tensor:
         returned = self._to_items.reversed.sum(self._to_items.sum(users).mul_(self._weights))
         return returned.addcmul_(users, self._diagonal)
-
-
-class _SelfAdjoint(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, users: Tensor, trip: RoundTrip) -> Tensor:
-        ctx.trip = trip
-        return trip._product(users)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.trip._product(gradient), None

@@ -59,8 +59,7 @@ class UserWalk:
 
 
 def without_self(mass: Tensor, queries: Queries) -> Tensor:
-    column = np.flatnonzero(queries.user < len(mass))  # a new user is not a node
-    mass[queries.user[column], column] = 0
+    mass[queries.user, np.arange(len(queries.user))] = 0
     return mass
 
 

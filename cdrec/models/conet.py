@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cdrec.data.history import DOMAINS, Domain, History, Interactions
+from cdrec.data.history import DOMAINS, Domain, History, Interactions, other_than
 from cdrec.models.base import Model, Scorer, UserPairs
 from cdrec.models.layers import Affine, affine_maps, finish_mlp, linear_stack, mlp_scorer, table, take
 from cdrec.models.losses import l2, paired_bce
@@ -71,7 +71,7 @@ class CoNet(Model):
         return paired_bce(torch.stack(scores, dim=1), batch.labels, batch.share) + self.l1 * sparsity + self.l2 * size
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        other = DOMAINS[_own_first(domain)[1]]
+        other = other_than(domain)
         last = self.get_buffer(f"last_{other}_item")
         partners = self.items[other][last] * (last >= 0)[:, None]
         first, *rest = self._network(domain)

@@ -9,14 +9,14 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdrec.data.history import DOMAINS, Domain, History
+from cdrec.data.history import DOMAINS, Domain, History, other_than
 from cdrec.data.queries import Queries
 from cdrec.graph.spectrum import leading_modes
 from cdrec.models.base import Model, Scorer
 from cdrec.models.layers import Dense
 from cdrec.models.signals import MODES, Activity, Companions, Links, Neighbours, Signal, user_walks
 from cdrec.models.time_signals import NextItem, Pace, Transitions, Trend
-from cdrec.models.walk import USERS_AT_ONCE, Shoppers, other_than
+from cdrec.models.walk import USERS_AT_ONCE, Shoppers
 
 _CATALOGUE_SHARE, _LEAST_DEPTH, _MOST_DEPTH = 0.04, 300, 2000
 _ROWS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 22}

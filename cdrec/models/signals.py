@@ -13,12 +13,12 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdrec.data.history import DOMAINS, Domain, History, row_blocks
+from cdrec.data.history import DOMAINS, Domain, History, other_than, row_blocks
 from cdrec.data.queries import Queries
 from cdrec.graph.walks import ItemWalk, UserWalk, as_columns, as_shares, without_self
 from cdrec.models.layers import take
 from cdrec.models.products import linear
-from cdrec.models.walk import Shoppers, other_than
+from cdrec.models.walk import Shoppers
 
 _STEPS, _OTHER_DOMAIN, _RECENCY = 3, 0.5, 0.8
 _RANKS = (3, 6, 12, 48)

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cdrec.data.history import DOMAINS, Domain, History
+from cdrec.data.history import DOMAINS, Domain, History, other_than
 from cdrec.data.queries import Queries
 from cdrec.data.sequences import Sequences
 from cdrec.graph.interactions import InteractionGraph
@@ -68,10 +68,6 @@ class Shoppers:
 
     def items(self, portions: Tensor) -> Tensor:
         return self.users_of_items.sum(portions)
-
-
-def other_than(domain: Domain) -> Domain:
-    return DOMAINS[1 - DOMAINS.index(domain)]
 
 
 class Walk(Model):
