@@ -60,7 +60,10 @@ def dense(encoder, table, blend=lambda gathered, nodes: gathered):
 
 
 def assert_same_values_and_gradients(model, expected):
-    actual, tuned = model.encode([model.graph], ROWS)[0], [each for each in model.parameters() if each.requires_grad]
+    actual, tuned = (
+        model.encode(([model.graph], ROWS))[0][0],
+        [each for each in model.parameters() if each.requires_grad],
+    )
     weights = torch.randn(actual.shape)
     assert_close(actual, expected[ROWS])
     for pair in zip(*(torch.autograd.grad((y * weights).sum(), tuned) for y in (actual, expected[ROWS])), strict=True):
@@ -163,6 +166,6 @@ def test_contrast_against_all_nodes(augmentation):
         for nodes, rivals in (([0, 1, 1], slice(40)), ([40, 41, 42], slice(40, 70)))
         for node in nodes
     )
-    actual = model.contrast_loss(BATCH)
+    actual = model.contrast_loss(BATCH, model.encode(*model.contrast_requests(BATCH)))
     assert_close(actual, expected / 3)
     assert_close(*(torch.autograd.grad(loss, model.table)[0] for loss in (actual, expected / 3)))

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.ranking import leading_ranks, rank_cases
-from cdrec.graph import heterograph
+from cdrec.graph import adjacency
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models import contrast
 from cdrec.models.bprmf import BPRMF
@@ -30,7 +30,7 @@ def assert_same(ours, plain, *inputs):
 
 @pytest.mark.parametrize("picking_cost", [0, 1000])
 def test_some_rows_of_a_layer(picking_cost, monkeypatch):
-    monkeypatch.setattr(heterograph, "_PICKING_COST", picking_cost)
+    monkeypatch.setattr(adjacency, "_PICKING_COST", picking_cost)
     graph, x, rows = (
         InteractionGraph(interactions(MATRIX), CPU),
         torch.randn(150, 4, requires_grad=True),

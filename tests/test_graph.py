@@ -3,7 +3,7 @@ import pytest
 import torch
 from helpers import CPU, assert_close, dense_adjacency, dense_sym, history, interactions
 
-from cdrec.graph import backend
+from cdrec.graph import adjacency, backend
 from cdrec.graph.interactions import CHOSE, InteractionGraph, JoinedGraph
 from cdrec.graph.prompts import PromptGraph
 from cdrec.models.lightgcn import LightGCN
@@ -32,8 +32,8 @@ def assert_is_linear_map(function, dense, device):
 
 
 def test_sum_over_one_edge_type(device):
-    adjacency = InteractionGraph(interactions(MATRIX), device).heterograph.adjacency(CHOSE)
-    assert_is_linear_map(adjacency.sum, torch.tensor(MATRIX.T).double(), device)
+    edges = InteractionGraph(interactions(MATRIX), device).heterograph.adjacency(CHOSE)
+    assert_is_linear_map(edges.sum, torch.tensor(MATRIX.T).double(), device)
 
 
 def test_sum_without_edges_is_zero(device):
@@ -46,13 +46,21 @@ def test_smoothing(device):
     assert_is_linear_map(InteractionGraph(interactions(MATRIX), device).smooth, dense_sym(MATRIX), device)
 
 
-@pytest.mark.parametrize("layers", [0, 1, 2, 3])
-def test_layer_mean(device, layers):
-    graph = InteractionGraph(interactions(MATRIX), device)
-    powers = sum(torch.linalg.matrix_power(dense_sym(MATRIX), power) for power in range(layers + 1))
-    rows = torch.tensor([3, 7, 7, 35, 41, 0], device=device)
-    assert_is_linear_map(lambda x: LightGCN(layers)([graph], x, rows)[0], powers[rows.cpu()] / (layers + 1), device)
-    assert_is_linear_map(lambda x: LightGCN(layers)([graph], x, rows)[1], torch.eye(50).double()[rows.cpu()], device)
+@pytest.mark.parametrize("picking_cost", [0, 1000])
+@pytest.mark.parametrize("layers", range(6))
+def test_layer_mean_on_two_views_at_once(device, layers, picking_cost, monkeypatch):
+    monkeypatch.setattr(adjacency, "_PICKING_COST", picking_cost)
+    matrices, rows = (MATRIX, np.tril(MATRIX)), (torch.tensor([3, 7, 7, 35, 41, 0]), torch.arange(50))
+    requests = [
+        ([InteractionGraph(interactions(x), device)], own.to(device)) for x, own in zip(matrices, rows, strict=True)
+    ]
+    expected = []
+    for matrix, own in zip(matrices, rows, strict=True):
+        powers = [torch.linalg.matrix_power(dense_sym(matrix), power)[own] for power in range(layers + 1)]
+        expected += [sum(powers) / len(powers), powers[0]]
+    assert_is_linear_map(
+        lambda x: torch.cat(sum(LightGCN(layers).on_each(requests, x), ())), torch.cat(expected), device
+    )
 
 
 def test_joined_average(device):

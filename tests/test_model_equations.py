@@ -231,7 +231,7 @@ def sgl(weight, drop_rate):
 def test_sgl_views_without_dropout_equal_the_main_output():
     model = sgl(1, 0)
     for view in model.views:
-        assert_close(model.encode(view, torch.arange(7))[0], torch.cat(model.encode_all()))
+        assert_close(model.encode((view, torch.arange(7)))[0][0], torch.cat(model.encode_all()))
 
 
 def test_sgl_without_contrast_has_lightgcns_loss():

@@ -53,7 +53,8 @@ def test_without_prompts_the_output_is_the_plain_encoders():
 @pytest.mark.parametrize("n_soft", [0, 2])
 @pytest.mark.parametrize("on_view", [False, True])
 @pytest.mark.parametrize(
-    ("depth", "tune_items"), [(0, False), (1, False), (2, False), (3, True), (4, False), (5, True)]
+    ("depth", "tune_items"),
+    [(0, False), (1, False), (2, False), (2, True), (3, False), (3, True), (4, False), (5, True)],
 )
 def test_layer_and_gradients_match_a_dense_version(n_soft, on_view, depth, tune_items):
     prompts = [(0, 2), (0, 4), (1, 4)]
@@ -76,7 +77,11 @@ def test_layer_and_gradients_match_a_dense_version(n_soft, on_view, depth, tune_
             )
         users, items = torch.stack(rows), sym.T @ users
         layers.append(torch.cat([users, items]))
-    expected, actual, weights = sum(layers) / (depth + 1), model.encode([graph], torch.arange(9))[0], torch.randn(9, 3)
+    expected, actual, weights = (
+        sum(layers) / (depth + 1),
+        model.encode(([model.graph], torch.arange(2)), ([graph], torch.arange(9)))[1][0],
+        torch.randn(9, 3),
+    )
     assert_close(actual, expected)
     gradients = (
         torch.autograd.grad((output * weights).sum(), tuned, materialize_grads=True) for output in (actual, expected)

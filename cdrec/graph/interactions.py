@@ -1,19 +1,21 @@
 """User-item graphs and linear propagation over them."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from cdrec.data.history import DOMAINS, History, Interactions
-from cdrec.graph.heterograph import Adjacency, Heterograph, SelfAdjoint
-from cdrec.graph.round_trips import RoundTrip
+from cdrec.graph.adjacency import Adjacency, SelfAdjoint
+from cdrec.graph.heterograph import Heterograph
+from cdrec.graph.user_layers import UserLayers
 
 CHOSE = ("user", "chose", "item")
+Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +51,6 @@ class InteractionGraph:
         return self.users_of_items.reversed
 
     @cached_property
-    def users_of_nodes(self) -> Adjacency:
-        """As `users_of_items`, into a whole node table, whose users get nothing."""
-        owned = self.interactions.matrix
-        shifted = owned.data, owned.indices + self.n_users, owned.indptr
-        return Adjacency.of(sparse.csr_array(shifted, (self.n_users, self.n_nodes)), self.device)
-
-    @cached_property
     def scale(self) -> Tensor:
         """`D^-1/2`. An isolated node sends and receives nothing, so any value serves; 1 can be divided by."""
         degree = np.append(self.interactions.user_degree, self.interactions.item_degree)
@@ -66,9 +61,18 @@ class InteractionGraph:
         return self.scale[: self.n_users]
 
     @cached_property
-    def round_trip(self) -> RoundTrip:
-        """`R D_items^-1 R^T`: two hops of `sym(A)`, without the users' scalings."""
-        return RoundTrip(self.interactions.matrix, 1 / self.interactions.item_degree.clip(1), self.device)
+    def user_layers(self) -> UserLayers:
+        return UserLayers(self.interactions, self.device)
+
+    def keep(self, key: Hashable, build: Callable[[], Kept]) -> Kept:
+        """Build something once, and hold it for as long as this graph lives."""
+        if key not in self._kept:
+            self._kept[key] = build()
+        return self._kept[key]
+
+    @cached_property
+    def _kept(self) -> dict[Hashable, Any]:
+        return {}
 
     def as_users(self, rows: Tensor) -> Tensor:
         """Rows that can index the users' part of a table. An item's row becomes that of some user."""

@@ -5,9 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
+from torch.nn import functional as F
 
-from cdrec.graph.heterograph import Adjacency, Heterograph
+from cdrec.data.history import binary_matrix
+from cdrec.graph.adjacency import Adjacency
+from cdrec.graph.heterograph import Heterograph
 from cdrec.graph.interactions import CHOSE, InteractionGraph
 
 HARD = ("hard_prompt", "hints", "user")
@@ -57,9 +61,10 @@ class PromptGraph(InteractionGraph):
         return torch.from_numpy(counts[:, None]).to(self.device, torch.float32)
 
     @cached_property
-    def users_of_hard(self) -> Adjacency:
-        """To each hard-prompt node from the users who have its item."""
-        return Adjacency.of(self.interactions.matrix[:, self.hard_items], self.device)
+    def hints(self) -> sparse.csr_array:
+        """`hard` as users x hard-prompt nodes."""
+        nodes = np.searchsorted(self.hard_items, self.prompt_item)
+        return binary_matrix(self.prompt_user, nodes, (self.n_users, len(self.hard_items)))
 
     @cached_property
     def per_neighbour(self) -> Tensor:
@@ -72,3 +77,8 @@ class PromptGraph(InteractionGraph):
     def items_share(self) -> Tensor:
         """`1 - lam`."""
         return 1 - self.prompt_count * self.per_neighbour
+
+    @cached_property
+    def gathered_share(self) -> Tensor:
+        """`items_share` for a whole node table."""
+        return F.pad(self.items_share, (0, 0, 0, self.interactions.n_items), value=1)

@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cdrec.graph.heterograph import Adjacency, SelfAdjoint
+from cdrec.graph.adjacency import Adjacency, SelfAdjoint
 
 
 class RoundTrip:
@@ -13,9 +13,10 @@ class RoundTrip:
 
     def __init__(self, owned: sparse.csr_array, weights: np.ndarray, device: torch.device, loops: bool = True) -> None:
         is_bridge = (np.bincount(owned.indices, minlength=owned.shape[1]) > 1) & (weights > 0)
-        self._to_items = Adjacency.of(owned[:, np.flatnonzero(is_bridge)], device)
+        self.bridges = np.flatnonzero(is_bridge)
+        self.to_bridges = Adjacency.of(owned[:, self.bridges], device)
         diagonal = owned @ (weights * ~is_bridge) if loops else -(owned @ (weights * is_bridge))
-        self._weights, self._diagonal = (
+        self._weights, self.diagonal = (
             torch.from_numpy(x[:, None]).to(device, torch.float32) for x in (weights[is_bridge], diagonal)
         )
 
@@ -23,5 +24,5 @@ class RoundTrip:
         return SelfAdjoint.apply(users, self._product)
 
     def _product(self, users: Tensor) -> Tensor:
-        returned = self._to_items.reversed.sum(self._to_items.sum(users).mul_(self._weights))
-        return returned.addcmul_(users, self._diagonal)
+        returned = self.to_bridges.reversed.sum(self.to_bridges.sum(users).mul_(self._weights))
+        return returned.addcmul_(users, self.diagonal)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from cdrec.data.history import place_in_group
-from cdrec.graph.heterograph import Adjacency, Heterograph
+from cdrec.graph.adjacency import Adjacency
+from cdrec.graph.heterograph import Heterograph
 
 _FOLLOWS = ("item", "follows", "item")
 

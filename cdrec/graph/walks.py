@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.queries import Queries
-from cdrec.graph.heterograph import Adjacency
+from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.round_trips import RoundTrip
 
 _SHRINKAGE = 2  # added to an item's degree, so that one coincidence is not taken for a pattern
@@ -69,11 +69,10 @@ class ItemWalk:
     def __init__(self, edges: sparse.csr_array, device: torch.device) -> None:
         leaving, arriving = ((edges.sum(axis=axis) + _SHRINKAGE) ** -0.5 for axis in (1, 0))
         self._edges, self.device = (edges * leaving[:, None] * arriving).astype(np.float32).tocsr(), device
-        self._adjacency = Adjacency.of(self._edges, device)
-        self._weights = torch.from_numpy(self._edges.T.tocsr().sorted_indices().data).to(device)
+        self._adjacency = Adjacency.of(self._edges, device, weighted=True)
 
     def steps(self, start: sparse.csr_array, count: int) -> Iterator[Tensor]:
         mass = as_columns(start @ self._edges, self.device)
         for number in range(count):
-            mass = self._adjacency.sum(mass, self._weights) if number else mass
+            mass = self._adjacency.sum(mass) if number else mass
             yield mass

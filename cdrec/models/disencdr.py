@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdrec.data.history import DOMAINS, Domain, History
-from cdrec.graph.heterograph import Adjacency
+from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Model, Scorer, Triples
 from cdrec.models.contrast import representatives

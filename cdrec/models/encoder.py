@@ -12,6 +12,10 @@ from cdrec.models.layers import take, take_in_passing
 
 View = Sequence[InteractionGraph]
 """One graph for all layers, or one for each."""
+Request = tuple[View, Tensor]
+"""A view, and the rows that are wanted on it."""
+Encoded = tuple[Tensor, Tensor]
+"""Those rows' output vectors, and their layer 0."""
 
 
 class Prompts(NamedTuple):
@@ -46,8 +50,11 @@ class Encoder(nn.Module):
     def graphs(self, view: View) -> Iterator[InteractionGraph]:
         return islice(cycle(view), self.layers)
 
-    def forward(self, view: View, table: Tensor, rows: Tensor, prompts: Prompts | None = None) -> tuple[Tensor, Tensor]:
-        """The rows' output vectors, and their layer 0."""
+    def on_each(self, requests: Sequence[Request], table: Tensor) -> list[Encoded]:
+        """All of a step's views at once, so that an encoder can share work among them."""
+        return [self(view, table, rows) for view, rows in requests]
+
+    def forward(self, view: View, table: Tensor, rows: Tensor, prompts: Prompts | None = None) -> Encoded:
         layers = []
         for layer, graph in enumerate(self.graphs(view)):
             table, own = take_in_passing(table, rows)

@@ -8,7 +8,7 @@ from torch import Tensor
 from cdrec.data.history import Domain, History
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Model, Scorer, Triples
-from cdrec.models.encoder import Encoder, View
+from cdrec.models.encoder import Encoded, Encoder, Request
 from cdrec.models.layers import dot_scorer, dot_scores, node_rows, table
 from cdrec.models.losses import bpr, l2
 
@@ -37,12 +37,11 @@ class GraphModel(Model):
         self.users[pretrained.users] = pretrained.vectors
         self.encoder.load_state_dict(pretrained.encoder)
 
-    def encode(self, view: View, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows' output vectors, and their layer 0."""
-        return self.encoder(view, self.table, rows)
+    def encode(self, *requests: Request) -> list[Encoded]:
+        return self.encoder.on_each(requests, self.table)
 
     def encode_all(self) -> tuple[Tensor, Tensor]:
-        nodes, _ = self.encode([self.graph], torch.arange(self.graph.n_nodes, device=self.graph.device))
+        ((nodes, _),) = self.encode(([self.graph], torch.arange(self.graph.n_nodes, device=self.graph.device)))
         return nodes[: self.graph.n_users], nodes[self.graph.n_users :]
 
     def penalty(self, rows: Tensor, output: Tensor, first_layer: Tensor) -> Tensor:
@@ -50,7 +49,10 @@ class GraphModel(Model):
 
     def loss(self, batch: Triples) -> Tensor:
         rows = node_rows(batch, self.graph.n_users)
-        output, first_layer = (part.unflatten(0, rows.shape) for part in self.encode([self.graph], rows.flatten()))
+        return self.ranking_loss(rows, *self.encode(([self.graph], rows.flatten())))
+
+    def ranking_loss(self, rows: Tensor, encoded: Encoded) -> Tensor:
+        output, first_layer = (part.unflatten(0, rows.shape) for part in encoded)
         return bpr(dot_scores(output)) + self.l2 * self.penalty(rows, output, first_layer)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:

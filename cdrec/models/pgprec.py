@@ -1,20 +1,21 @@
 """PGPRec: a frozen graph encoder, adapted to the target by prompts."""
 
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from functools import partial
+from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdrec.graph.heterograph import Adjacency
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.prompts import PromptGraph
-from cdrec.models.encoder import Encoder, Prompts, View
+from cdrec.models.encoder import Encoded, Encoder, Prompts, Request
 from cdrec.models.gat import GAT
 from cdrec.models.graph_model import GraphModel, Pretrained
-from cdrec.models.layers import table, take
-from cdrec.models.lightgcn import LightGCN, mean_of_layers
+from cdrec.models.layers import table, take, take_in_passing
+from cdrec.models.lightgcn import LightGCN
+from cdrec.models.linear_prompts import DEPTHS, FrozenView, first_sums
 from cdrec.models.losses import l2
 from cdrec.models.ngcf import NGCF
 from cdrec.models.products import linear
@@ -46,20 +47,6 @@ def freeze(
     return model
 
 
-class _FrozenSums(NamedTuple):
-    """The parts of the users' layers 1 and 2 on one view that follow from the frozen table alone."""
-
-    first: Tensor  # the sum of their items' layer 0, without offsets
-    second: Tensor  # and of their items' layer 1
-    prompts: Tensor  # the sum of their hard prompts' layer 1
-
-    @classmethod
-    def of(cls, graph: PromptGraph, frozen: Tensor, hard: Adjacency, hard_rows: Tensor) -> "_FrozenSums":
-        scaled, edges = frozen * graph.scale, graph.users_of_nodes
-        items = edges.sum(scaled[: graph.n_users]).mul_(graph.scale)
-        return cls(edges.reversed.sum(scaled), edges.reversed.sum(items * graph.scale), hard.sum(items[hard_rows]))
-
-
 class PGPRec(SGL):
     """Tunes an offset for each hard-prompt item (or for every item), the soft prompts and `P_V`. Nothing else."""
 
@@ -72,65 +59,49 @@ class PGPRec(SGL):
         super().__init__(graph, frozen.encoder, contrast, dim=dim, l2=l2)
         self.table = frozen.table
         self.hard_rows = torch.from_numpy(graph.hard_items + graph.n_users).to(graph.device)
-        self.tuned_rows = (
-            torch.arange(graph.n_users, graph.n_nodes, device=graph.device) if tune_items else self.hard_rows
-        )
-        self.tune_items, self.offset_of_node = tune_items, self.tuned_rows.new_full([graph.n_nodes], -1)
+        self.tuned_items = np.arange(graph.interactions.n_items) if tune_items else graph.hard_items
+        self.tuned_rows = torch.from_numpy(self.tuned_items + graph.n_users).to(graph.device)
+        self.offset_of_node = self.tuned_rows.new_full([graph.n_nodes], -1)
         self.offset_of_node[self.tuned_rows] = torch.arange(len(self.tuned_rows), device=graph.device)
-        self.hints = graph.hard
-        self._frozen: WeakKeyDictionary[PromptGraph, _FrozenSums] = WeakKeyDictionary()
+        self._key = object()  # of what the graphs keep for this model
         self.offsets = nn.Parameter(torch.zeros(len(self.tuned_rows), dim))
         self.soft_prompts = table(graph.n_soft, dim)
         self.value_map = nn.Parameter(torch.eye(dim))
 
-    def encode(self, view: View, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def encode(self, *requests: Request) -> list[Encoded]:
+        graphs, rows = [cast(PromptGraph, graph) for (graph,), _ in requests], [rows for _, rows in requests]
+        if isinstance(self.encoder, LightGCN) and self.encoder.layers in DEPTHS and len(self.offsets):
+            return self._encode_linearly(graphs, rows)
+        return list(map(self._encode, graphs, rows))
+
+    def _encode(self, graph: PromptGraph, rows: Tensor) -> Encoded:
         """Equation 8. With `lam = prompts / neighbours`, `lam * mean(prompts)` is `sum(prompts) / neighbours`."""
-        (graph,) = view
-        assert isinstance(graph, PromptGraph)
-        if isinstance(self.encoder, LightGCN) and self.encoder.layers:
-            return self._encode_linearly(graph, rows)
-        keep, soft = F.pad(graph.items_share, (0, 0, 0, graph.interactions.n_items), value=1), self.soft_prompts
 
         def message(hard: Tensor) -> Tensor:
-            return self._mapped(graph.hard.sum(hard) + graph.soft.sum(soft)) * graph.per_neighbour
+            return self._mapped(graph.hard.sum(hard) + graph.soft.sum(self.soft_prompts)) * graph.per_neighbour
 
         first_layer = self.table.index_add(0, self.tuned_rows, self.offsets)
-        return self.encoder(view, first_layer, rows, Prompts(keep, self.hard_rows, message))
+        return self.encoder([graph], first_layer, rows, Prompts(graph.gathered_share, self.hard_rows, message))
 
     def _mapped(self, prompts: Tensor) -> Tensor:
         return linear(prompts, self.value_map.T)
 
-    def _encode_linearly(self, graph: PromptGraph, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """On the users' scaled layers, as `LightGCN` does."""
-        hints, layers = self.hints, self.encoder.layers  # every view has the same prompts
-        if (frozen := self._frozen.get(graph)) is None:
-            frozen = self._frozen[graph] = _FrozenSums.of(graph, self.table, hints, self.hard_rows)
-        of_items, of_prompts = graph.items_share * graph.user_scale.square(), graph.per_neighbour * graph.user_scale
-        soft, batch = self.soft_prompts.sum(0), graph.as_users(rows)
-        users = [self.table[: graph.n_users] * graph.user_scale]
-        for layer in range(1, layers + 1):
-            if layer == 1:
-                tuned = graph.items_of_users if self.tune_items else graph.users_of_hard.reversed
-                items = tuned.sum(self.offsets * graph.scale[self.tuned_rows]).add_(frozen.first)
-                offsets = take(self.offsets, self.hard_rows - graph.n_users) if self.tune_items else self.offsets
-                hard = take(self.table, self.hard_rows).add_(offsets)
-            elif layer > 2:
-                items = graph.round_trip(users[-2])
-                hard = graph.users_of_hard.sum(users[-2]).mul_(graph.scale[self.hard_rows])
-            else:
-                items = frozen.second
-            if layer < layers:
-                # The soft prompts' part is the same for all users.
-                prompts = frozen.prompts if layer == 2 else hints.sum(hard)
-                message = linear(prompts, self.value_map.T, self._mapped(soft))
-                users.append(message.mul_(of_prompts).addcmul_(items, of_items))
-        prompts = self._mapped((take(frozen.prompts, batch) if layers == 2 else hints.sum_at(hard, batch)) + soft)
-        last = take(items, batch) * of_items[batch] + prompts * of_prompts[batch]
-        first_layer, place = self.table[rows], self.offset_of_node[rows]
-        if len(self.offsets):
-            first_layer = first_layer.addcmul(take(self.offsets, place.clamp(min=0)), (place[:, None] >= 0).float())
-        return mean_of_layers(graph, rows, first_layer, users, last), first_layer
+    def _encode_linearly(self, graphs: list[PromptGraph], rows: list[Tensor]) -> list[Encoded]:
+        """Every view has the same prompts, and so the same message at layer 1."""
+        whole, layers, soft = cast(PromptGraph, self.graph), self.encoder.layers, self.soft_prompts.sum(0)
+        place = take(self.offset_of_node, torch.cat(rows))
+        offsets, taken = take_in_passing(self.offsets, place.clamp(min=0))
+        own_offsets = (taken * (place[:, None] >= 0)).split(list(map(len, rows)))
+        start = graphs[-1].keep((self._key, "start", *graphs[:-1]), lambda: first_sums(graphs, self.tuned_items))
+        hinted, *of_offsets = start.sum(offsets).split(whole.n_users)
+        frozen_hints = whole.keep((self._key, "hints"), lambda: whole.hard.sum(take(self.table, self.hard_rows)))
+        message, encoded = linear(hinted + frozen_hints, self.value_map.T, self._mapped(soft)), []
+        for graph, own_rows, own, started in zip(graphs, rows, own_offsets, of_offsets, strict=True):
+            frozen = graph.keep(self._key, partial(FrozenView, graph, self.table, self.hard_rows, layers))
+            total = frozen.total(graph, own_rows, started, message, soft, self._mapped) + own
+            encoded.append((total / (layers + 1), take(self.table, own_rows) + own))
+        return encoded
 
     def penalty(self, rows: Tensor, output: Tensor, first_layer: Tensor) -> Tensor:
         """Only tuned vectors can shrink: the offsets of the batch's items, and the soft prompts that every user has."""
-        return l2(first_layer - self.table[rows]) + l2(self.soft_prompts[None])
+        return l2(first_layer - take(self.table, rows)) + l2(self.soft_prompts[None])

@@ -10,8 +10,9 @@ from torch import Tensor
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Triples
 from cdrec.models.contrast import in_batch_nce, info_nce
-from cdrec.models.encoder import Encoder, View
+from cdrec.models.encoder import Encoded, Encoder, Request, View
 from cdrec.models.graph_model import GraphModel
+from cdrec.models.layers import node_rows
 
 Augmentation = Literal["edge", "node", "walk"]
 Rivals = Literal["batch", "all"]
@@ -41,23 +42,27 @@ class SGL(GraphModel):
         self.views.clear()  # before the next are made
         self.views = [[drop(self.contrast.drop_rate, rng) for _ in range(graphs)] for _ in range(2)]
 
-    def contrast_loss(self, batch: Triples) -> Tensor:
-        """InfoNCE of the batch's users, plus InfoNCE of its positive items."""
-        kinds, temperature = (batch.user, batch.items[:, 0]), self.contrast.temperature
-        rows = torch.cat([kinds[0], kinds[1] + self.graph.n_users])
-        first = self.encode(self.views[0], rows)[0].chunk(2)
+    def contrast_requests(self, batch: Triples) -> list[Request]:
+        rows = rivals = torch.cat([batch.user, batch.items[:, 0] + self.graph.n_users])
         if self.contrast.against == "all":
-            rows = torch.arange(self.graph.n_nodes, device=rows.device)
-            second = self.encode(self.views[1], rows)[0].tensor_split([self.graph.n_users])
-        else:
-            second = self.encode(self.views[1], rows)[0].chunk(2)
-        contrast = info_nce if self.contrast.against == "all" else in_batch_nce
-        of_users, of_items = (contrast(*parts, temperature) for parts in zip(first, second, kinds, strict=True))
+            rivals = torch.arange(self.graph.n_nodes, device=rows.device)
+        return list(zip(self.views, (rows, rivals), strict=True))
+
+    def contrast_loss(self, batch: Triples, views: list[Encoded]) -> Tensor:
+        """InfoNCE of the batch's users, plus InfoNCE of its positive items."""
+        ((first, _), (second, _)), against_all = views, self.contrast.against == "all"
+        rivals = second.tensor_split([self.graph.n_users]) if against_all else second.chunk(2)
+        kinds = zip(first.chunk(2), rivals, (batch.user, batch.items[:, 0]), strict=True)
+        contrast = info_nce if against_all else in_batch_nce
+        of_users, of_items = (contrast(*parts, self.contrast.temperature) for parts in kinds)
         return of_users + of_items
 
     def loss(self, batch: Triples) -> Tensor:
-        ranking = super().loss(batch)
-        return ranking + self.contrast.weight * self.contrast_loss(batch) if self.contrast.weight else ranking
+        if not self.contrast.weight:
+            return super().loss(batch)
+        rows = node_rows(batch, self.graph.n_users)
+        whole, *views = self.encode(([self.graph], rows.flatten()), *self.contrast_requests(batch))
+        return self.ranking_loss(rows, whole) + self.contrast.weight * self.contrast_loss(batch, views)
 
 
 class ContrastOnly(SGL):
@@ -71,4 +76,4 @@ class ContrastOnly(SGL):
         super().__init__(graph, encoder, Contrast(1, drop_rate, temperature), dim=dim, l2=0)
 
     def loss(self, batch: Triples) -> Tensor:
-        return self.contrast_loss(batch)
+        return self.contrast_loss(batch, self.encode(*self.contrast_requests(batch)))

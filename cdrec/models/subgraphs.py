@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cdrec.data.history import DOMAINS, History, binary_matrix, place_in_group
 from cdrec.data.sequences import PADDING
-from cdrec.graph.heterograph import Adjacency
+from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.transitions import directed
 from cdrec.models.neighbours import best_per_row, lot, nearest_items
 

@@ -1,0 +1,72 @@
+"""PGPRec's layers on a frozen LightGCN of two or three layers.
+
+What is tuned enters at the users' layer 1, or multiplies sums of frozen vectors. Those sums are taken once for a view.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional as F
+
+from cdrec.graph.adjacency import Adjacency
+from cdrec.graph.prompts import PromptGraph
+from cdrec.models.layers import take
+from cdrec.models.lightgcn import last_layer
+
+DEPTHS = (2, 3)
+
+
+def first_sums(graphs: Sequence[PromptGraph], tuned_items: np.ndarray) -> Adjacency:
+    """From the offsets to each user's sum over hard prompts, and below it to the users' layer 1 on each view."""
+    graph = graphs[0]
+    of_prompts = graph.hints.copy()
+    of_prompts.indices = np.searchsorted(tuned_items, graph.hard_items)[of_prompts.indices].astype(
+        of_prompts.indptr.dtype
+    )
+    of_prompts.resize(graph.n_users, len(tuned_items))
+    of_items = (each.user_layers.from_items(each.items_share.cpu().numpy()[:, 0])[:, tuned_items] for each in graphs)
+    return Adjacency(sparse.vstack([of_prompts, *of_items], format="csr"), graph.device, weighted=True)
+
+
+class FrozenView:
+    def __init__(self, graph: PromptGraph, table: Tensor, hard_rows: Tensor, layers: int) -> None:
+        self.layers, hints = layers, graph.hints * graph.per_neighbour.cpu().numpy()
+        hints = sparse.vstack(
+            [hints, sparse.csr_array((graph.interactions.n_items, hints.shape[1]), dtype=hints.dtype)], format="csr"
+        )
+        self._hints = Adjacency(hints, graph.device, weighted=True)
+        self._into_hard = Adjacency(graph.user_layers.into_items()[graph.hard_items], graph.device, weighted=True)
+        self._message_share = graph.per_neighbour * graph.user_scale
+
+        def step(layer: Tensor) -> Tensor:
+            return graph.smooth(layer).mul_(graph.gathered_share)
+
+        # For all nodes: the sum of the layers without messages, the frozen hard prompts that P_V maps, and the weight
+        # of the soft prompts beside them. Layer 1's message is left to the steps.
+        layer, soft = step(table), F.pad(graph.per_neighbour, (0, 0, 0, graph.interactions.n_items))
+        self._plain, self._hard, self._soft = table + layer, self._hints.sum(take(layer, hard_rows)), soft
+        self._plain += (layer := step(layer))
+        if layers == 3:
+            self._plain += step(layer)
+            self._hard += step(self._hard).add_(self._hints.sum(take(layer, hard_rows)))
+            self._soft = 2 * soft + step(soft)
+
+    def total(
+        self,
+        graph: PromptGraph,
+        rows: Tensor,
+        of_offsets: Tensor,
+        message: Tensor,
+        soft: Tensor,
+        mapped: Callable[[Tensor], Tensor],
+    ) -> Tensor:
+        """The sum of the rows' layers, less their own offsets."""
+        users = of_offsets.addcmul(message, self._message_share)
+        total = graph.user_layers.spread_at(users, rows) + take(self._plain, rows)
+        prompts = take(self._hard, rows).addcmul(take(self._soft, rows), soft)
+        if self.layers == 3:
+            total = total.addcmul(last_layer(graph, users, rows), take(graph.gathered_share, rows))
+            prompts = prompts + self._hints.sum_at(self._into_hard.sum(users), rows)
+        return total + mapped(prompts)
