@@ -12,7 +12,6 @@ from cdrec.training.sampling import SequenceSampler
 from cdrec.training.search import Range
 from cdrec.training.settings import (
     Layers,
-    Sequences,
     SequenceSettings,
     WeightDecay,
 )
@@ -21,7 +20,6 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(SequenceSettings):
-    batch_size: Sequences = 32
     weight_decay: WeightDecay = 0.00001
     layers: Layers = 1
 
@@ -36,7 +34,7 @@ SEARCH = {
 
 def train(trainer: Trainer, settings: Settings) -> SRGNN:
     model = SRGNN(trainer.history, Shape.of(settings), layers=settings.layers)
-    return trainer.fit(model, SequenceSampler(trainer.history, settings.max_length), settings)
+    return trainer.fit(model, SequenceSampler(trainer.history, settings.max_length, least_batch=32), settings)
 
 
 if __name__ == "__main__":

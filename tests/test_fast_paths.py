@@ -1,5 +1,7 @@
 """Shortcuts for speed and size, against the plain computation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -16,7 +18,7 @@ from cdrec.models.bprmf import BPRMF
 from cdrec.models.layers import dropout
 from cdrec.models.ncf import NCF
 from cdrec.runs.recipe import shipped_recipes
-from cdrec.training import loop, memory
+from cdrec.training import memory, sampling
 
 MATRIX = np.random.default_rng(0).random((60, 90)) < 0.03
 
@@ -76,8 +78,8 @@ def test_quick_validation_finds_every_leading_rank(kind):
 
 
 def test_the_batch_grows_with_the_data_unless_it_is_set(small, monkeypatch):
-    monkeypatch.setattr(loop, "_LEAST_BATCH", 2)
-    monkeypatch.setattr(loop, "_MOST_STEPS", 5)
+    monkeypatch.setattr(sampling, "_LEAST_BATCH", 2)
+    monkeypatch.setattr(sampling, "_MOST_STEPS", 5)
     auto, given = (fit("lightgcn", small, epochs=1, batch_size=size)[1] for size in (None, 50))
     assert auto.stages["train"].epochs[0].steps == 5
     assert given.stages["train"].epochs[0].steps == -(-len(given.history.target) // 50)
@@ -102,3 +104,10 @@ def test_running_out_of_memory_gives_advice(failure, message, small_folder, tmp_
     recipe = shipped_recipes()["popularity"].read_text().replace("return Popularity(trainer.history)", failure)
     (tmp_path / "greedy.py").write_text(recipe + "import torch\n")
     assert message in cli_error("train", tmp_path / "greedy.py", "--data", small_folder, "--out", tmp_path / "run")
+
+
+@pytest.mark.parametrize(("users", "size"), [(100, 64), (18_000, 96), (200_000, 512)])
+def test_a_batch_of_sequences_grows_within_limits(users, size):
+    rows = replace(interactions(np.ones((users, 1))), time=np.zeros(users))
+    sampler = sampling.SequenceSampler(replace(history([[1]], [[1]]), source=rows, target=rows), 50)
+    assert sampling.default_batch_size(sampler) == size

@@ -7,11 +7,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from cdrec.graph import backend
+from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.interactions import InteractionGraph
+from cdrec.models import softmax
 from cdrec.models.graph_model import GraphModel
 from cdrec.models.lightgcn import LightGCN
 from cdrec.runs.recipe import Recipe, shipped_recipes
-from cdrec.training import loop, steps
+from cdrec.training import loop, steps, trainer
 
 BY_GRADIENT = [name for name in shipped_recipes() if name not in ("popularity", "itemknn", "walk", "ials")]
 OF_FIXED_SHAPE = [name for name in BY_GRADIENT if not reads_sequences(name)]
@@ -61,6 +63,35 @@ def test_a_step_waits_for_nothing_and_is_replayable_only_if_it_never_varies(name
     for model, second, third in traced:
         assert not second.waits
         assert steps.is_replayable(model) == (second.operations == third.operations)
+
+
+class Placement(TorchDispatchMode):
+    """With the meta device standing in for a GPU, which fails on any attempt to read a value from it."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor) and each.ndim]
+        assert len({each.device for each in tensors}) <= 1, f"{function} mixes devices"
+        result = function(*args, **kwargs or {})
+        if function is torch.ops.aten._to_copy.default and result.device != args[0].device:
+            assert kwargs.get("non_blocking"), "a copy waits for the device"
+        return result
+
+
+@pytest.mark.parametrize("options", [{}, {"sampled_softmax": 9}])
+@pytest.mark.parametrize("name", sorted(set(BY_GRADIENT) - set(OF_FIXED_SHAPE)))
+def test_a_step_of_a_sequence_model_keeps_its_shapes_on_the_host(name, options, small, monkeypatch):
+    def one_step(model, sampler, settings, stop_on, rng, device, *rest):
+        with Placement():
+            model.train().loss(next(sampler(rng, 16, device))).backward()
+        raise StopIteration(sum(each.grad is not None and each.grad.is_meta for each in model.parameters()))
+
+    monkeypatch.setattr(backend, "kernel_for", lambda device: "torch-csr")
+    monkeypatch.setattr(Adjacency, "_sum", lambda edges, x: x.new_empty(len(edges.degree), x.shape[1]))
+    monkeypatch.setitem(softmax._BLOCK, "meta", 1 << 22)
+    monkeypatch.setattr(trainer, "run_stage", one_step)
+    with pytest.raises(StopIteration) as gradients:
+        fit(name, small, device=torch.device("meta"), **options)
+    assert gradients.value.value > 5
 
 
 def test_a_users_own_model_or_part_is_not_replayed(small):

@@ -264,7 +264,7 @@ def test_the_gated_update_is_torchs_cell():
 
 def test_a_session_graph_by_hand():
     a, b, c, d = range(4)
-    graphs = SessionGraphs.of(torch.zeros(7, dtype=torch.int64), torch.tensor([a, b, c, b, c, b, d]))
+    graphs = SessionGraphs.of(torch.zeros(7, dtype=torch.int64), torch.tensor([a, b, c, b, c, b, d]), CPU)
     assert graphs.item.tolist() == [a, b, c, d]
     assert_close(graphs.successors.mean(torch.eye(4))[b], [0, 0, 0.5, 0.5])
     assert_close(graphs.successors.reversed.mean(torch.eye(4))[b], [0.5, 0, 0.5, 0])

@@ -100,8 +100,10 @@ def ranking(run: Path, data: Path, device: str) -> None:
     """Our own full ranking of all test cases of `data`, without its lists and sampled negatives."""
     from cdrec.evaluation.cases import Cases
     from cdrec.evaluation.ranking import rank_cases
+    from cdrec.graph.backend import load_dgl
 
     model, _, where = rebuild(Run.load(run), device=device)
+    load_dgl()  # an import is no part of ranking, here or for the peer
     cases, started = Cases.of(Dataset.load(data), "target", Split.TEST), time.perf_counter()
     rank_cases(model, cases, where)
     click.echo(time.perf_counter() - started)

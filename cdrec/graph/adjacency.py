@@ -65,7 +65,7 @@ class Adjacency:
         return self._tensor(self._matrix.tocoo().row, torch.int64)
 
     def _tensor(self, array: np.ndarray, dtype: torch.dtype) -> Tensor:
-        return torch.from_numpy(array).to(self.device, dtype)
+        return torch.from_numpy(array).to(self.device, dtype, non_blocking=True)
 
     def softmax(self, logits: Tensor) -> Tensor:
         """Over each receiver's edges."""

@@ -30,13 +30,13 @@ class SessionGraphs:
     successors: Adjacency
 
     @classmethod
-    def of(cls, inputs: Tensor, items: Tensor) -> "SessionGraphs":
+    def of(cls, inputs: Tensor, items: Tensor, device: torch.device) -> "SessionGraphs":
         """Takes the inputs' events end to end: the number of each event's input, and its item."""
-        owner, item = inputs.cpu().numpy(), items.cpu().numpy()
+        owner, item = inputs.numpy(), items.numpy()
         _, first, node = np.unique((owner << 32) + item, return_index=True, return_inverse=True)
         follows = np.flatnonzero(owner[1:] == owner[:-1])
-        successors = directed(node[follows + 1], node[follows], len(first), items.device, binary=True)
-        return cls(torch.from_numpy(item[first]).to(items.device), torch.from_numpy(node).to(items.device), successors)
+        successors = directed(node[follows + 1], node[follows], len(first), device, binary=True)
+        return cls(torch.from_numpy(item[first]), torch.from_numpy(node), successors)
 
 
 class TransitionGraph:
@@ -44,7 +44,7 @@ class TransitionGraph:
 
     def __init__(self, earlier: np.ndarray, later: np.ndarray, nodes: int, device: torch.device, binary: bool) -> None:
         self._successors = directed(later, earlier, nodes, device, binary)
-        self._keys = torch.from_numpy(np.sort(earlier << 32 | later)).to(device) if binary else None
+        self._keys = torch.from_numpy(np.sort(earlier << 32 | later)) if binary else None
 
     def mean(self, x: Tensor, without: tuple[Tensor, Tensor] | None = None) -> Tensor:
         """Of each item's successors, as if the transitions `without` had not been seen."""
@@ -57,6 +57,7 @@ class TransitionGraph:
                 counts >= torch.searchsorted(self._keys, keys, right=True) - torch.searchsorted(self._keys, keys)
             ]
             earlier, later = gone >> 32, gone & 0xFFFFFFFF
-        degree = self._successors.degree - torch.bincount(earlier, minlength=len(x))[:, None]
+        earlier, later = (each.to(x.device, non_blocking=True) for each in (earlier, later))
+        degree = self._successors.degree.index_add(0, earlier, torch.ones(len(earlier), 1, device=x.device), alpha=-1)
         total = self._successors.sum(x).index_add_(0, earlier, x.index_select(0, later), alpha=-1)
         return total.div_(degree.clamp(min=1))

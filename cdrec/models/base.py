@@ -38,6 +38,8 @@ class UserPairs(NamedTuple):
 
 
 class SequenceBatch(NamedTuple):
+    """It stays on the CPU, because it decides a step's shapes. `take` and `beside` send its parts to the weights."""
+
     user: Tensor  # [batch]
     items: Tensor  # [batch, events], oldest first, numbered as in `History.pooled` and padded on the right
     usual_targets: float  # of a batch this size. Lengths differ between batches, and every target should weigh the same

@@ -12,7 +12,7 @@ from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.sequences import PADDING, Sequences
 from cdrec.graph.transitions import TransitionGraph
 from cdrec.models.base import Scorer, SequenceBatch
-from cdrec.models.layers import dropout, table
+from cdrec.models.layers import beside, dropout, table
 from cdrec.models.sequence import OutputLayers, Prefixes, SequenceModel, Shape, embed
 from cdrec.models.sequence_layers import DomainView, SelfAttention, embed_views
 from cdrec.models.softmax import Output
@@ -90,7 +90,7 @@ class C2DSR(SequenceModel):
         source, target = (
             view.latest(own, at.row, at.slot) for view, own in zip(*self._own_flows(items, own_vectors), strict=True)
         )
-        return mixed + target.where(at.in_target[:, None], source)
+        return mixed + at.either(source, target)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         score, vectors = super().scorer(domain, history), self.item_vectors()
@@ -136,7 +136,7 @@ class C2DSR(SequenceModel):
             states, targets = [cross], [batch.items[row, slot + 1]]
         if objective.losses != "cross":
             source, target = (view.latest(part, row, slot) for view, part in zip(views, own, strict=True))
-            states.append(cross + target.where(at.in_target[:, None], source))
+            states.append(cross + at.either(source, target))
             targets.append(self.single_targets(batch.items)[row, slot])  # padding is in no domain, and so is skipped
         prediction = self.next_item_loss(torch.cat(states), torch.cat(targets)) / (self.window * len(items))
         if not corrupt:
@@ -153,9 +153,10 @@ class C2DSR(SequenceModel):
         for side, other in ((0, 1), (1, 0)):
             anchor = _mean(own[side], views[side].items != PADDING) @ self.critics[side] / self.shape.dim
             true, false = ((anchor * _mean(states, slots[other])).sum(1) for states in (mixed, corrupt[other]))
-            total = total + ((F.softplus(-true) + F.softplus(false)) * has_both).sum()
+            total = total + ((F.softplus(-true) + F.softplus(false)) * beside(has_both, true)).sum()
         return total / has_both.sum().clamp(min=1)
 
 
 def _mean(states: Tensor, slots: Tensor) -> Tensor:
-    return ((slots / slots.sum(1, keepdim=True).clamp(min=1))[:, None].to(states.dtype) @ states).squeeze(1)
+    shares = slots / slots.sum(1, keepdim=True).clamp(min=1)
+    return (beside(shares[:, None], states).to(states.dtype) @ states).squeeze(1)

@@ -33,20 +33,16 @@ class CoNet(Model):
         for domain in DOMAINS:
             self.register_buffer(f"last_{domain}_item", _last_items(history[domain]))
 
-    def _network(self, domain: Domain) -> list[Affine]:
-        """One domain's logit as a plain MLP over [user; own item; user; other item].
-
-        A crossed layer is the block matrix [[W_own, H], [H, W_other]]. The last needs only its upper half.
-        """
+    def _crossed(self, domain: Domain) -> list[Affine]:
+        """Each is the block matrix [[W_own, H], [H, W_other]]. The first reads [user; own item; user; other item]."""
         own, other = (affine_maps(self.towers[index].children()) for index in _own_first(domain))
-        layers = list(own)
-        for index, cross in enumerate(self.cross):
-            weight, bias = torch.cat([own[index][0], cross], dim=1), own[index][1]
-            if index + 1 < len(self.cross):
-                weight = torch.cat([weight, torch.cat([cross, other[index][0]], dim=1)])
-                bias = torch.cat([bias, other[index][1]])
-            layers[index] = weight, bias
-        return layers
+        return [
+            (torch.cat([torch.cat([weight, cross], 1), torch.cat([cross, theirs], 1)]), torch.cat([bias, their_bias]))
+            for cross, (weight, bias), (theirs, their_bias) in zip(self.cross, own, other, strict=False)
+        ]
+
+    def _uncrossed(self, domain: Domain) -> list[Affine]:
+        return affine_maps(self.towers[DOMAINS.index(domain)].children())[len(self.cross) :]
 
     def _first_layer(self, layer: Affine, users: Tensor, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
         """Split in two: what the user and the other domain's item add, and what the scored item adds."""
@@ -60,11 +56,12 @@ class CoNet(Model):
             take(self.items[domain], batch.items[:, index]) * batch.share[:, index, None].sign()
             for index, domain in enumerate(DOMAINS)
         ]
-        scores = []
-        for domain in DOMAINS:
-            first, *rest = self._network(domain)
-            context, candidates = self._first_layer(first, users, *(items[index] for index in _own_first(domain)))
-            scores.append(finish_mlp(context + candidates, rest))
+        first, *crossed = self._crossed(DOMAINS[0])
+        hidden = torch.add(*self._first_layer(first, users, *items))
+        for layer in crossed:
+            hidden = linear(hidden.relu_(), *layer)
+        halves = zip(DOMAINS, hidden.chunk(2, dim=2), strict=True)
+        scores = [finish_mlp(half.clone(), self._uncrossed(domain)) for domain, half in halves]
         sparsity = sum(cross.abs().sum() for cross in self.cross)
         size = l2(users) + l2(items[0]) + l2(items[1])
         # A row that is repeated to give the other domain's rows a partner still counts once.
@@ -74,7 +71,8 @@ class CoNet(Model):
         other = other_than(domain)
         last = self.get_buffer(f"last_{other}_item")
         partners = self.items[other][last] * (last >= 0)[:, None]
-        first, *rest = self._network(domain)
+        *crossed, (weight, bias) = self._crossed(domain)  # the last needs only the own tower's half
+        first, *rest = [*crossed, (weight.chunk(2)[0], bias.chunk(2)[0]), *self._uncrossed(domain)]
         return mlp_scorer(*self._first_layer(first, self.users, self.items[domain], partners), rest)
 
 

@@ -22,9 +22,14 @@ def table(rows: int, width: int) -> nn.Parameter:
     return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, width)))
 
 
+def beside(x: Tensor, other: Tensor) -> Tensor:
+    """`x` on the other's device. The host does not wait for the copy."""
+    return x.to(other.device, non_blocking=True)
+
+
 def take(vectors: Tensor, rows: Tensor) -> Tensor:
     """`vectors[rows]`, with a gradient that is faster and, on the CPU, repeats exactly."""
-    return vectors.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return vectors.index_select(0, beside(rows, vectors).flatten()).unflatten(0, rows.shape)
 
 
 def take_in_passing(vectors: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from cdrec.data.history import DOMAINS, Domain, History, Interactions
 from cdrec.data.sequences import PADDING, Sequences
 from cdrec.models.base import SequenceBatch
-from cdrec.models.layers import Dense, dropout, table, take
+from cdrec.models.layers import Dense, beside, dropout, table, take
 from cdrec.models.pinet import FilterBridge
 from cdrec.models.products import linear
 from cdrec.models.sequence import Prefixes, Shape, embed
@@ -93,15 +93,18 @@ class MIFN(TwoFlows):
     def _recent(self, items: Tensor, at: Prefixes) -> np.ndarray:
         """Each prefix's last items, which take up to half of its subgraph."""
         count = min(items.shape[1], self.nodes // 2)
-        slots = (at.slot[:, None] - count + 1).clamp(min=0) + torch.arange(count, device=items.device)
-        return items[at.row[:, None], slots].masked_fill(slots > at.slot[:, None], PADDING).cpu().numpy()
+        slots = (at.slot[:, None] - count + 1).clamp(min=0) + torch.arange(count)
+        return items[at.row[:, None], slots].masked_fill(slots > at.slot[:, None], PADDING).numpy()
 
     def graph_choice(
         self, items: Tensor, at: Prefixes, last: list[Tensor], sent: list[Tensor], domain: Domain
     ) -> GraphChoice:
-        side, graphs = DOMAINS.index(domain), self.graph.subgraphs(self._recent(items, at), self.nodes, items.device)
+        side, graphs = (
+            DOMAINS.index(domain),
+            self.graph.subgraphs(self._recent(items, at), self.nodes, self.table.device),
+        )
         in_source, in_target = (self.in_domain(graphs.entities, each) for each in DOMAINS)
-        ends_in_target = self.in_domain(items[at.row, at.slot], "target")[:, None]
+        ends_in_target = beside(self.in_domain(items[at.row, at.slot], "target")[:, None], self.table)
         is_own, *latest = (pair[1].where(ends_in_target, pair[0]) for pair in ([in_source, in_target], last, sent))
         nodes = self.knowledge(graphs, embed(self.table, graphs.entities), is_own, *latest)
         is_candidate = (in_source, in_target)[side]
@@ -125,9 +128,9 @@ class MIFN(TwoFlows):
 
     def _with_graph(self, batch: SequenceBatch, at: Prefixes) -> Tensor:
         """A subgraph costs far more than the rest of a prediction, so only a few prefixes of a batch get one."""
-        merits = torch.rand(len(at.row), device=at.row.device)
+        merits = torch.rand(len(at.row))
         if self.graph.learners is not None:
-            merits *= torch.from_numpy(self.graph.learners[batch.user.cpu().numpy()]).to(merits.device)[at.row]
+            merits *= torch.from_numpy(self.graph.learners[batch.user.numpy()])[at.row]
         best = merits.topk(min(len(merits), max(1, round(self.graph_targets * len(batch.user))))).indices
         return torch.zeros_like(at.in_target).index_fill_(0, best, True) & (merits > 0)
 
@@ -135,13 +138,14 @@ class MIFN(TwoFlows):
         items, at, targets = self.examples(batch)
         (last, sent), with_graph = self.flows_at(items, at), self._with_graph(batch, at)
         states = dropout(self.joined(last, sent, at), self.shape.dropout, self.training)
-        total = self.next_item_loss(states[~with_graph], targets[~with_graph])
+        total = self.next_item_loss(states, targets.masked_fill(with_graph, PADDING))
         for domain, output, first in zip(DOMAINS, self.outputs(), (0, self.n_source), strict=True):
             if len(rows := (with_graph & self.in_domain(targets, domain)).nonzero()[:, 0]):
                 own_last, own_sent = ([take(part, rows) for part in parts] for parts in (last, sent))
                 choice = self.graph_choice(items, at.select(rows), own_last, own_sent, domain)
-                plain = cross_entropies(take(states, rows), output, targets[rows] - first, self.shape.sampled_softmax)
-                is_answer, away = choice.entities == targets[rows, None], choice.of_sequence[:, 0]
+                answers = beside(targets[rows], states)
+                plain = cross_entropies(take(states, rows), output, answers - first, self.shape.sampled_softmax)
+                is_answer, away = choice.entities == answers[:, None], choice.of_sequence[:, 0]
                 in_graph = choice.of_nodes.masked_fill(~is_answer, _IMPOSSIBLE).amax(1)
                 penalty = (away.exp() + 1e-4).log() * ~is_answer.any(1)
                 total = total - (torch.logaddexp(in_graph, away - plain) + penalty).sum()

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdrec.models.layers import Dense, table
+from cdrec.models.layers import Dense, beside, table
 from cdrec.models.pinet import RoleBridge
 from cdrec.models.sequence import Prefixes
 from cdrec.models.sequence_layers import masked_softmax
@@ -37,13 +37,13 @@ class SplitJoinBridge(RoleBridge):
         """The join reads a whole input, so it is taken at every slot, over the events up to that slot."""
         split = self.split(own.states, other.before_each(own))
         moved = self.transfer(split.flatten(0, 1)).view_as(split)
-        (_, roles, events, _), seen = moved.shape, other.view.count
+        (_, roles, events, _), seen = moved.shape, beside(other.view.count, moved)
         # Entry 0 is the zero state, which stands in until the other domain has an event.
         others = F.pad(other.states, (0, 0, 1, 0))
         matches = _similarities(self.over_time, others, moved)
         best = torch.cat([matches[..., :1], matches[..., 1:].cummax(3).values], dim=3)
         best = best.gather(3, seen[:, None, None].expand(-1, roles, events, -1)).mT
-        by_role = masked_softmax(best, _first(own.view.count, events)[:, None]) @ moved
+        by_role = masked_softmax(best, _first(beside(own.view.count, moved), events)[:, None]) @ moved
         usable = torch.cat([(seen == 0)[..., None], _first(seen, other.states.shape[1])], dim=2)
         merits = _similarities(self.over_roles, others, by_role).masked_fill(~usable[:, None], -torch.inf).max(3).values
         return at.of((merits.softmax(1)[..., None] * by_role).sum(1))

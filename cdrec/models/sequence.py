@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.sequences import PADDING, Sequences
 from cdrec.models.base import Model, Scorer, SequenceBatch
-from cdrec.models.layers import table, take
+from cdrec.models.layers import beside, table, take
 from cdrec.models.products import linear
 from cdrec.models.softmax import Output, total_cross_entropy
 
@@ -41,13 +41,17 @@ class Prefixes(NamedTuple):
         """From [rows, slots, width] to [prefixes, width]."""
         return take(states.flatten(0, 1), self.row * states.shape[1] + self.slot)
 
+    def either(self, source: Tensor, target: Tensor) -> Tensor:
+        """Each prefix's row for the domain that it predicts."""
+        return target.where(beside(self.in_target[:, None], target), source)
+
     def select(self, keep: Tensor) -> "Prefixes":
         return Prefixes(*(column[keep] for column in self))
 
 
 def embed(vectors: Tensor, items: Tensor) -> Tensor:
     """Padding gets zeros."""
-    return take(vectors, items.clamp(min=0)) * (items != PADDING)[..., None]
+    return take(vectors, items.clamp(min=0)) * beside(items != PADDING, vectors)[..., None]
 
 
 class SequenceModel(Model):
@@ -87,7 +91,7 @@ class SequenceModel(Model):
         total = states[:0].sum()  # a zero that has a gradient
         for domain, output, first in zip(DOMAINS, self.outputs(), (0, self.n_source), strict=True):
             if len(rows := self.in_domain(targets, domain).nonzero()[:, 0]):
-                own = take(states, rows), output, targets[rows] - first
+                own = take(states, rows), output, beside(targets[rows] - first, states)
                 total = total + total_cross_entropy(*own, self.shape.sampled_softmax)
         return total
 
@@ -102,15 +106,15 @@ class SequenceModel(Model):
         sequences = Sequences.of(history)
 
         def score(user: Tensor) -> Tensor:
-            items = torch.from_numpy(sequences.latest(user.cpu().numpy(), self.shape.max_length)).to(user.device)
+            items = torch.from_numpy(sequences.latest(user.cpu().numpy(), self.shape.max_length))
             lengths = (items != PADDING).sum(1).clamp(min=1)
             order, parts = lengths.argsort(stable=True), []
             for rows in order.split(_INPUTS_AT_ONCE):
                 last = lengths[rows] - 1
                 in_target = torch.full_like(rows, domain == "target", dtype=torch.bool)
-                at = Prefixes(torch.arange(len(rows), device=rows.device), last, in_target)
+                at = Prefixes(torch.arange(len(rows)), last, in_target)
                 parts.append(self.scores(items[rows, : int(last[-1]) + 1], at, domain))
-            return torch.cat(parts)[order.argsort()]
+            return take(torch.cat(parts), order.argsort())
 
         return score
 

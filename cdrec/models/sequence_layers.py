@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdrec.data.sequences import PADDING
-from cdrec.models.layers import Dense, dropout, table, take
+from cdrec.models.layers import Dense, beside, dropout, table, take
 from cdrec.models.products import linear
 from cdrec.models.sequence import Shape, embed
 
@@ -94,7 +94,10 @@ class DomainView:
     def latest(self, states: Tensor, row: Tensor, slot: Tensor) -> Tensor:
         """The state of the last own event at or before a slot of the mixed batch; zeros if there is none."""
         count = self.count[row, slot]
-        return take(states.flatten(0, 1), row * states.shape[1] + (count - 1).clamp(min=0)) * (count > 0)[..., None]
+        return (
+            take(states.flatten(0, 1), row * states.shape[1] + (count - 1).clamp(min=0))
+            * beside(count > 0, states)[..., None]
+        )
 
 
 def embed_views(vectors: Tensor, views: list[DomainView]) -> tuple[Tensor, ...]:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from cdrec.data.history import History
 from cdrec.graph.transitions import SessionGraphs
-from cdrec.models.layers import Dense, dropout, take
+from cdrec.models.layers import Dense, beside, dropout, take
 from cdrec.models.sequence import Prefixes, SequenceModel, Shape, embed
 from cdrec.models.sequence_layers import GatedUpdate
 from cdrec.models.softmax import Output
@@ -24,8 +24,8 @@ class SRGNN(SequenceModel):
 
     def states(self, items: Tensor, at: Prefixes) -> Tensor:
         """A graph is not causal, so each prefix gets its own."""
-        prefix, slot = (torch.arange(items.shape[1], device=items.device) <= at.slot[:, None]).nonzero().unbind(1)
-        graphs = SessionGraphs.of(prefix, items[at.row[prefix], slot])
+        prefix, slot = (torch.arange(items.shape[1]) <= at.slot[:, None]).nonzero().unbind(1)
+        graphs = SessionGraphs.of(prefix, items[at.row[prefix], slot], self.table.device)
         nodes = dropout(embed(self.table, graphs.item), self.shape.dropout, self.training)
         for _ in range(self.layers):
             messages = (
@@ -36,7 +36,7 @@ class SRGNN(SequenceModel):
         events = take(nodes, graphs.node)
         last = take(events, (at.slot + 1).cumsum(0) - 1)
         weights = self.of_each(events).add_(take(self.of_last(last), prefix)).sigmoid_() @ self.attention
-        whole = torch.zeros_like(last).index_add_(0, prefix, events * weights[:, None])
+        whole = torch.zeros_like(last).index_add_(0, beside(prefix, last), events * weights[:, None])
         return self.join(torch.cat([whole, last], dim=1))
 
     def outputs(self) -> list[Output]:

@@ -83,7 +83,7 @@ class KnowledgeGraph:
             senders = np.concatenate([node[edges.row[tails >= 0]], node, followers - 1])
             receivers = np.concatenate([tails[tails >= 0], node, followers])
             adjacencies.append(directed(senders, receivers, entities.size, device, binary=True))
-        return Subgraphs(torch.from_numpy(entities).to(device), adjacencies)
+        return Subgraphs(torch.from_numpy(entities).to(device, non_blocking=True), adjacencies)
 
     def crossing_share(self, n_source: int, n_items: int) -> float:
         """The share of the links between items that join the two domains."""

@@ -19,7 +19,7 @@ class Flow(NamedTuple):
 
     def before_each(self, other: "Flow") -> Tensor:
         """For each of the other domain's events, this domain's last earlier state."""
-        rows = torch.arange(len(self.states), device=self.states.device)[:, None]
+        rows = torch.arange(len(self.states))[:, None]
         return self.view.latest(self.states, rows, other.view.slots)
 
 
@@ -47,7 +47,7 @@ class TwoFlows(SequenceModel):
 
     def joined(self, last: list[Tensor], sent: list[Tensor], at: Prefixes) -> Tensor:
         """What the predicted domain received, then its own last state."""
-        return torch.cat([sent[0], last[1]], dim=1).where(at.in_target[:, None], torch.cat([sent[1], last[0]], dim=1))
+        return at.either(torch.cat([sent[1], last[0]], dim=1), torch.cat([sent[0], last[1]], dim=1))
 
     def states(self, items: Tensor, at: Prefixes) -> Tensor:
         return dropout(self.joined(*self.flows_at(items, at), at), self.shape.dropout, self.training)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -18,15 +18,13 @@ from cdrec.evaluation.ranking import leading_ranks
 from cdrec.models.base import Model
 from cdrec.training.averaging import WeightMean
 from cdrec.training.memory import require_room
-from cdrec.training.sampling import Sampler
+from cdrec.training.sampling import Sampler, default_batch_size
 from cdrec.training.settings import TrainingSettings
 from cdrec.training.steps import Steps
 
 STOPPING_METRIC = "ndcg@10"
 # On small data ten epochs are too few steps: validation often dips for that long before it climbs.
 _PATIENT_EPOCHS, _PATIENT_STEPS = 10, 300
-# A step passes over whole tables and graphs, so an epoch is linear in the data only if its steps do not grow in number.
-_LEAST_BATCH, _MOST_STEPS = 1024, 64
 Weights = dict[str, Tensor]
 StopOn = Sequence[Cases] | Literal["loss"]
 
@@ -76,8 +74,7 @@ def run_stage(
     """
     started = time.perf_counter()
     tuned: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    examples = len(sampler) if isinstance(sampler, Sized) else 0
-    size = settings.batch_size or max(_LEAST_BATCH, math.ceil(examples / _MOST_STEPS))
+    size = settings.batch_size or default_batch_size(sampler)
     require_room(model, sampler, tuned, size, device, label)
     optimizer = _optimizer(model, tuned, settings)
     stage, best_merit, best_weights = Stage(sum(map(Tensor.numel, tuned))), -math.inf, Weights()

@@ -1,6 +1,7 @@
 """Samplers: each draws a whole epoch of examples in array operations, then cuts it into batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,16 @@ Sampler = Callable[[np.random.Generator, int, torch.device], Iterable[Any]]
 
 Where it has a length, the examples of an epoch, the default batch size grows with it.
 """
+# A step passes over whole tables and graphs, so an epoch is linear in the data only if its steps do not grow in number.
+_LEAST_BATCH, _MOST_STEPS = 1024, 64
+_MANY_SEQUENCES, _MOST_GROWTH = 12_000, 8
+
+
+def default_batch_size(sampler: Sampler | None) -> int:
+    examples = len(sampler) if isinstance(sampler, Sized) else 0
+    if isinstance(sampler, SequenceSampler):  # whose activations are large, hence the upper limit
+        return math.ceil(sampler.least_batch * min(max(1, examples / _MANY_SEQUENCES), _MOST_GROWTH))
+    return max(_LEAST_BATCH, math.ceil(examples / _MOST_STEPS))
 
 
 class TripleSampler:
@@ -118,7 +129,8 @@ class UserPairSampler:
 class SequenceSampler:
     """Every event but a sequence's first is a target once an epoch. A long sequence is cut from its end."""
 
-    def __init__(self, history: History, max_length: int) -> None:
+    def __init__(self, history: History, max_length: int, least_batch: int = 64) -> None:
+        self.least_batch = least_batch
         self.sequences = sequences = Sequences.of(history)
         sequence = np.repeat(np.arange(len(sequences.length)), -(-(sequences.length - 1) // max_length))
         if not len(sequence):
@@ -127,6 +139,9 @@ class SequenceSampler:
         self.user, self.end = sequences.user[sequence], sequences.end[sequence] - later
         self.length = np.minimum(sequences.length[sequence] - later, max_length + 1)
 
+    def __len__(self) -> int:
+        return len(self.length)
+
     def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[SequenceBatch]:
         """A batch holds sequences of about one length, so that little of it is padding."""
         order = np.argsort(self.length * rng.uniform(1, _LENGTH_SPREAD, len(self.length)))
@@ -134,7 +149,7 @@ class SequenceSampler:
         for rows in (batches[index] for index in rng.permutation(len(batches))):
             user, items = self.user[rows], self.sequences.padded(self.end[rows], self.length[rows])
             usual_targets = len(rows) * float(self.length.mean() - 1)
-            yield SequenceBatch(torch.from_numpy(user).to(device), torch.from_numpy(items).to(device), usual_targets)
+            yield SequenceBatch(torch.from_numpy(user), torch.from_numpy(items), usual_targets)
 
 
 class RowSampler:

@@ -23,7 +23,9 @@ BatchSize = Annotated[
     int | None,
     Option("Positive examples in a step. Unless set: 1,024, or what makes an epoch 64 steps if that is more.", 1),
 ]
-Sequences = Annotated[int | None, Option("Sequences in a step.", 1)]
+Sequences = Annotated[
+    int | None, Option("Sequences in a step. Unless set: 64 (SR-GNN: 32), growing up to eightfold on large data.", 1)
+]
 WeightDecay = Annotated[float, Option("L2 penalty on every weight.", 0)]
 Roles = Annotated[int, Option("People who are taken to share an account.", 1, 64)]
 SequenceEncoder = Annotated[Literal["gru", "attention"], Option("The encoder of each domain's events.")]
@@ -125,7 +127,7 @@ class SequenceSettings(TrainingSettings):
     """For recipes that predict the next item."""
 
     patience: Patience = 3
-    batch_size: Sequences = 64
+    batch_size: Sequences = None
     lr: LearningRate = 0.001
     item_lr: Annotated[float, Option("The learning rate of the item vectors, each of which is seldom seen.", 0)] = 0.005
     average_weights: AverageWeights = True
