@@ -72,8 +72,8 @@ class CoNet(Model):
         last = self.get_buffer(f"last_{other}_item")
         partners = self.items[other][last] * (last >= 0)[:, None]
         *crossed, (weight, bias) = self._crossed(domain)  # the last needs only the own tower's half
-        first, *rest = [*crossed, (weight.chunk(2)[0], bias.chunk(2)[0]), *self._uncrossed(domain)]
-        return mlp_scorer(*self._first_layer(first, self.users, self.items[domain], partners), rest)
+        layers = [*crossed, (weight.chunk(2)[0], bias.chunk(2)[0]), *self._uncrossed(domain)]
+        return mlp_scorer(*self._first_layer(layers[0], self.users, self.items[domain], partners), layers[1:])
 
 
 def _own_first(domain: Domain) -> tuple[int, int]:
