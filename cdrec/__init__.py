@@ -1,3 +1,23 @@
-"""Cross-domain recommendation on DGL."""
+"""Cross-domain recommendation on DGL. The Python API is loaded on first use, so that importing this is quick."""
+
+from typing import TYPE_CHECKING
+
+from cdrec.errors import CdrecError
+
+if TYPE_CHECKING:
+    from cdrec.api import Data, Run, compare, load, prepare, train
 
 __version__ = "0.1.0"
+__all__ = ["CdrecError", "Data", "Run", "compare", "load", "prepare", "train"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'cdrec' has no attribute {name!r}")
+    from cdrec import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,85 +1,66 @@
-"""Result folders that appear whole or not at all, and the manifests that identify them."""
+"""Files that are written whole or not at all, and read with a check that they still are."""
 
 import hashlib
 import json
-import shutil
-import tempfile
+import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import filelock
+from cdrec.errors import CdrecError, WriteError
 
-from cdrec.errors import CdrecError
+if TYPE_CHECKING:
+    import pandas as pd
 
 WEIGHTS = "weights.safetensors"
+UNFINISHED = ".unfinished"
 
 
-def require_unused(path: Path) -> None:
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        raise CdrecError(f"{path} already exists. Choose another --out, or remove it first.")
+def scratch_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
 
-@contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder that becomes `path` when the block succeeds, and is removed when it does not."""
-    require_unused(path)
-    final, suffix = path.resolve(), f"{uuid.uuid4().hex[:8]}.partial"
-    # An empty folder that exists is filled, not replaced: it may be a mount point or the working directory.
-    scratch = final / f".{suffix}" if final.exists() else final.with_name(f".{final.name}.{suffix}")
-    try:
-        scratch.mkdir(parents=True)
-        yield scratch
-        if scratch.parent == final:
-            for file in list(scratch.iterdir()):
-                file.rename(final / file.name)
-        else:
-            scratch.rename(final)
-    except OSError as error:
-        raise CdrecError(f"Cannot write {path}: {error.strerror or error}. Nothing was left there.") from error
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+def flush(path: Path) -> None:
+    """Get a file, or a folder's files, onto the disk before a rename says that they are whole."""
+    for each in filter(Path.is_file, [path, *path.rglob("*")]):
+        with each.open("rb+") as file:
+            os.fsync(file.fileno())
 
 
 @contextmanager
-def replaced_folder(path: Path) -> Iterator[Path]:
-    """For what is derived from other results. The old files stay until the new ones are whole.
-
-    Files that the user added, such as a compiled PDF, are left alone.
-    """
-    with tempfile.TemporaryDirectory(".partial", f".{path.name}.", path.parent) as scratch:
-        yield Path(scratch)
-        path.mkdir(exist_ok=True)
-        for new in list(Path(scratch).iterdir()):
-            if (path / new.name).is_dir():
-                shutil.rmtree(path / new.name)
-            new.replace(path / new.name)
-
-
-def require_workable(path: Path, kind: str) -> None:
-    if not (path / f".cdrec-{kind}").exists():
-        require_unused(path)
-
-
-@contextmanager
-def working_folder(path: Path, kind: str) -> Iterator[None]:
-    """Hold a folder that a command fills over time and resumes in. It must be new, or of the same `kind`."""
-    require_workable(path, kind)
-    path.mkdir(parents=True, exist_ok=True)
-    (path / f".cdrec-{kind}").touch()
-    lock = filelock.FileLock(path / ".lock")
+def writing(path: Path) -> Iterator[None]:
     try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise CdrecError(f"Another process is working in {path}. Wait for it, or choose another --out.") from error
-    try:
-        for leftover in list(path.rglob(".*.partial")):
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         yield
-    finally:
-        lock.release()
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def replaced_file(path: Path) -> Iterator[Path]:
+    """A reader, or a crash, meets the old content or the new."""
+    scratch = scratch_beside(path)
+    with writing(path):
+        try:
+            yield scratch
+            flush(scratch)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    def require_new() -> None:
+        if path.exists():
+            raise CdrecError(f"{path} already exists. Choose another name, or remove it first.")
+
+    require_new()
+    with replaced_file(path) as scratch:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        require_new()
 
 
 @contextmanager
@@ -96,10 +77,31 @@ def write_json(path: Path, value: object) -> None:
 
 
 def replace_json(path: Path, value: object) -> None:
-    """A reader, or a crash, meets the old content or the new."""
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    write_json(scratch, value)
-    scratch.replace(path)
+    with replaced_file(path) as scratch:
+        write_json(scratch, value)
+
+
+def write_table(path: Path, table: "pd.DataFrame") -> None:
+    table.to_parquet(path, index=False, write_page_checksum=True)
+
+
+def read_table(path: Path, columns: Iterable[str] = ()) -> "pd.DataFrame":
+    import pandas as pd
+    import pyarrow as pa
+
+    with reading(path):
+        try:
+            table = pd.read_parquet(path, page_checksum_verification=True)
+        except pa.ArrowException as error:
+            raise ValueError(error) from error
+        require_keys(table, columns)
+    return table
+
+
+def require_keys(record: Any, keys: Iterable[str]) -> None:
+    """For use while `reading`."""
+    if lacking := [key for key in keys if key not in record]:
+        raise ValueError(f"it lacks {', '.join(lacking)}")
 
 
 def digest(value: object, length: int = 8) -> str:
@@ -117,6 +119,8 @@ def read_json(path: Path) -> Any:
 
 
 def read_manifest(path: Path, kind: str, supported_version: int) -> dict[str, Any]:
+    if (path.parent / UNFINISHED).exists():
+        raise CdrecError(f"{path.parent} is unfinished. If nothing is working on it, repeat the command that began it.")
     if not path.is_file():
         raise CdrecError(f"{path.parent} is not a cdrec {kind}: it has no {path.name}.")
     manifest = read_json(path)

@@ -12,8 +12,8 @@ from cdrec.models.fusion import Fusion, Ranker, Sources
 from cdrec.models.sasrec import SASRec
 from cdrec.models.sequence import Shape
 from cdrec.runs.script import main
+from cdrec.training.checkpoint import Weights
 from cdrec.training.holdouts import rehearsals
-from cdrec.training.loop import Weights
 from cdrec.training.reranking import fit_ranker
 from cdrec.training.sampling import SequenceSampler
 from cdrec.training.search import Range

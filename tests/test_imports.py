@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOUNDATION = {"__version__", "console", "errors", "storage"}
+FOUNDATION = {"__version__", "console", "errors", "folders", "storage"}
 ORDER = ["data", "graph", "models", "evaluation", "stats", "report", "training", "runs", "recipes", "study", "cli"]
 
 

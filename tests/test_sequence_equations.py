@@ -85,9 +85,10 @@ def built(name):
 
 
 def scores_at(model, items, row, slot, domain):
-    return model.scores(
-        items, Prefixes(torch.tensor([row]), torch.tensor([slot]), torch.tensor([domain == "target"])), domain
-    )[0]
+    at = Prefixes(torch.tensor([row]), torch.tensor([slot]), torch.tensor([domain == "target"]))
+    if isinstance(model, MIFN):
+        return model.scores(items, at, domain)[0]
+    return F.linear(model.states(items, at), *model.outputs()[DOMAINS.index(domain)])[0]
 
 
 def domain_of(item):

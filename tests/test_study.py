@@ -11,9 +11,9 @@ from scipy import stats
 from studies import in_this_process, report_of, study, write
 
 from cdrec.data.synthetic import World
+from cdrec.folders import working_folder
 from cdrec.runs.recipe import shipped_recipes
 from cdrec.runs.stored import Run
-from cdrec.storage import working_folder
 from cdrec.study import executors
 
 WHOLE = f"""

@@ -6,8 +6,8 @@ import click
 
 from cdrec.cli.options import PATH
 from cdrec.console import Command, note
+from cdrec.folders import require_unused
 from cdrec.stats.margin import Margin
-from cdrec.storage import require_unused
 
 
 @click.command(cls=Command)

@@ -6,6 +6,7 @@ from cdrec import __version__
 from cdrec.cli.compare import compare
 from cdrec.cli.data import audit, download, inspect
 from cdrec.cli.prepare import prepare
+from cdrec.cli.recommend import export, recommend
 from cdrec.cli.runs import evaluate, train
 from cdrec.cli.setup import demo, doctor
 from cdrec.cli.study import study
@@ -13,12 +14,26 @@ from cdrec.cli.tune import tune
 
 
 @click.group(
-    commands=[download, inspect, prepare, audit, train, tune, evaluate, compare, study, demo, doctor],
+    commands=[
+        download,
+        inspect,
+        prepare,
+        audit,
+        train,
+        tune,
+        evaluate,
+        compare,
+        study,
+        recommend,
+        export,
+        demo,
+        doctor,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__)
 def main() -> None:
-    """Cross-domain recommendation: prepare a dataset, train models, and compare them.
+    """Cross-domain recommendation: prepare a dataset, train models, compare them, and recommend.
 
     To see the whole job on synthetic data, run `cdrec demo`.
     """

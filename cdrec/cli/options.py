@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cdrec.runs.script import device_option
+
 if TYPE_CHECKING:
     from cdrec.data.readers.events import ReadSettings
 
@@ -29,6 +31,11 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def reopening_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--recipe", type=PATH, help="The recipe, if it is your own.")(device_option(command))
+    return click.option("--data", type=PATH, help="The dataset, if it has moved.")(command)
 
 
 def take_read_settings(options: dict[str, Any]) -> "ReadSettings":

@@ -11,7 +11,7 @@ from cdrec.cli.options import PATH, raw_help, reading_options, take_read_setting
 from cdrec.console import Command, note
 from cdrec.data.pairs import default_raw_folder, load_pair
 from cdrec.data.settings import PrepareSettings
-from cdrec.storage import require_unused
+from cdrec.folders import require_unused
 
 
 def _setting(name: str, help: str) -> Any:
@@ -34,6 +34,7 @@ def _setting(name: str, help: str) -> Any:
 @click.option(
     "--links", type=PATH, multiple=True, help="A table of item, related_item and optionally relation. Repeatable."
 )
+@click.option("--titles", type=PATH, multiple=True, help="A table of item and title, for recommendations. Repeatable.")
 @click.option("--raw", type=PATH, help=raw_help)
 @click.option("--no-meta", is_flag=True, help="Leave out a PAIR's metadata, and with it the item links.")
 @click.option("--name", help="The dataset's name in reports.  [default: from the file names]")

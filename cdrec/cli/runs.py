@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cdrec.cli.options import PATH, json_option
+from cdrec.cli.options import PATH, json_option, reopening_options
 from cdrec.console import Command, note, plain_errors, print_json
 from cdrec.runs.recipe import Recipe, shipped_recipes, summary_line
-from cdrec.runs.script import device_option, recipe_command
+from cdrec.runs.script import recipe_command
+from cdrec.storage import new_file, write_table
 
 if TYPE_CHECKING:
     from cdrec.data.history import Domain
@@ -58,9 +59,7 @@ def train() -> None:
     "--group", type=click.Choice(["all", "cold", "regular"]), default="all", help="For --json.  [default: all]"
 )
 @click.option("--per-user", type=PATH, help="Also write each user's metrics to this new Parquet file.")
-@click.option("--data", type=PATH, help="The dataset, if it has moved.")
-@click.option("--recipe", type=PATH, help="The recipe, if it is your own.")
-@device_option
+@reopening_options
 @json_option
 def evaluate(
     folder: Path,
@@ -82,7 +81,7 @@ def evaluate(
     from cdrec.evaluation.metrics import CUTOFFS
     from cdrec.runs.reopen import results_for
     from cdrec.runs.stored import Run
-    from cdrec.runs.summary import print_results, write_per_user
+    from cdrec.runs.summary import per_user_table, print_results
 
     run = Run.load(folder)
     results = results_for(run, negatives, max(cutoffs or CUTOFFS), data, recipe, device)
@@ -94,5 +93,6 @@ def evaluate(
     else:
         print_results(run, results, negatives, cutoffs or (10,))
     if per_user:
-        write_per_user(results, negatives, cutoffs or (10,), per_user)
+        with new_file(per_user) as file:
+            write_table(file, per_user_table(results, negatives, cutoffs or (10,)))
         note(f"Wrote {per_user}")

@@ -11,9 +11,9 @@ from cdrec.cli.options import PATH
 from cdrec.cli.runs import Recipes
 from cdrec.console import Command, print_table
 from cdrec.errors import CdrecError
+from cdrec.folders import working_folder
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.script import as_arguments, data_option, device_option, setting_options
-from cdrec.storage import working_folder
 
 
 def _tune_command(recipe: Recipe) -> click.Command:

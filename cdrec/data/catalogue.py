@@ -11,6 +11,7 @@ from cdrec.data.crosslisting import IdSpace
 from cdrec.data.dataset import LINK_COLUMNS
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.readers.asins import with_leading_zeros
+from cdrec.data.readers.items import read_titles
 from cdrec.data.readers.products import Products, read_links, read_metadata
 from cdrec.data.readers.tables import Input, origin_of
 from cdrec.data.rows import positions
@@ -54,19 +55,33 @@ def build_catalogue(
     return items, table.drop_duplicates().sort_values(LINK_COLUMNS, ignore_index=True), account
 
 
+def item_numbers(wanted: pd.Series, ids: pd.Index) -> np.ndarray:
+    """-1 for an id that is no item. An ASIN is found without its leading zeros too."""
+    exact = positions(wanted, ids)
+    return np.where(exact >= 0, exact, positions(with_leading_zeros(pd.Index(wanted, dtype="str")), ids))
+
+
+def add_titles(items: dict[Domain, pd.DataFrame], id_space: IdSpace, source: Input) -> None:
+    """Where ids merely collide, a title goes to the target's item."""
+    table = read_titles(source)
+    numbers = {domain: item_numbers(table["item"], pd.Index(items[domain]["id"])) for domain in DOMAINS}
+    if id_space == "separate":
+        numbers["source"] = np.where(numbers["target"] >= 0, -1, numbers["source"])
+    if all((found < 0).all() for found in numbers.values()):
+        raise CdrecError(f"{origin_of(source)} has a title for none of the dataset's items. Is it of other data?")
+    for domain, found in numbers.items():
+        items[domain].loc[found[found >= 0], "title"] = table["title"][found >= 0].to_numpy()
+
+
 def _entry(products: Products, kept: pd.DataFrame) -> dict[str, Any]:
     return {"format": products.format, "rows": products.rows, "skipped": products.skipped, "links_kept": len(kept)}
 
 
 def _numbered(links: pd.DataFrame, item_ids: dict[Domain, pd.Index]) -> pd.DataFrame:
     """The links between two different items of the dataset, by item number."""
-
-    def numbers(column: str, ids: pd.Index) -> np.ndarray:
-        exact = positions(links[column], ids)
-        return np.where(exact >= 0, exact, positions(with_leading_zeros(pd.Index(links[column])), ids))
-
     starts, ends = (
-        {domain: numbers(column, ids) for domain, ids in item_ids.items()} for column in ("item", "related_item")
+        {domain: item_numbers(links[column], ids) for domain, ids in item_ids.items()}
+        for column in ("item", "related_item")
     )
     distinct = (links["item"] != links["related_item"]).to_numpy()
     tables = []

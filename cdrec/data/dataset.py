@@ -14,7 +14,8 @@ from scipy import sparse
 from cdrec.data.history import DOMAINS, Domain, History, Interactions, binary_matrix
 from cdrec.data.settings import SEQUENTIAL_SPLITS
 from cdrec.errors import CdrecError
-from cdrec.storage import new_folder, read_manifest, reading, write_json
+from cdrec.folders import new_folder
+from cdrec.storage import read_manifest, read_table, reading, require_keys, write_json, write_table
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -33,6 +34,7 @@ class Split(IntEnum):
 SPLIT_NAMES = [split.name.lower() for split in Split]
 BEFORE_VALID = (Split.TRAIN, Split.VALID_INPUT)
 BEFORE_TEST = (*BEFORE_VALID, Split.VALID, Split.TEST_INPUT)
+EVERYTHING = tuple(Split)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +114,11 @@ class Dataset:
                 digest.update(len(column).to_bytes(8, "little") + _column_bytes(column))
         return digest.hexdigest()
 
+    def is_like(self, other: "Dataset") -> bool:
+        """In its name and titles too, which the fingerprint leaves out."""
+        same_titles = all(self.items[each]["title"].equals(other.items[each]["title"]) for each in DOMAINS)
+        return same_titles and (self.name, self.fingerprint) == (other.name, other.fingerprint)
+
     def save(self, path: Path | str) -> None:
         tables = {"users": self.users, "links": self.links}
         for domain in DOMAINS:
@@ -119,7 +126,7 @@ class Dataset:
         manifest = {"format_version": FORMAT_VERSION, "name": self.name, "fingerprint": self.fingerprint}
         with new_folder(Path(path)) as folder:
             for name, table in tables.items():
-                table.to_parquet(folder / f"{name}.parquet", index=False)
+                write_table(folder / f"{name}.parquet", table)
             write_json(folder / MANIFEST, manifest | self.provenance)
 
     @classmethod
@@ -128,11 +135,12 @@ class Dataset:
         manifest = read_manifest(path / MANIFEST, "dataset", FORMAT_VERSION)
 
         def table(name: str) -> pd.DataFrame:
-            with reading(path / f"{name}.parquet") as file:
-                return pd.read_parquet(file)
+            return read_table(path / f"{name}.parquet")
 
         items = {domain: table(f"{domain}_items") for domain in DOMAINS}
         events = {domain: table(domain) for domain in DOMAINS}
+        with reading(path / MANIFEST):
+            require_keys(manifest, ("name", "fingerprint", "settings", "inputs", "steps", "cross_listing"))
         with reading(path):
             for rows in events.values():
                 rows["split"] = rows["split"].astype("category").cat.set_categories(SPLIT_NAMES)

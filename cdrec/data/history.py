@@ -60,6 +60,7 @@ class History:
     user_ids: pd.Index
     source_item_ids: pd.Index
     split: str = "random"  # how the cases to rank were held out
+    of_strangers: bool = False  # its users are none of the dataset's, whatever their numbers
 
     def __getitem__(self, domain: Domain) -> Interactions:
         return self.source if domain == "source" else self.target
@@ -93,7 +94,9 @@ class History:
 
     def input_from(self, known: "History") -> "History":
         """What a model of this history reads of its users: under a split by time, all that came before the case."""
-        return self if not self.by_time else known if len(self.source) else known.without_source()
+        if not (self.by_time or known.of_strangers):
+            return self
+        return known if len(self.source) else known.without_source()
 
     def without_source(self) -> "History":
         return self.without({"source": np.ones(len(self.source), bool)})

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cdrec import __version__
 from cdrec.data import filters
-from cdrec.data.catalogue import build_catalogue
+from cdrec.data.catalogue import add_titles, build_catalogue
 from cdrec.data.dataset import SPLIT_NAMES, Dataset, Split
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.readers.events import Events, ReadSettings, read_events
@@ -36,10 +36,11 @@ class Inputs:
     meta: Sequence[Path | str] = ()
     links: Sequence[Input] = ()
     reading: ReadSettings = field(default_factory=ReadSettings)
+    titles: Sequence[Input] = ()
 
     def __post_init__(self) -> None:
         """Accept one file or frame in place of a list, and a number as a domain's value."""
-        for name in ("meta", "links"):
+        for name in ("meta", "links", "titles"):
             if isinstance(value := getattr(self, name), str | Path | pd.DataFrame):
                 object.__setattr__(self, name, [value])
         for name in ("source_domain", "target_domain"):
@@ -54,7 +55,7 @@ def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str |
             f"{origin_of(inputs.source)} is both source and target. If it has a domain column, give "
             "--source-domain and --target-domain."
         )
-    for path in (*inputs.meta, *inputs.links):
+    for path in (*inputs.meta, *inputs.links, *inputs.titles):
         if not isinstance(path, pd.DataFrame):
             RawFile(Path(path))  # a missing file should fail before the long read
     rows, event_files = _read(inputs, settings)
@@ -95,6 +96,8 @@ def assemble(rows: Rows, inputs: Inputs, settings: PrepareSettings, account: dic
     items, links, found = build_catalogue(
         rows.item_ids, account["cross_listing"]["item_ids"], meta, inputs.links, inputs.reading.skip_broken
     )
+    for titles in inputs.titles:
+        add_titles(items, account["cross_listing"]["item_ids"], titles)
     provenance = account | {
         "cdrec": __version__,
         "inputs": account["inputs"] + [file | counts for file, counts in zip(item_files, found, strict=True)],

@@ -15,6 +15,7 @@ class Queries:
     user: np.ndarray
     places: sparse.csr_array  # 1 for the user's latest item, 2 for the one before, and so on
     pause: np.ndarray  # seconds between the latest two events; NaN without them
+    of_strangers: bool = False
 
     @classmethod
     def of(cls, history: History) -> "Queries":
@@ -28,10 +29,16 @@ class Queries:
         times[user[age < 2], age[age < 2]] = time[age < 2]
         shape = history.n_users, history.n_items
         places = sparse.csr_array((age.astype(np.float32) + 1, (user, item[backwards])), shape)
-        return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1])
+        return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1], history.of_strangers)
 
     def __getitem__(self, rows: np.ndarray) -> "Queries":
         return replace(self, user=self.user[rows], places=self.places[rows], pause=self.pause[rows])
+
+    def event_by_event(self) -> "Queries":
+        """Of one user: a row for each event alone, in the order of `places.indices`."""
+        places, rows = self.places, np.zeros(self.places.nnz, int)
+        alone = sparse.csr_array((places.data, places.indices, np.arange(places.nnz + 1)), (len(rows), places.shape[1]))
+        return replace(self, user=self.user[rows], places=alone, pause=self.pause[rows])
 
     def weights(self, recency: float = 1) -> sparse.csr_array:
         """Each event counts `recency` times as much as the next."""

@@ -1,6 +1,6 @@
 """Scores to ranks. Equal scores go to the lower item number, which `prepare` assigned by a hash."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cdrec.data.history import Interactions
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, DivergenceError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.negatives import Negatives
 from cdrec.models.base import Model, PairScorer, Scorer
@@ -56,6 +56,22 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
     return ranks
 
 
+@torch.no_grad()
+def best_unseen(
+    scorer: Scorer, users: np.ndarray, seen: Interactions, device: torch.device, depth: int, barred: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Block by block: the users, their best items as `top_items` gives them, and those items' scores."""
+    size, closed = _block_size(seen, device), torch.from_numpy(barred).to(device)
+    for block in np.split(users, range(size, len(users), size)):
+        scores = _unseen_scores(scorer, block, seen, device).index_fill_(1, closed, -torch.inf)
+        items = top_items(scores, depth)
+        yield block, items.cpu().numpy(), scores.gather(1, items.clamp(min=0)).cpu().numpy()
+
+
+def _block_size(seen: Interactions, device: torch.device) -> int:
+    return max(1, _BLOCK[device.type] // seen.n_items)
+
+
 def _rank(
     scorer: Scorer,
     held_out: Interactions,
@@ -70,7 +86,7 @@ def _rank(
         {sampler.count: np.zeros(len(held_out), np.int64) for sampler in negatives},
         np.zeros((len(users), min(depth, seen.n_items)), np.int32),
     )
-    size = max(1, _BLOCK[device.type] // seen.n_items)
+    size = _block_size(seen, device)
     for start in range(0, len(users), size):
         scores = _unseen_scores(scorer, users[start : start + size], seen, device)
         if depth:
@@ -103,7 +119,7 @@ def _unseen_scores(scorer: Scorer, users: np.ndarray, seen: Interactions, device
 
 def _finite(scores: Tensor) -> Tensor:
     if not all(bound.isfinite() for bound in scores.aminmax()):
-        raise CdrecError("The model gave NaN or infinite scores. If it was being trained, try a lower --lr.")
+        raise DivergenceError("The model gave NaN or infinite scores. If it was being trained, try a lower --lr.")
     return scores
 
 

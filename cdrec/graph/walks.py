@@ -59,7 +59,8 @@ class UserWalk:
 
 
 def without_self(mass: Tensor, queries: Queries) -> Tensor:
-    mass[queries.user, np.arange(len(queries.user))] = 0
+    if not queries.of_strangers:
+        mass[queries.user, np.arange(len(queries.user))] = 0
     return mass
 
 

@@ -23,6 +23,24 @@ class PairScorer:
         return self.among(user, slice(None))
 
 
+@dataclass(frozen=True)
+class DotScorer(PairScorer):
+    """Its scores are dot products, so its vectors can be exported."""
+
+    users: Callable[[Tensor], Tensor]
+    items: Tensor
+    biases: Tensor | None
+
+
+class Reason(NamedTuple):
+    """Something that shaped a user's list."""
+
+    kind: str
+    share: float
+    cause: int | None = None  # an item, numbered as in `History.pooled`
+    of_item: int | None = None  # the recommended one; None if it shaped them all
+
+
 class Triples(NamedTuple):
     user: Tensor  # [batch]
     items: Tensor  # [batch, 1 + negatives], the positive first
@@ -50,6 +68,7 @@ class Model(nn.Module):
 
     domains = TARGET_ONLY  # those it can score
     deterministic = False  # true if no seed can change its scores
+    scores_strangers = False  # true if `scorer` needs nothing of a user but the events in its `history`
     replayable = False  # true if all steps of an epoch run the same operations on the same shapes, all on the device
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
@@ -58,6 +77,10 @@ class Model(nn.Module):
         `history` holds the events before the cases being ranked: training events, and at test validation events
         too. Sequence models read their input from it. Others can ignore it.
         """
+        raise NotImplementedError
+
+    def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:
+        """Why the user got these items."""
         raise NotImplementedError
 
     def loss(self, batch: Any) -> Tensor:

@@ -1,5 +1,6 @@
 """C2DSR (Cao et al., CIKM 2022): graphs and attention encoders for each domain and for both, and an infomax loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -92,13 +93,13 @@ class C2DSR(SequenceModel):
         )
         return mixed + at.either(source, target)
 
-    def scorer(self, domain: Domain, history: History) -> Scorer:
-        score, vectors = super().scorer(domain, history), self.item_vectors()
+    def after_latest(self, domain: Domain, history: History, read: Callable[[Tensor, Prefixes], Tensor]) -> Scorer:
+        of_users, vectors = super().after_latest(domain, history, read), self.item_vectors()
 
         def with_vectors(user: Tensor) -> Tensor:
             self._for_ranking = vectors
             try:
-                return score(user)
+                return of_users(user)
             finally:
                 self._for_ranking = None
 

@@ -127,6 +127,8 @@ class Ranker(Model):
 
 
 class Fusion(Model):
+    scores_strangers = True
+
     def __init__(self, sources: Sources, ranker: Ranker) -> None:
         super().__init__()
         self.sources, self.ranker, self.sequence_model = sources, ranker, sources.sequence_model

@@ -80,11 +80,13 @@ def _ridge(products: Tensor, right: Tensor) -> Tensor:
 class IALS(Model):
     """The items of `domains` are numbered as in `History.pooled`."""
 
+    scores_strangers = True
+
     def __init__(
         self, history: History, domains: tuple[Domain, ...], objective: Objective, *, dim: int, device: torch.device
     ) -> None:
         super().__init__()
-        self.domains, owned = domains, history.pooled(domains)
+        self.domains, self.objective, owned = domains, objective, history.pooled(domains)
         self.of_users, self.of_items = (LeastSquares(x, objective, dim, device) for x in (owned, owned.T.tocsr()))
         self.users = nn.Parameter(torch.randn(owned.shape[0], dim).to(device) * _FIRST_LENGTH / dim**0.5)
         self.items = nn.Parameter(torch.zeros(owned.shape[1], dim, device=device))
@@ -97,4 +99,8 @@ class IALS(Model):
         return (loss + (self.of_items.penalties @ self.items.square().sum(1)).item()) / self.of_users.n_interactions
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        return dot_scorer(self.users, self.items[history.pooled_items(self.domains, domain)])
+        users: Tensor = self.users
+        if history.of_strangers:  # an epoch's last half, for them
+            solver = LeastSquares(history.pooled(self.domains), self.objective, users.shape[1], users.device)
+            users = solver.solve(self.items)[0]
+        return dot_scorer(users, self.items[history.pooled_items(self.domains, domain)])

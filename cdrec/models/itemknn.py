@@ -11,7 +11,7 @@ from cdrec.models.neighbours import nearest_items
 
 
 class ItemKNN(Model):
-    deterministic = True
+    deterministic = scores_strangers = True
 
     def __init__(self, history: History, domains: tuple[Domain, ...], *, neighbours: int, shrinkage: float) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class ItemKNN(Model):
     def scorer(self, domain: Domain, history: History) -> Scorer:
         votes = self.similarity[history.pooled_items(self.domains, domain)].T.tocsr()
         # It then reads all that a user did before the case.
-        owned = history.pooled(self.domains) if history.sequential else self.owned
+        owned = history.pooled(self.domains) if history.sequential or history.of_strangers else self.owned
 
         def score(user: Tensor) -> Tensor:
             return torch.from_numpy((owned[user.cpu().numpy()] @ votes).toarray())

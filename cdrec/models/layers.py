@@ -1,14 +1,14 @@
 """Building blocks that models share."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from cdrec.models.base import PairScorer, Triples
+from cdrec.models.base import DotScorer, PairScorer, Triples
 from cdrec.models.products import linear
 
 Affine = tuple[Tensor, Tensor]  # weight and bias
@@ -107,8 +107,14 @@ def finish_mlp(first: Tensor, layers: Sequence[Affine], rate: float = 0, trainin
     return first.squeeze(-1)
 
 
-def dot_scorer(users: Tensor, items: Tensor, biases: Tensor | None = None) -> PairScorer:
-    return PairScorer(lambda user, item: linear(users[user], items[item], None if biases is None else biases[item]))
+def dot_scorer(users: Tensor | Callable[[Tensor], Tensor], items: Tensor, biases: Tensor | None = None) -> DotScorer:
+    """`users` is a table, or gives the vectors of some users."""
+    vectors = partial(take, users) if isinstance(users, Tensor) else users
+
+    def score(user: Tensor, item: Tensor | slice) -> Tensor:
+        return linear(vectors(user), items[item], None if biases is None else biases[item])
+
+    return DotScorer(score, vectors, items, biases)
 
 
 def mlp_scorer(user_part: Tensor, item_part: Tensor, layers: Sequence[Affine]) -> PairScorer:

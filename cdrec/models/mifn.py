@@ -1,5 +1,6 @@
 """MIFN (Ma et al., TKDD 2022): pi-Net without roles, mixed with a choice among the nodes of a knowledge subgraph."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 
 from cdrec.data.history import DOMAINS, Domain, History, Interactions
 from cdrec.data.sequences import PADDING, Sequences
-from cdrec.models.base import SequenceBatch
+from cdrec.models.base import Scorer, SequenceBatch
 from cdrec.models.layers import Dense, beside, dropout, table, take
 from cdrec.models.pinet import FilterBridge
 from cdrec.models.products import linear
@@ -114,6 +115,9 @@ class MIFN(TwoFlows):
         return GraphChoice(
             graphs.entities.masked_fill(~is_candidate, PADDING), chances + F.logsigmoid(switch), F.logsigmoid(-switch)
         )
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        return self.after_latest(domain, history, partial(self.scores, domain=domain))
 
     def scores(self, items: Tensor, at: Prefixes, domain: Domain) -> Tensor:
         """Log-probabilities."""

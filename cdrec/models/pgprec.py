@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cdrec.data.history import Domain, History
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.prompts import PromptGraph
+from cdrec.models.base import Reason
 from cdrec.models.encoder import Encoded, Encoder, Prompts, Request
 from cdrec.models.gat import GAT
 from cdrec.models.graph_model import GraphModel, Pretrained
@@ -105,3 +107,10 @@ class PGPRec(SGL):
     def penalty(self, rows: Tensor, output: Tensor, first_layer: Tensor) -> Tensor:
         """Only tuned vectors can shrink: the offsets of the batch's items, and the soft prompts that every user has."""
         return l2(first_layer - take(self.table, rows)) + l2(self.soft_prompts[None])
+
+    def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:
+        """The user's prompts, each with its share of what the user gathers at a layer."""
+        graph = cast(PromptGraph, self.graph)
+        share, hard = graph.per_neighbour[user].item(), graph.prompt_item[graph.prompt_user == user]
+        reasons = [Reason("hard prompt", share, item + history.source.n_items) for item in hard.tolist()]
+        return reasons + [Reason(f"{graph.n_soft} soft prompts", share * graph.n_soft)] * bool(graph.n_soft)

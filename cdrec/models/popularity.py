@@ -8,7 +8,7 @@ from cdrec.models.base import Model, Scorer
 
 class Popularity(Model):
     domains = DOMAINS
-    deterministic = True
+    deterministic = scores_strangers = True
 
     def __init__(self, history: History) -> None:
         super().__init__()

@@ -1,5 +1,6 @@
 """What sequence models share: they predict the next item of a known domain from a prefix of the mixed sequence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -9,8 +10,7 @@ from torch import Tensor, nn
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.sequences import PADDING, Sequences
 from cdrec.models.base import Model, Scorer, SequenceBatch
-from cdrec.models.layers import beside, table, take
-from cdrec.models.products import linear
+from cdrec.models.layers import beside, dot_scorer, table, take
 from cdrec.models.softmax import Output, total_cross_entropy
 
 _INPUTS_AT_ONCE = 128  # of like length, when ranking
@@ -56,6 +56,7 @@ def embed(vectors: Tensor, items: Tensor) -> Tensor:
 
 class SequenceModel(Model):
     domains = DOMAINS
+    scores_strangers = True
 
     def __init__(self, history: History, shape: Shape) -> None:
         super().__init__()
@@ -99,13 +100,14 @@ class SequenceModel(Model):
         items, at, targets = self.examples(batch)
         return self.next_item_loss(self.states(items, at), targets) / batch.usual_targets
 
-    def scores(self, items: Tensor, at: Prefixes, domain: Domain) -> Tensor:
-        return linear(self.states(items, at), *self.outputs()[DOMAINS.index(domain)])
-
     def scorer(self, domain: Domain, history: History) -> Scorer:
+        return dot_scorer(self.after_latest(domain, history, self.states), *self.outputs()[DOMAINS.index(domain)])
+
+    def after_latest(self, domain: Domain, history: History, read: Callable[[Tensor, Prefixes], Tensor]) -> Scorer:
+        """Maps users to what `read` makes of their latest events."""
         sequences = Sequences.of(history)
 
-        def score(user: Tensor) -> Tensor:
+        def of_users(user: Tensor) -> Tensor:
             items = torch.from_numpy(sequences.latest(user.cpu().numpy(), self.shape.max_length))
             lengths = (items != PADDING).sum(1).clamp(min=1)
             order, parts = lengths.argsort(stable=True), []
@@ -113,10 +115,10 @@ class SequenceModel(Model):
                 last = lengths[rows] - 1
                 in_target = torch.full_like(rows, domain == "target", dtype=torch.bool)
                 at = Prefixes(torch.arange(len(rows)), last, in_target)
-                parts.append(self.scores(items[rows, : int(last[-1]) + 1], at, domain))
+                parts.append(read(items[rows, : int(last[-1]) + 1], at))
             return take(torch.cat(parts), order.argsort())
 
-        return score
+        return of_users
 
 
 class OutputLayers(nn.Module):

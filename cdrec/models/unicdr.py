@@ -8,10 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdrec.data.history import DOMAINS, Domain, History, Interactions
-from cdrec.models.base import Model, PairScorer, Scorer, Triples
-from cdrec.models.layers import Dense, dropout, table, take
+from cdrec.models.base import Model, Scorer, Triples
+from cdrec.models.layers import Dense, dot_scorer, dropout, table, take
 from cdrec.models.losses import bce_sum
-from cdrec.models.products import linear
 from cdrec.models.sequence_layers import masked_softmax
 
 Weighting = Literal["attention", "mean"]
@@ -127,12 +126,12 @@ class UniCDR(Model):
         return dropout(x, self.dropout, self.training)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        def score(user: Tensor, item: Tensor | slice) -> Tensor:
+        def vectors(user: Tensor) -> Tensor:
             contexts = {each: self.contexts[each].latest(user) for each in DOMAINS}
             own, both = contexts[domain], Context(*(torch.cat(x, dim=1) for x in zip(*contexts.values(), strict=True)))
             specific = self.aggregators[domain](user, take(self.items, own.items), own.is_real)
             shared = self.aggregators["shared"](user, take(self.items, both.items), both.is_real)
             # Nothing trained the specific row of a user who is new to the domain.
-            return linear(specific * own.is_real[:, :1] + shared, self.items[self.slices[domain]][item])
+            return specific * own.is_real[:, :1] + shared
 
-        return PairScorer(score)
+        return dot_scorer(vectors, self.items[self.slices[domain]])

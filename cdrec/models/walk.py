@@ -1,6 +1,8 @@
 """Walk: a training-free mixture of random walks over both domains, item links and transitions."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +15,14 @@ from cdrec.data.queries import Queries
 from cdrec.data.sequences import Sequences
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.walks import ItemWalk, UserWalk, as_shares
-from cdrec.models.base import Model, Scorer
+from cdrec.models.base import Model, Reason, Scorer
 
 USERS_AT_ONCE = 64  # whose walks stay in the cache together
 _LINK_STEPS, _TRANSITION_STEPS = 2, 3
 _BACKWARDS = 0.5  # the weight of a transition against the flow of time
 _FLOOR = 1e-4  # mass on everyone, so that popularity orders what no walk reaches
+_REASONS, _LEAST_SHARE = 3, 0.005
+Shares = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -62,16 +66,16 @@ class Shoppers:
         degree = self.items_of_users.degree
         self._root, self._portion = degree.sqrt(), 1 / degree.clamp(min=1)
 
-    def portions(self, mass: Tensor) -> Tensor:
+    def portions(self, mass: Tensor, shares: Shares = as_shares) -> Tensor:
         """What each user hands to each of their items. All that is handed out sums to 1."""
-        return as_shares(mass * self._root).mul_(self._portion)
+        return shares(mass * self._root).mul_(self._portion)
 
     def items(self, portions: Tensor) -> Tensor:
         return self.users_of_items.sum(portions)
 
 
 class Walk(Model):
-    deterministic = True
+    deterministic = scores_strangers = True
 
     def __init__(
         self, history: History, links: sparse.csr_array | None, device: torch.device, *, steps: int, recency: float
@@ -89,17 +93,24 @@ class Walk(Model):
     def user_walk(self, domain: Domain, mixture: Mixture) -> UserWalk:
         return UserWalk(self.history, {domain: 1, other_than(domain): mixture.other_domain}, self.device)
 
-    def parts(self, domain: Domain, walk: UserWalk, queries: Queries, mixture: Mixture | None = None) -> Parts:
+    def parts(
+        self,
+        domain: Domain,
+        walk: UserWalk,
+        queries: Queries,
+        mixture: Mixture | None = None,
+        shares: Shares = as_shares,
+    ) -> Parts:
         """Given the mixture, the steps between users are summed first, and reach the items in one pass."""
         shoppers, own = self.shoppers[domain], self.history.pooled_items(DOMAINS, domain)
         floor = shoppers.portions(torch.ones_like(walk.scale)) * _FLOOR
-        users = [shoppers.portions(mass).add_(floor) for mass in walk.steps(queries, self.steps)]
+        users = [shoppers.portions(mass, shares).add_(floor) for mass in walk.steps(queries, self.steps)]
         links, transitions = [], []
         if self.links and domain == "target":
-            links = [as_shares(mass) for mass in self.links.steps(queries.weights()[:, own], _LINK_STEPS)]
+            links = [shares(mass) for mass in self.links.steps(queries.weights()[:, own], _LINK_STEPS)]
         if self.transitions:
             start = queries.weights(self.recency if self.history.by_time else 1)
-            transitions = [as_shares(mass[own]) for mass in self.transitions.steps(start, _TRANSITION_STEPS)]
+            transitions = [shares(mass[own]) for mass in self.transitions.steps(start, _TRANSITION_STEPS)]
         users = [shoppers.items(each) for each in ([mixture.along(users)] if mixture else users)]
         return Parts(users, links, transitions, shoppers.users_of_items.degree.clamp(min=1))
 
@@ -110,3 +121,30 @@ class Walk(Model):
             return self.mixture.combine(self.parts(domain, walk, queries[user.cpu().numpy()], self.mixture)).T
 
         return lambda user: torch.cat([score(block) for block in user.split(USERS_AT_ONCE)])
+
+    def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:
+        """Given the totals by which the whole walk is normalised, a score is a sum over the user's events."""
+        walk, totals = self.user_walk(domain, self.mixture), list[Tensor]()
+        whole = Queries.of(self.history.input_from(history))[np.array([user])]
+
+        def scores(queries: Queries) -> Tensor:
+            steps = count()
+
+            def shares(mass: Tensor) -> Tensor:
+                if (step := next(steps)) == len(totals):
+                    totals.append(mass.sum().clamp(min=1e-12))
+                return mass / totals[step]
+
+            return self.mixture.combine(self.parts(domain, walk, queries, self.mixture, shares))[items].cpu()
+
+        total, events = scores(whole).clamp(min=1e-30), whole.event_by_event()
+        floor = scores(replace(whole, places=sparse.csr_array(whole.places.shape, dtype=np.float32)))
+        blocks = np.split(np.arange(len(events.user)), range(USERS_AT_ONCE, len(events.user), USERS_AT_ONCE))
+        parts = torch.cat([floor, *(scores(events[block]) - floor for block in blocks if len(block))], dim=1) / total
+        causes = [("popularity", None), *(("history", item) for item in whole.places.indices.tolist())]
+        return [
+            Reason(causes[place][0], share, causes[place][1], item)
+            for item, row in zip(items.tolist(), parts, strict=True)
+            for share, place in zip(*(x.tolist() for x in row.topk(min(_REASONS, len(row)))), strict=True)
+            if share >= _LEAST_SHARE
+        ]

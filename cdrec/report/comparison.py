@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from cdrec.folders import new_folder
 from cdrec.report import prose, tables
 from cdrec.report.document import Document, Section
 from cdrec.report.intervals import interval_plots
 from cdrec.report.render import print_tables, write_document
 from cdrec.report.report import Report, distinct
-from cdrec.storage import new_folder
 
 
 def print_report(report: Report) -> None:

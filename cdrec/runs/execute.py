@@ -2,45 +2,56 @@
 
 import statistics
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from cdrec.console import note
 from cdrec.data.audit import describe
-from cdrec.data.dataset import Dataset, Split
+from cdrec.data.dataset import BEFORE_VALID, EVERYTHING, Dataset, Split
 from cdrec.data.history import DOMAINS, TARGET_ONLY
 from cdrec.data.knowledge import Catalogue
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, DivergenceError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.evaluator import evaluate
 from cdrec.evaluation.results import STORED_NEGATIVES, Results
+from cdrec.folders import unfinished_folder
 from cdrec.graph.backend import kernel_for
 from cdrec.models.base import Model
 from cdrec.models.sequence import SequenceModel
 from cdrec.runs.environment import versions
 from cdrec.runs.recipe import Recipe
-from cdrec.runs.stored import Run
-from cdrec.storage import digest, new_folder, require_unused, write_json
+from cdrec.runs.stored import Run, dataset_paths
+from cdrec.storage import WEIGHTS, digest, file_digest, write_json
 from cdrec.training.checkpoint import save_weights
-from cdrec.training.device import choose_device, tune_allocators
-from cdrec.training.loop import STOPPING_METRIC, Stage
+from cdrec.training.device import choose_device, own_randomness, tune_allocators
 from cdrec.training.memory import memory_advice
+from cdrec.training.resumption import Journal
 from cdrec.training.settings import SOURCE_SWITCHES, TrainingSettings, flag_of
 from cdrec.training.shelf import Shelf
+from cdrec.training.stage import STOPPING_METRIC, Stage
 from cdrec.training.trainer import Trainer
 
+_SPLITS_WITHOUT_TIME = ("random", "given", "cold-user")
 
-def new_trainer(name: str, dataset: Dataset, seed: int, device: torch.device, refit: bool = False) -> Trainer:
+
+def new_trainer(
+    name: str, dataset: Dataset, seed: int, device: torch.device, refit: bool = False, final: bool = False
+) -> Trainer:
     """The one place that decides what training may see."""
     tune_allocators(len(dataset.users) + sum(map(len, dataset.items.values())))
-    history = dataset.history(Split.TRAIN, Split.VALID_INPUT, Split.VALID) if refit else dataset.history(Split.TRAIN)
-    domains = () if refit else DOMAINS if dataset.sequential else TARGET_ONLY
-    validation = [cases for domain in domains if len((cases := Cases.of(dataset, domain, Split.VALID)).held_out)]
-    if dataset.split != "windows":  # where more than the training rows comes before a validation case
-        validation = [replace(cases, history=history) for cases in validation]  # one copy in memory
+    splits = EVERYTHING if final else (*BEFORE_VALID, Split.VALID) if refit else (Split.TRAIN,)
+    history, domains = (
+        dataset.history(*splits),
+        () if refit or final else DOMAINS if dataset.sequential else TARGET_ONLY,
+    )
+    # Only with windows does more than the training rows come before a validation case.
+    known = dataset.history(*BEFORE_VALID) if domains and dataset.split == "windows" else history
+    validation = [
+        Cases(domain, rows, known) for domain in domains if len(rows := dataset.interactions(domain, Split.VALID))
+    ]
     return Trainer(name, history, validation, dataset.target_links(), Catalogue.of(dataset), seed, device)
 
 
@@ -58,6 +69,7 @@ def shelf_for(recipe: Recipe, dataset: Dataset, shelves: Path | None) -> Shelf |
 
 
 @memory_advice()
+@own_randomness()
 def train_run(
     recipe: Recipe,
     settings: TrainingSettings,
@@ -67,65 +79,113 @@ def train_run(
     device: str = "auto",
     refit: bool = False,
     shelves: Path | None = None,
+    final: bool = False,
+    reuse: bool = False,
 ) -> Run:
-    require_unused(out)
-    out.resolve().parent.mkdir(parents=True, exist_ok=True)  # a bad path should fail before training, not after
+    """Goes on from where the same run stopped in `out`. With `reuse`, a finished one there is no error."""
     started, dataset, where = time.perf_counter(), Dataset.load(data), choose_device(device)
     require_suitable(recipe.name, settings, dataset)
-    trainer = new_trainer(recipe.name, dataset, seed, where)
-    trainer.shelf = shelf = shelf_for(recipe, dataset, shelves)
-    model = recipe.train(trainer, settings).to(where)
-    valid, stages = evaluate(model, dataset, Split.VALID, where), trainer.stages
-    borrowed, diagnostics, choices = _shelved_seconds(trainer), trainer.diagnostics, trainer.choices
-    if refit:
-        trainer = new_trainer(recipe.name, dataset, seed, where, refit=True)
-        trainer.shelf, trainer.choices = shelf, choices
-        trainer.refit_epochs = {name: stage.best_epoch for name, stage in stages.items()}
-        model = recipe.train(trainer, settings).to(where)
-        borrowed += _shelved_seconds(trainer)
-    trained = time.perf_counter()
-    test = evaluate(model, dataset, Split.TEST, where, STORED_NEGATIVES)
-    test_seconds = time.perf_counter() - trained
-    if (
-        isinstance(model, SequenceModel)
-        and not dataset.sequential
-        and describe(dataset)["split"] in ("random", "given", "cold-user")
-    ):
-        note("This split is not by time, so an input can hold later events than its test item. Use --split next-item.")
-        trainer.labels.append("later events as input")
-    config = {
-        "model": recipe.name,
-        "recipe": {"shipped": recipe.is_shipped, "sha256": recipe.sha256},
-        "settings": asdict(settings),
-        "seed": seed,
-        "refit": refit,
-        "deterministic": model.deterministic,
-        "labels": sorted(set(trainer.labels)),
-        "encoder": trainer.encoder,
-        "dataset": {"path": str(data.resolve())} | describe(dataset),
-        "device": str(where),
-        "kernel": kernel_for(where),
-        "threads": torch.get_num_threads(),
-        "versions": versions(),
-    }
-    metrics = _accuracy(valid, test) | _cost(model, stages) | {"seconds": time.perf_counter() - started + borrowed}
-    metrics |= {"test_seconds": test_seconds}
-    metrics |= {"diagnostics": diagnostics} if diagnostics else {}
-    history = [{"stage": name} | asdict(epoch) for name, stage in stages.items() for epoch in stage.epochs]
-    with new_folder(out) as folder:
-        Run(out, config, metrics, test).write(folder)
-        write_json(folder / "history.json", {"valid_metric": STOPPING_METRIC, "epochs": history})
-        save_weights(trainer.weights, folder)
+    plan = {"model": recipe.name, "seed": seed, "refit": refit and not final, "final": final}
+    job = recipe.identity(asdict(settings)) | plan | {"dataset": dataset.fingerprint}
+    if _is_finished(out, job):
+        if reuse:
+            return Run.load(out)
+        raise CdrecError(
+            f"{out} already exists, and holds this very run, finished. `cdrec evaluate` shows its results."
+        )
+    with unfinished_folder(out, job) as folder:
+        try:
+            trainer, model, valid, first, elsewhere = _train(
+                recipe, settings, dataset, plan, where, shelves, folder.work
+            )
+            trained = time.perf_counter()
+            test = None if final else evaluate(model, dataset, Split.TEST, where, STORED_NEGATIVES)
+        except DivergenceError:
+            folder.discard()  # so that the command can be repeated with another setting
+            raise
+        ended, facts = time.perf_counter(), describe(dataset)
+        if (
+            isinstance(model, SequenceModel)
+            and test
+            and facts["split"] in _SPLITS_WITHOUT_TIME
+            and not dataset.sequential
+        ):
+            note("This split is not by time, so an input can hold events after its test item. Use --split next-item.")
+            trainer.labels.append("later events as input")
+        config = plan | {
+            "recipe": {"shipped": recipe.is_shipped, "sha256": recipe.sha256},
+            "settings": asdict(settings),
+            "job": digest(job, 64),
+            "deterministic": model.deterministic,
+            "labels": sorted(set(trainer.labels)),
+            "encoder": trainer.encoder,
+            "dataset": dataset_paths(data, out) | facts,
+            "device": str(where),
+            "kernel": kernel_for(where),
+            "threads": torch.get_num_threads(),
+            "versions": versions(),
+        }
+        metrics = _accuracy(valid, test) | _cost(model, first.stages) | {"seconds": ended - started + elsewhere}
+        metrics |= {"test_seconds": ended - trained} if test else {}
+        metrics |= {"diagnostics": first.diagnostics} if first.diagnostics else {}
+        history = [{"stage": name} | asdict(epoch) for name, stage in first.stages.items() for epoch in stage.epochs]
+        with folder.publish() as result:
+            save_weights(trainer.weights, result)
+            Run(out, config | {"weights": file_digest(result / WEIGHTS)}, metrics, test).write(result)
+            write_json(result / "history.json", {"valid_metric": STOPPING_METRIC, "epochs": history})
     return Run.load(out)
 
 
-def _shelved_seconds(trainer: Trainer) -> float:
-    """A run's time is what it would take alone."""
-    return sum(stage.seconds for stage in trainer.stages.values() if stage.shelved)
+def _is_finished(out: Path, job: dict[str, Any]) -> bool:
+    try:
+        return Run.load(out).config["job"] == digest(job, 64)
+    except CdrecError:
+        return False
 
 
-def _accuracy(valid: Results, test: Results) -> dict[str, Any]:
+class _Findings(NamedTuple):
+    """Of the pass that had validation cases. It outlives that pass's data and weights."""
+
+    stages: dict[str, Stage]
+    diagnostics: dict[str, float]
+    choices: dict[str, dict[str, float]]
+
+
+def _train(
+    recipe: Recipe,
+    settings: TrainingSettings,
+    dataset: Dataset,
+    plan: dict[str, Any],
+    device: torch.device,
+    shelves: Path | None,
+    work: Path,
+) -> tuple[Trainer, Model, Results, _Findings, float]:
+    """The last number is the seconds that other processes spent on its stages: a run's time is what it takes alone."""
+    trainer = new_trainer(recipe.name, dataset, plan["seed"], device)
+    trainer.shelf = shelf = shelf_for(recipe, dataset, shelves)
+    trainer.resume(Journal(work, "first"))
+    model = recipe.train(trainer, settings).to(device)
+    valid, elsewhere = evaluate(model, dataset, Split.VALID, device), _seconds_elsewhere(trainer)
+    first = _Findings(trainer.stages, trainer.diagnostics, trainer.choices)
+    if plan["refit"] or plan["final"]:
+        del model
+        trainer = new_trainer(recipe.name, dataset, plan["seed"], device, plan["refit"], plan["final"])
+        trainer.shelf, trainer.choices = None if plan["final"] else shelf, first.choices
+        trainer.refit_epochs = {name: stage.best_epoch for name, stage in first.stages.items()}
+        trainer.resume(Journal(work, "refit"))
+        model = recipe.train(trainer, settings).to(device)
+        elsewhere += _seconds_elsewhere(trainer)
+    return trainer, model, valid, first, elsewhere
+
+
+def _seconds_elsewhere(trainer: Trainer) -> float:
+    return sum(stage.seconds_elsewhere for stage in trainer.stages.values())
+
+
+def _accuracy(valid: Results, test: Results | None) -> dict[str, Any]:
     metrics = {"source_valid" if domain == "source" else "valid": valid.summary(domain) for domain in valid.domains}
+    if test is None:
+        return metrics
     for domain in test.domains:
         for group in test.groups(domain):
             key = ("source_test" if domain == "source" else "test") + ("" if group == "all" else f"_{group}")

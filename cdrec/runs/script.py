@@ -8,6 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 import click
 
 from cdrec.console import Command, note
+from cdrec.errors import WriteError
+from cdrec.folders import is_resumable
 from cdrec.runs.recipe import Recipe
 from cdrec.training.settings import Setting, flag_of
 
@@ -27,16 +29,27 @@ def main(module_name: str) -> None:
 def recipe_command(recipe: Recipe) -> click.Command:
     @click.command(recipe.name, cls=Command, help=recipe.description, context_settings={"show_default": True})
     @data_option
-    @click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder for the run.")
+    @click.option(
+        "--out",
+        required=True,
+        type=click.Path(path_type=Path),
+        help="A folder for the run. The same command resumes in it.",
+    )
     @click.option("--seed", default=0, type=click.IntRange(0), help="Seed of the weights and of sampling.")
     @device_option
     @click.option("--refit", is_flag=True, help="Train again with the validation data, for the epochs that it chose.")
-    def command(data: Path, out: Path, seed: int, device: str, refit: bool, **settings: Any) -> None:
+    @click.option("--final", is_flag=True, help="Likewise with all the data, for use. There are no test metrics then.")
+    def command(data: Path, out: Path, seed: int, device: str, refit: bool, final: bool, **settings: Any) -> None:
         from cdrec.runs.execute import train_run
-        from cdrec.runs.summary import print_results
+        from cdrec.runs.summary import print_run
 
-        run = train_run(recipe, recipe.settings(**settings), data, out, seed, device, refit)
-        print_results(run, run.test)
+        try:
+            run = train_run(recipe, recipe.settings(**settings), data, out, seed, device, refit, final=final)
+        except (KeyboardInterrupt, WriteError):
+            if is_resumable(out):
+                note(f"\nThe progress so far is kept in {out}. The same command resumes.")
+            raise
+        print_run(run)
         note(f"Wrote {out}")
 
     command.params += setting_options(recipe)

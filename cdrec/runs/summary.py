@@ -1,7 +1,6 @@
-"""One run's test results as terminal tables, and user by user."""
+"""One run's results and lists as terminal tables, and its results user by user."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
@@ -9,7 +8,8 @@ from cdrec.console import note, print_table
 from cdrec.evaluation.metrics import metric_names
 from cdrec.evaluation.results import Results, protocol_name
 from cdrec.runs.stored import Run
-from cdrec.storage import require_unused
+
+_TITLE_WIDTH = 70
 
 
 def print_results(run: Run, results: Results, negatives: int | None = None, cutoffs: Sequence[int] = (10,)) -> None:
@@ -25,12 +25,46 @@ def print_results(run: Run, results: Results, negatives: int | None = None, cuto
         note(f"{name.replace('_', ' ').capitalize()}: {value:.3f}")
 
 
-def write_per_user(results: Results, negatives: int | None, cutoffs: Sequence[int], path: Path) -> None:
-    require_unused(path)
+def print_run(run: Run) -> None:
+    if run.is_final:
+        note("This final model learnt from every row, so it has no test metrics.")
+    else:
+        print_results(run, run.test)
+
+
+def per_user_table(results: Results, negatives: int | None, cutoffs: Sequence[int]) -> pd.DataFrame:
     tables = [
         results.per_user(domain, group, metric_names(cutoffs), negatives).assign(domain=domain, group=group)
         for domain in results.domains
         for group in results.groups(domain)
         if group != "all"
     ]
-    pd.concat(tables).assign(protocol=protocol_name(negatives)).reset_index().to_parquet(path)
+    return pd.concat(tables).assign(protocol=protocol_name(negatives)).reset_index()
+
+
+def print_lists(lists: pd.DataFrame, reasons: pd.DataFrame | None) -> None:
+    if lists.empty:
+        note("No item is left to recommend.")
+    for user, own in lists.groupby("user", sort=False):
+        _print_filled(
+            f"For {user}", own.assign(rank=own["rank"].astype("str"), score=own["score"].map("{:.4g}".format))
+        )
+        if reasons is not None:
+            why = reasons[reasons["user"] == user]
+            _print_filled(
+                "Why",
+                why.assign(
+                    item=why["item"].mask(why["item"].duplicated(), ""), share=why["share"].map("{:.0%}".format)
+                ),
+            )
+
+
+def _print_filled(title: str, table: pd.DataFrame) -> None:
+    """Without the user, and without columns that are empty. The last is a figure."""
+    if table.empty:
+        return note(f"{title}: nothing to show.")
+    table = table.drop(columns="user").assign(
+        title=table["title"].map(lambda text: text[:_TITLE_WIDTH] + "..." * (len(text) > _TITLE_WIDTH))
+    )
+    table = table.loc[:, (table != "").any()]
+    print_table(title, table.columns.str.replace("_", " "), table.to_numpy().tolist(), table.shape[1] - 1)

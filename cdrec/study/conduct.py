@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from cdrec.console import note, print_table
 from cdrec.data.audit import audit
 from cdrec.errors import CdrecError
+from cdrec.folders import replaced_folder, require_workable, working_folder
 from cdrec.report.study_document import print_study, write_study
-from cdrec.storage import replaced_folder, require_workable, working_folder
 from cdrec.study.executors import Executor
 from cdrec.study.findings import gather
 from cdrec.study.plan import Plan

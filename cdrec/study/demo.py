@@ -1,16 +1,16 @@
 """The whole job, offline, on synthetic raw files."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from cdrec.console import note
 from cdrec.data.account import print_account
+from cdrec.data.dataset import Dataset
 from cdrec.data.prepare import Inputs, prepare
 from cdrec.data.synthetic import World, write_metadata, write_reviews
+from cdrec.folders import require_unused, working_folder
 from cdrec.report.comparison import print_report, write_report
 from cdrec.runs.execute import train_run
 from cdrec.runs.recipe import Recipe
-from cdrec.storage import require_unused
 from cdrec.study.comparison import compare_runs
 from cdrec.training.device import choose_device
 
@@ -19,11 +19,26 @@ _MOST_EPOCHS = 40
 
 
 def run_demo(out: Path, device: str) -> None:
-    require_unused(out)
+    """It resumes in its own folder, until the report is written."""
     choose_device(device)
-    note("The data is synthetic, with planted cross-domain structure. It says nothing about real shoppers.")
-    raw = out / "raw"
-    raw.mkdir(parents=True)
+    require_unused(out / "report")
+    with working_folder(out, "demo"):
+        note("The data is synthetic, with planted cross-domain structure. It says nothing about real shoppers.")
+        if not (out / "data").exists():
+            _prepare(out / "raw").save(out / "data")
+        print_account(Dataset.load(out / "data"))
+        runs = [out / "runs" / name for name in _MODELS]
+        for run in runs:
+            recipe = Recipe.load(run.name)
+            train_run(recipe, recipe.settings(epochs=_MOST_EPOCHS), out / "data", run, device=device, reuse=True)
+        report = compare_runs(runs, runs[0])
+        write_report(report, out / "report")
+    print_report(report)
+    note(f"\nOpen {out / 'report' / 'report.html'}")
+
+
+def _prepare(raw: Path) -> Dataset:
+    raw.mkdir(exist_ok=True)
     source, target, meta = (
         raw / f"{name}.json.gz"
         for name in ("reviews_Synthetic_Source", "reviews_Synthetic_Target", "meta_Synthetic_Target")
@@ -32,17 +47,4 @@ def run_demo(out: Path, device: str) -> None:
     for events, path in zip(world.events(), (source, target), strict=True):
         write_reviews(events, path)
     write_metadata(world.links(), meta)
-
-    dataset = prepare(Inputs(source, target, meta=[meta]), name="Synthetic demo data")
-    dataset.save(out / "data")
-    print_account(dataset)
-
-    runs = [out / "runs" / name for name in _MODELS]
-    for run in runs:
-        recipe = Recipe.load(run.name)
-        train_run(recipe, replace(recipe.settings(), epochs=_MOST_EPOCHS), out / "data", run, device=device)
-
-    report = compare_runs(runs, runs[0])
-    write_report(report, out / "report")
-    print_report(report)
-    note(f"\nOpen {out / 'report' / 'report.html'}")
+    return prepare(Inputs(source, target, meta=[meta]), name="Synthetic demo data")

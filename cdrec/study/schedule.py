@@ -10,6 +10,7 @@ from typing import Any
 
 from cdrec.console import note, printable, progress
 from cdrec.errors import CdrecError
+from cdrec.folders import is_resumable, is_unused
 from cdrec.runs.stored import Run
 from cdrec.storage import WEIGHTS, digest
 from cdrec.study.datasets import PlannedDataset
@@ -136,7 +137,7 @@ def _set_damaged_aside(cell: Cell, task: Task) -> None:
             return
         except CdrecError:
             pass
-    if task.folder.exists():
+    if not (is_unused(task.folder) or is_resumable(task.folder)):
         aside = task.study / "damaged" / f"{task.log.stem}-{uuid.uuid4().hex[:8]}"
         aside.parent.mkdir(exist_ok=True)
         task.folder.rename(aside)

@@ -50,9 +50,9 @@ class Training(Task):
     refit: bool
 
     def work(self, recipe: Recipe, device: str) -> None:
-        if not self.folder.exists():  # a worker can be lost between finishing a run and saying so
-            settings, shelves = recipe.settings(**self.settings), self.study / "encoders"
-            train_run(recipe, settings, self.data, self.folder, self.seed, device, self.refit, shelves)
+        settings, shelves = recipe.settings(**self.settings), self.study / "encoders"
+        # A worker can be lost between finishing a run and saying so.
+        train_run(recipe, settings, self.data, self.folder, self.seed, device, self.refit, shelves, reuse=True)
 
 
 def perform(task: Task, device: str, threads: int) -> str | None:

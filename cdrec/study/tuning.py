@@ -13,15 +13,16 @@ from optuna.trial import TrialState
 
 from cdrec.console import note, reported
 from cdrec.data.dataset import Dataset
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, WriteError
 from cdrec.runs.execute import new_trainer, require_suitable, shelf_for
 from cdrec.runs.recipe import Recipe
 from cdrec.storage import digest, read_manifest, replace_json
 from cdrec.study.spaces import is_whole, setting_of, typed_settings
 from cdrec.training.device import choose_device
-from cdrec.training.loop import STOPPING_METRIC, validate
+from cdrec.training.loop import validate
 from cdrec.training.memory import memory_advice
 from cdrec.training.search import Range, Space
+from cdrec.training.stage import STOPPING_METRIC
 
 FORMAT_VERSION = 1
 FILE = "tuning.json"
@@ -184,6 +185,8 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
             outcome = {"state": "complete", "score": validate(model, trainer.cases_for(model), where), "error": None}
     except optuna.TrialPruned:
         outcome = {"state": "pruned", "score": curve[-1], "error": None}
+    except (WriteError, OSError):
+        raise  # a full disk says nothing about a setting
     except Exception as error:  # a setting that diverges or fills the memory must not end the search
         outcome = {"state": "failed", "score": None, "error": reported(error)}
     return (

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -38,3 +40,10 @@ def tune_allocators(nodes: int = 0) -> None:
         libc.mallopt(_M_MMAP_MAX, 2**16 * is_large)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**23)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**28 if is_large else 2**31 - 1)
+
+
+@contextmanager
+def own_randomness() -> Iterator[None]:
+    """A trainer seeds torch. The calling program's random numbers go on afterwards as if it had not."""
+    with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+        yield

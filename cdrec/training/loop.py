@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -11,50 +10,23 @@ import torch
 from torch import Tensor
 
 from cdrec.console import note, progress
-from cdrec.errors import CdrecError
+from cdrec.errors import DivergenceError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.metrics import parse_metric, per_user
 from cdrec.evaluation.ranking import leading_ranks
 from cdrec.models.base import Model
 from cdrec.training.averaging import WeightMean
+from cdrec.training.checkpoint import copy_weights
 from cdrec.training.memory import require_room
+from cdrec.training.resumption import Bookmark, StageState
 from cdrec.training.sampling import Sampler, default_batch_size
 from cdrec.training.settings import TrainingSettings
+from cdrec.training.stage import STOPPING_METRIC, Epoch, Stage
 from cdrec.training.steps import Steps
 
-STOPPING_METRIC = "ndcg@10"
 # On small data ten epochs are too few steps: validation often dips for that long before it climbs.
 _PATIENT_EPOCHS, _PATIENT_STEPS = 10, 300
-Weights = dict[str, Tensor]
 StopOn = Sequence[Cases] | Literal["loss"]
-
-
-@dataclass(frozen=True)
-class Epoch:
-    epoch: int
-    loss: float
-    valid: float | None  # the stopping metric
-    steps: int
-    seconds: float  # sampling and steps, without validation
-
-
-@dataclass
-class Stage:
-    tuned_parameters: int
-    best_epoch: int = 0
-    seconds: float = 0
-    seconds_to_best: float = 0  # with validation
-    epochs: list[Epoch] = field(default_factory=list)
-    shelved: bool = False  # trained by another run, whose record this is
-
-    def status(self) -> str:
-        best = self.epochs[self.best_epoch - 1]
-        merit = f"loss {best.loss:.4f}" if best.valid is None else f"validation {STOPPING_METRIC} {best.valid:.4f}"
-        return f"epoch {len(self.epochs)}, keeping epoch {best.epoch} with {merit}"
-
-
-def copy_weights(model: Model) -> Weights:
-    return {name: tensor.detach().clone() for name, tensor in model.state_dict().items()}
 
 
 def run_stage(
@@ -66,6 +38,7 @@ def run_stage(
     device: torch.device,
     label: str,
     watch: Callable[[float], None] | None = None,
+    bookmark: Bookmark | None = None,
 ) -> Stage:
     """Train until validation cases, or the loss, stop improving, and leave the best weights in the model.
 
@@ -76,35 +49,53 @@ def run_stage(
     tuned: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
     size = settings.batch_size or default_batch_size(sampler)
     require_room(model, sampler, tuned, size, device, label)
-    optimizer = _optimizer(model, tuned, settings)
-    stage, best_merit, best_weights = Stage(sum(map(Tensor.numel, tuned))), -math.inf, Weights()
+    state = StageState(model, _optimizer(model, tuned, settings), rng, device, Stage(sum(map(Tensor.numel, tuned))), {})
+    if bookmark:
+        bookmark.restore(state)
+    stage, started = state.stage, started - state.stage.seconds
+    if stage.epochs:
+        note(f"{label}: resuming after {stage.status()}")
     mean = WeightMean(tuned if getattr(settings, "average_weights", False) else [])
     cases = [part.of_first_users(settings.valid_users) for part in stop_on] if stop_on and stop_on != "loss" else None
+
+    def merit(epoch: Epoch) -> float:
+        """A loss never quite stops falling, so only its first three digits count."""
+        return epoch.valid if epoch.valid is not None else -float(f"{epoch.loss:.3g}") if stop_on else epoch.epoch
+
     with progress(label, settings.epochs) as show:
-        for number in range(1, settings.epochs + 1):
-            epoch_started = time.perf_counter()
-            loss, steps = _run_epoch(model, sampler, optimizer, mean, rng, size, device)
+        while not _has_ended(stage, settings):
+            number, epoch_started = len(stage.epochs) + 1, time.perf_counter()
+            loss, steps = _run_epoch(model, sampler, state.optimizer, mean, rng, size, device)
             seconds = time.perf_counter() - epoch_started
             if not math.isfinite(loss):
-                raise CdrecError(f"{label} diverged in epoch {number}: the loss is {loss}. Try a lower --lr.")
+                raise DivergenceError(f"{label} diverged in epoch {number}: the loss is {loss}. Try a lower --lr.")
             with mean.in_place():
-                valid = validate(model, cases, device) if cases else None
-                # A loss never quite stops falling, so only its first three digits count.
-                merit = valid if valid is not None else -float(f"{loss:.3g}") if stop_on else number
-                if merit > best_merit:
-                    best_weights.clear()  # before the next copy is made
-                    stage.best_epoch, best_merit, best_weights = number, merit, copy_weights(model)
-                    stage.seconds_to_best = time.perf_counter() - started
-            stage.epochs.append(Epoch(number, loss, valid, steps, seconds))
+                stage.epochs.append(
+                    Epoch(number, loss, validate(model, cases, device) if cases else None, steps, seconds)
+                )
+                stage.seconds = time.perf_counter() - started
+                if number == 1 or merit(stage.epochs[-1]) > merit(stage.best):
+                    state.best_weights.clear()  # before the next copy is made
+                    stage.best_epoch, stage.seconds_to_best, state.best_weights = (
+                        number,
+                        stage.seconds,
+                        copy_weights(model),
+                    )
             show(number, stage.status())
             if watch:
-                watch(best_merit)
-            if number - stage.best_epoch >= (settings.patience or max(_PATIENT_EPOCHS, _PATIENT_STEPS / steps)):
-                break
-    model.load_state_dict(best_weights)
-    stage.seconds = time.perf_counter() - started
+                watch(merit(stage.best))
+            if bookmark and not _has_ended(stage, settings):
+                bookmark.save_if_due(state)
+    model.load_state_dict(state.best_weights)
     note(f"{label}: {stage.status()}; {stage.seconds:.1f} s")
     return stage
+
+
+def _has_ended(stage: Stage, settings: TrainingSettings) -> bool:
+    if not stage.epochs:
+        return False
+    patience = settings.patience or max(_PATIENT_EPOCHS, _PATIENT_STEPS / stage.epochs[-1].steps)
+    return len(stage.epochs) >= min(settings.epochs, stage.best_epoch + patience)
 
 
 def _optimizer(model: Model, tuned: list[Tensor], settings: TrainingSettings) -> torch.optim.Optimizer:

@@ -13,7 +13,7 @@ from cdrec.data.queries import Queries
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.metrics import per_user
 from cdrec.models.walk import USERS_AT_ONCE, Mixture, Parts, Walk
-from cdrec.training.loop import STOPPING_METRIC
+from cdrec.training.stage import STOPPING_METRIC
 
 CHOICES = {
     "transition_weight": (0, 0.3, 1, 3, 10, 30),

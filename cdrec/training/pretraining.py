@@ -16,9 +16,8 @@ from cdrec.data.history import History
 from cdrec.errors import CdrecError
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.graph_model import GraphModel, Pretrained
-from cdrec.training.checkpoint import load_weights
+from cdrec.training.checkpoint import Weights, load_weights
 from cdrec.training.holdouts import stopping_cases
-from cdrec.training.loop import Weights
 from cdrec.training.sampling import TripleSampler
 from cdrec.training.settings import PretrainingSettings
 from cdrec.training.trainer import Trainer

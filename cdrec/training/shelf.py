@@ -10,10 +10,10 @@ import torch
 
 from cdrec.errors import CdrecError
 from cdrec.models.base import Model
-from cdrec.storage import digest, new_folder, read_json, write_json
-from cdrec.training.checkpoint import load_weights, save_weights
-from cdrec.training.loop import Epoch, Stage, Weights
+from cdrec.storage import digest
+from cdrec.training.checkpoint import Weights, read_tensors, write_tensors
 from cdrec.training.settings import TrainingSettings
+from cdrec.training.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Shelf:
         schedule = [getattr(settings, field.name) for field in fields(TrainingSettings)]
         schedule += [getattr(settings, name, None) for name in ("item_lr", "weight_decay", "average_weights")]
         randomness = [json.dumps(rng.bit_generator.state), torch.get_rng_state().tolist()]
-        return self.folder / digest([modules, weights, schedule, randomness, context], 16)
+        return self.folder / f"{digest([modules, weights, schedule, randomness, context], 16)}.safetensors"
 
 
 def _is_setting(value: object) -> bool:
@@ -44,17 +44,13 @@ def _is_setting(value: object) -> bool:
 
 def take_stage(place: Path) -> tuple[Stage, Weights] | None:
     try:
-        record, weights = read_json(place / "stage.json"), load_weights(place)["stage"]
+        groups, record = read_tensors(place)
     except CdrecError:
         return None
-    return Stage(**record | {"epochs": [Epoch(**epoch) for epoch in record["epochs"]], "shelved": True}), weights
+    return Stage.of(record), groups["stage"]
 
 
 def put_stage(place: Path, stage: Stage, weights: Weights) -> None:
-    try:
-        with new_folder(place) as folder:
-            write_json(folder / "stage.json", asdict(stage))
-            save_weights({"stage": {name: tensor.cpu().contiguous() for name, tensor in weights.items()}}, folder)
-    except CdrecError:
-        if not place.is_dir():  # else another run was quicker
-            raise
+    """Two runs that do this at once write the same weights."""
+    place.parent.mkdir(parents=True, exist_ok=True)
+    write_tensors(place, {"stage": weights}, asdict(stage))

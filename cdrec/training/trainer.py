@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,10 +14,13 @@ from cdrec.data.knowledge import Catalogue
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
 from cdrec.models.base import Model
-from cdrec.training.loop import Stage, StopOn, Weights, copy_weights, run_stage
+from cdrec.training.checkpoint import Weights, copy_weights, put_weights
+from cdrec.training.loop import StopOn, run_stage
+from cdrec.training.resumption import Journal
 from cdrec.training.sampling import Sampler
 from cdrec.training.settings import TrainingSettings
 from cdrec.training.shelf import Shelf, put_stage, take_stage
+from cdrec.training.stage import Stage
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
@@ -43,6 +46,8 @@ class Trainer:
     shelf: Shelf | None = None
     diagnostics: dict[str, float] = field(default_factory=dict)  # stored with the run's metrics
     _replaying: bool = False
+    _journal: Journal | None = None
+    _fitted: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._reseed("")
@@ -55,6 +60,18 @@ class Trainer:
     def replay(self, weights: dict[str, Weights]) -> None:
         """Load every stage from `weights`, and never train."""
         self.weights, self._replaying = weights, True
+
+    def resume(self, journal: Journal) -> None:
+        """Take over the stages that the journal holds, and add to it from here on."""
+        self._journal, (self.weights, record) = journal, journal.read()
+        if record:
+            self.stages = {name: Stage.of(stage) for name, stage in record["stages"].items()}
+            self.choices, self.labels, self.diagnostics = (record[key] for key in ("choices", "labels", "diagnostics"))
+
+    def _record(self) -> dict[str, Any]:
+        """What a finished stage may have left here, and would not leave again when it is skipped."""
+        stages = {name: asdict(stage) for name, stage in self.stages.items()}
+        return {"stages": stages, "choices": self.choices, "labels": self.labels, "diagnostics": self.diagnostics}
 
     @property
     def has_links(self) -> bool:
@@ -78,7 +95,9 @@ class Trainer:
         if stage not in self.weights:
             if self._replaying:
                 raise CdrecError(f"The run has no weights for stage {stage!r}. Is this the recipe that trained it?")
-            self.weights[stage] = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
+            self.weights[stage] = {name: tensor.detach().cpu().contiguous() for name, tensor in compute().items()}
+            if self._journal:
+                self._journal.add(len(self.weights), stage, self.weights[stage], self._record())
         self._reseed(stage)
         return self.weights[stage]
 
@@ -119,8 +138,9 @@ class Trainer:
         Without a sampler, an epoch is the model's `solve_epoch`.
         A stage is `shareable` among a study's runs if the model's attributes and the schedule hold all its settings.
         """
-        if stage in self.stages:
+        if stage in self._fitted:
             raise CdrecError(f"The recipe trains two stages named {stage!r}. Give `fit` a distinct `stage` for each.")
+        self._fitted.add(stage)
 
         def train() -> Weights:
             label, schedule = f"{self.name} {stage}", settings
@@ -133,12 +153,14 @@ class Trainer:
             if place and (shelved := take_stage(place)):
                 self.stages[stage], weights = shelved
                 return weights
-            watch = None if stop_on else self.watch
-            self.stages[stage] = run_stage(model, sampler, schedule, rule, self.rng, self.device, label, watch)
+            watch, bookmark = None if stop_on else self.watch, self._journal.bookmark(stage) if self._journal else None
+            self.stages[stage] = run_stage(
+                model, sampler, schedule, rule, self.rng, self.device, label, watch, bookmark
+            )
             weights = copy_weights(model)
             if place:
                 put_stage(place, self.stages[stage], weights)
             return weights
 
-        model.to(self.device).load_state_dict(self.remember(stage, train))
+        put_weights(model.to(self.device), self.remember(stage, train))
         return model

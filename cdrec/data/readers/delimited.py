@@ -97,7 +97,7 @@ def _decode(batch: pa.RecordBatch, lines: np.ndarray, layout: Layout, file: RawF
             _all_equal([pc.utf8_trim(columns[role], " \ufeff")], layout.header[layout.positions[role]])
             for role in list(columns)[:2]
         ]
-        keep &= ~np.logical_and(*repeats)
+        keep &= ~np.all(repeats, axis=0)
     return Batch(columns, lines).select(keep)
 
 

@@ -76,7 +76,7 @@ def read_rows(source: Input, roles: Roles, settings: ReadSettings) -> Events:
         else:
             columns[role] = as_categories(pieces.pop(role), f"{origin}: the {role} column")
     pa.default_memory_pool().release_unused()
-    if "user" in columns:
+    if "user" in roles.required:
         columns["item"] = _restore_asins(columns["item"], columns["user"])
     rows = pd.DataFrame(columns, copy=False)
     return Events(table.format, rows if readable.all() else rows[readable], broken.count)

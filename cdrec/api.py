@@ -1,0 +1,299 @@
+"""The whole job from Python. docs/python.md is its manual. Only training and recommending load torch."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from functools import cached_property
+from html import escape
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cdrec.console import note, printable
+from cdrec.data import prepare as preparation
+from cdrec.data.audit import audit, describe
+from cdrec.data.dataset import MANIFEST, Dataset
+from cdrec.data.history import DOMAINS, Domain
+from cdrec.data.readers.columns import USUAL_NAMES
+from cdrec.data.readers.events import ReadSettings
+from cdrec.data.readers.items import Items
+from cdrec.data.readers.tables import Input
+from cdrec.data.settings import PrepareSettings
+from cdrec.errors import CdrecError
+from cdrec.evaluation.results import protocol_name
+from cdrec.folders import is_unused, require_unused
+from cdrec.runs import stored
+from cdrec.runs.recipe import Recipe
+from cdrec.runs.reopen import results_for
+from cdrec.runs.summary import per_user_table
+from cdrec.stats.margin import Margin
+from cdrec.study.spaces import suggestion, typed_settings
+
+if TYPE_CHECKING:
+    from cdrec.runs.recommender import Audience, Recommender
+
+Place = str | Path
+Users = str | int | Iterable[str | int]
+
+
+class Data:
+    """A prepared dataset."""
+
+    def __init__(self, path: Place) -> None:
+        self.path = _path(path)
+        self._dataset = Dataset.load(self.path)
+
+    @property
+    def sizes(self) -> pd.DataFrame:
+        facts = describe(self._dataset)
+        sizes = pd.DataFrame({domain: facts[domain] for domain in DOMAINS}).T
+        return sizes.loc[:, sizes.any()]
+
+    @property
+    def removed(self) -> pd.DataFrame:
+        """The rows that each step of `prepare` removed."""
+        return pd.DataFrame(self._dataset.provenance["steps"]).set_index("step")
+
+    def events(self, domain: Domain = "target") -> pd.DataFrame:
+        """With the original ids, and each row's split."""
+        rows, users = self._dataset.events[_domain(domain)], self._dataset.user_ids
+        named = {"user": users[rows["user"]], "item": self._dataset.item_ids(domain)[rows["item"]]}
+        return rows[["user", "item", "split"]].assign(**named, time=pd.to_datetime(rows["time"], unit="s", utc=True))
+
+    def items(self, domain: Domain = "target") -> pd.DataFrame:
+        return self._dataset.items[_domain(domain)].copy()
+
+    def audit(self) -> pd.Series:
+        """Overlap, cold users and leaks, as `cdrec audit` gives them."""
+        return pd.Series({key: value for key, value in audit(self._dataset).items() if key not in DOMAINS})
+
+    def __repr__(self) -> str:
+        return f"<cdrec.Data {self._dataset.name!r} at {self.path}>"
+
+    def _repr_html_(self) -> str:
+        return _card(self._dataset.name, self.sizes)
+
+
+class Run:
+    """A trained model. Its weights are loaded when a method first needs them."""
+
+    def __init__(
+        self, path: Place, *, data: Data | Place | None = None, recipe: Place | None = None, device: str = "auto"
+    ) -> None:
+        self.path = _path(path)
+        self._stored = stored.Run.load(self.path)
+        self._reopening = (None if data is None else _path(data), None if recipe is None else _path(recipe), device)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._stored.config
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return self._stored.metrics
+
+    @property
+    def epochs(self) -> pd.DataFrame:
+        """Loss, validation NDCG@10 and seconds of every epoch of every stage."""
+        return pd.DataFrame(self._stored.epochs())
+
+    @property
+    def ranks(self) -> pd.DataFrame:
+        return self._stored.test.ranks.copy()
+
+    def evaluate(
+        self, k: int | Sequence[int] = 10, *, negatives: int | None = None, per_user: bool = False
+    ) -> pd.DataFrame:
+        """Test metrics, with a row for each domain and group of users, or for each user."""
+        cutoffs = [_count("k", each) for each in (k if isinstance(k, Sequence) and k else [k])]
+        negatives = None if negatives is None else _count("negatives", negatives)
+        results = results_for(self._stored, negatives, max(cutoffs), *self._reopening)
+        if per_user:
+            return per_user_table(results, negatives, cutoffs)
+        rows = {
+            (domain, group): results.summary(domain, group, negatives, cutoffs)
+            for domain in results.domains
+            for group in results.groups(domain)
+        }
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["domain", "group"])
+        return table.rename_axis(columns=protocol_name(negatives))
+
+    def recommend(
+        self,
+        users: Users | None = None,
+        k: int = 10,
+        *,
+        history: Items | None = None,
+        allowed: Items | None = None,
+        domain: Domain = "target",
+    ) -> pd.DataFrame:
+        """The best unseen items for these users, for new users with this `history`, or else for everyone."""
+        return self._lists(self._audience(users, history), k, allowed, domain)
+
+    def explain(
+        self,
+        users: Users | None = None,
+        k: int = 10,
+        *,
+        history: Items | None = None,
+        allowed: Items | None = None,
+        domain: Domain = "target",
+    ) -> pd.DataFrame:
+        """What is behind the lists that `recommend` gives: PGPRec's prompts, or for a walk the user's items."""
+        if users is None and history is None:
+            raise CdrecError("Give the users to explain, or a history.")
+        audience = self._audience(users, history)
+        return self._recommender.reasons(audience, self._lists(audience, k, allowed, domain), domain)
+
+    def vectors(self, domain: Domain = "target") -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Users x coordinates, and items x coordinates, by id. `users @ items.T` gives the scores."""
+        users, items = self._recommender.vectors(_domain(domain))
+        return users, items.droplevel("title")
+
+    @cached_property
+    def _recommender(self) -> "Recommender":
+        from cdrec.runs.recommender import Recommender
+
+        return Recommender.of(self._stored, *self._reopening)
+
+    def _audience(self, users: Users | None, history: Items | None) -> "Audience":
+        return self._recommender.audience([users] if isinstance(users, str | int | Integral) else users, history)
+
+    def _lists(self, audience: "Audience", k: int, allowed: Items | None, domain: Domain) -> pd.DataFrame:
+        return pd.concat(self._recommender.lists(audience, _count("k", k), _domain(domain), allowed), ignore_index=True)
+
+    def __repr__(self) -> str:
+        return f"<cdrec.Run {self.config['model']!r} on {self.config['dataset']['name']!r} at {self.path}>"
+
+    def _repr_html_(self) -> str:
+        labels = "".join(f" [{label}]" for label in self.config["labels"])
+        title = f"{self.config['model']}{labels} on {self.config['dataset']['name']}"
+        return _card(f"{title}: a final model") if self._stored.is_final else _card(title, self.evaluate())
+
+
+def prepare(
+    source: Input,
+    target: Input,
+    *,
+    out: Place,
+    name: str | None = None,
+    titles: Input | Sequence[Input] = (),
+    links: Input | Sequence[Input] = (),
+    meta: Place | Sequence[Place] = (),
+    columns: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Data:
+    """Turn data frames or files into a dataset. `options` are those of `cdrec prepare`, such as `split="temporal"`.
+
+    `columns` names unusual columns by role: `{"user": "shopper"}`. The very same dataset at `out` is no error.
+    """
+    given: dict[str, Any] = options | {
+        "source": source,
+        "target": target,
+        "titles": titles,
+        "links": links,
+        "meta": meta,
+    }
+    given["columns"] = dict(columns or {})
+    for role in given["columns"].keys() - USUAL_NAMES.keys():
+        raise CdrecError(f"There is no column role {role!r}. {suggestion(role, USUAL_NAMES)}")
+    kinds = {
+        kind: {field.name for field in fields(kind)} - {"reading"}
+        for kind in (preparation.Inputs, ReadSettings, PrepareSettings)
+    }
+    for key in given.keys() - (known := set().union(*kinds.values())):
+        raise CdrecError(f"prepare has no option {key!r}. {suggestion(key, sorted(known))}")
+    inputs, reading, settings = ({key: given[key] for key in keys & given.keys()} for keys in kinds.values())
+    if not (out := _path(out)).joinpath(MANIFEST).exists():
+        require_unused(out)
+    files = preparation.Inputs(**inputs, reading=ReadSettings(**reading))
+    dataset = preparation.prepare(files, PrepareSettings(**settings), name)
+    if is_unused(out) or not dataset.is_like(Dataset.load(out)):
+        dataset.save(out)
+    return Data(out)
+
+
+def train(
+    model: Place,
+    data: Data | Place,
+    *,
+    out: Place,
+    seed: int = 0,
+    device: str = "auto",
+    refit: bool = False,
+    final: bool = False,
+    **settings: Any,
+) -> Run:
+    """Train a shipped model, or a recipe's file. `settings` are its options, such as `epochs=20`.
+
+    The same call resumes an interrupted run in `out`, and returns a finished one.
+    """
+    from cdrec.runs.execute import train_run
+
+    recipe = Recipe.load(str(model))
+    settings = {name: str(_path(each)) if isinstance(each, Run | Path) else each for name, each in settings.items()}
+    chosen, seed = recipe.settings(**typed_settings(recipe, settings)), _count("seed", seed, least=0)
+    train_run(recipe, chosen, _path(data), _path(out), seed, device, refit, final=final, reuse=True)
+    return Run(
+        out, data=data, recipe=None if recipe.is_shipped and recipe.name == model else recipe.path, device=device
+    )
+
+
+def load(path: Place, *, data: Data | Place | None = None, recipe: Place | None = None, device: str = "auto") -> Run:
+    """Open a run. Give `data` if its dataset has moved, and `recipe` if that is your own."""
+    return Run(path, data=data, recipe=recipe, device=device)
+
+
+def compare(
+    runs: Iterable[Run | Place],
+    reference: Run | Place,
+    *,
+    metrics: str | Sequence[str] = ("recall@10", "ndcg@10"),
+    negatives: int | None = None,
+    margin: str | float = "5%",
+    out: Place | None = None,
+) -> pd.DataFrame:
+    """Paired tests against the reference, with a row for each model, domain, metric and group of users.
+
+    With `out`, the report is written too.
+    """
+    from cdrec.report.comparison import write_report
+    from cdrec.report.prose import caveats
+    from cdrec.study.comparison import compare_runs
+
+    paths = [
+        each.path if isinstance(each, Run) else each
+        for each in (reference, *([runs] if isinstance(runs, Run | Place) else runs))
+    ]
+    metrics = [metrics] if isinstance(metrics, str) else metrics
+    report = compare_runs(paths[1:], paths[0], metrics, negatives, Margin.parse(str(margin)))
+    if out is not None:
+        write_report(report, _path(out))
+    for caveat in caveats(report):
+        note(f"Note: {printable(caveat)}")
+    table = pd.DataFrame(report.comparisons)
+    first = ["model", "domain", "metric", "group", "reference_mean", "difference", "p_difference_holm", "verdict"]
+    return table[[*first, *table.columns.difference(first, sort=False)]]
+
+
+def _path(place: "Data | Run | Place") -> Path:
+    """Absolute, since a notebook may change its folder later."""
+    return place.path if isinstance(place, Data | Run) else Path(place).expanduser().absolute()
+
+
+def _count(name: str, value: object, least: int = 1) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise CdrecError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def _domain(name: Domain) -> Domain:
+    if name not in DOMAINS:
+        raise CdrecError(f"domain must be source or target, not {name!r}.")
+    return name
+
+
+def _card(title: str, table: pd.DataFrame | None = None) -> str:
+    figures = "" if table is None else table.to_html(float_format="{:.4f}".format, na_rep="")
+    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>{figures}</div>'

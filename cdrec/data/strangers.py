@@ -1,0 +1,63 @@
+"""The events of users whom a dataset lacks, as a history over its items."""
+
+import numpy as np
+import pandas as pd
+
+from cdrec.console import note
+from cdrec.data.catalogue import item_numbers
+from cdrec.data.dataset import Dataset
+from cdrec.data.history import DOMAINS, Domain, History, Interactions, place_in_group
+from cdrec.errors import CdrecError
+
+NAMELESS = "new user"
+_DAY = 86_400
+
+
+def strangers_history(events: pd.DataFrame, dataset: Dataset) -> History:
+    """`events` has `item`, and perhaps `user`, `domain` and `time`. Without times, a user's rows are a day apart."""
+    if events.empty:
+        raise CdrecError("The history is empty.")
+    events = events.assign(user=events.get("user", NAMELESS), time=events.get("time", np.nan))
+    if (events["user"] == "").any():
+        raise CdrecError("The history has a row without a user.")
+    if 0 < events["time"].isna().sum() < len(events):
+        raise CdrecError("The history has times in some rows only. Give all, or none and the oldest row first.")
+    codes, user_ids = pd.factorize(events["user"])
+    events = _located(events.assign(user=codes), dataset)
+    if len(empty := user_ids[np.bincount(events["user"], minlength=len(user_ids)) == 0]):
+        raise CdrecError(f"The dataset has none of the items in the history of {empty[0]!r}.")
+    events = events.sort_values(["user", "time"], kind="stable").drop_duplicates(["user", "domain", "item"])
+    events["order"] = place_in_group(events["user"].to_numpy())
+    events["time"] = events["time"].fillna(events["order"] * _DAY)
+
+    def interactions(domain: Domain) -> Interactions:
+        rows = events[events["domain"] == domain]
+        user, item, order = (rows[name].to_numpy(np.int64) for name in ("user", "item", "order"))
+        return Interactions(user, item, order, rows["time"].to_numpy(float), len(user_ids), len(dataset.items[domain]))
+
+    source, target = map(interactions, DOMAINS)
+    return History(source, target, user_ids, dataset.item_ids("source"), dataset.split, of_strangers=True)
+
+
+def _located(events: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    """The rows of the dataset's items, with their domain and number."""
+    source, target = (item_numbers(events["item"], dataset.item_ids(domain)) for domain in DOMAINS)
+    if "domain" in events:
+        reading = dataset.provenance["reading"]
+        names = {(reading[f"{domain}_domain"] or domain).casefold(): domain for domain in DOMAINS}
+        domains = events["domain"].str.casefold().map(names | {domain: domain for domain in DOMAINS})
+        source, target = np.where(domains == "target", -1, source), np.where(domains == "source", -1, target)
+    in_both = (source >= 0) & (target >= 0)
+    if in_both.any() and dataset.provenance["cross_listing"]["item_ids"] != "shared":
+        raise CdrecError(
+            f"{events['item'][in_both].iloc[0]!r} is the id of one item in the source and of another in the target. "
+            "Give the history as a table whose domain column says source or target."
+        )
+    is_known = np.maximum(source, target) >= 0
+    if len(unknown := events["item"][~is_known]):
+        note(f"The dataset lacks {len(unknown):,} of the history's items, such as {unknown.iloc[0]!r}.")
+    # As in `prepare`, a product of both domains counts in the target.
+    located = events.assign(
+        domain=np.where(target >= 0, "target", "source"), item=np.where(target >= 0, target, source)
+    )
+    return located[is_known]
