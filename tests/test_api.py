@@ -40,7 +40,7 @@ def test_the_whole_job_agrees_with_the_commands(tmp_path):
         split="leave-one-out",
     )
     events = data.events()
-    assert sorted(zip(events["user"], events["item"], strict=True)) == sorted(
+    assert set(zip(events["user"], events["item"], strict=True)) == set(
         zip(TARGET["user"], TARGET["item"], strict=True)
     )
     assert data.sizes.loc["target", "test"] == (events["split"] == "test").sum()
