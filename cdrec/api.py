@@ -129,7 +129,7 @@ class Run:
         domain: Domain = "target",
     ) -> pd.DataFrame:
         """The best unseen items for these users, for new users with this `history`, or else for everyone."""
-        return self._lists(self._audience(users, history), k, allowed, domain)
+        return self._lists(self._recommender.audience(_domain(domain), users, history), k, allowed)
 
     def explain(
         self,
@@ -143,8 +143,8 @@ class Run:
         """What is behind the lists that `recommend` gives: PGPRec's prompts, or for a walk the user's items."""
         if users is None and history is None:
             raise CdrecError("Give the users to explain, or a history.")
-        audience = self._audience(users, history)
-        return self._recommender.reasons(audience, self._lists(audience, k, allowed, domain), domain)
+        audience = self._recommender.audience(_domain(domain), users, history)
+        return self._recommender.reasons(audience, self._lists(audience, k, allowed))
 
     def vectors(self, domain: Domain = "target") -> tuple[pd.DataFrame, pd.DataFrame]:
         """Users x coordinates, and items x coordinates, by id. `users @ items.T` gives the scores."""
@@ -157,11 +157,8 @@ class Run:
 
         return Recommender.of(self._stored, *self._reopening)
 
-    def _audience(self, users: Users | None, history: Items | None) -> "Audience":
-        return self._recommender.audience([users] if isinstance(users, str | int | Integral) else users, history)
-
-    def _lists(self, audience: "Audience", k: int, allowed: Items | None, domain: Domain) -> pd.DataFrame:
-        return pd.concat(self._recommender.lists(audience, _count("k", k), _domain(domain), allowed), ignore_index=True)
+    def _lists(self, audience: "Audience", k: int, allowed: Items | None) -> pd.DataFrame:
+        return pd.concat(self._recommender.lists(audience, _count("k", k), allowed), ignore_index=True)
 
     def __repr__(self) -> str:
         return f"<cdrec.Run {self.config['model']!r} on {self.config['dataset']['name']!r} at {self.path}>"
@@ -208,7 +205,7 @@ def prepare(
     if not (out := _path(out)).joinpath(MANIFEST).exists():
         require_unused(out)
     files = preparation.Inputs(**inputs, reading=ReadSettings(**reading))
-    dataset = preparation.prepare(files, PrepareSettings(**settings), name)
+    dataset = preparation.prepare(files, PrepareSettings().changed(**settings), name)
     if is_unused(out) or not dataset.is_like(Dataset.load(out)):
         dataset.save(out)
     return Data(out)
@@ -249,25 +246,24 @@ def compare(
     runs: Iterable[Run | Place],
     reference: Run | Place,
     *,
-    metrics: str | Sequence[str] = ("recall@10", "ndcg@10"),
+    metrics: str | Sequence[str] = (),
     negatives: int | None = None,
     margin: str | float = "5%",
     out: Place | None = None,
 ) -> pd.DataFrame:
     """Paired tests against the reference, with a row for each model, domain, metric and group of users.
 
-    With `out`, the report is written too.
+    The metrics default to Recall@10 and NDCG@10. With `out`, the report is written too.
     """
     from cdrec.report.comparison import write_report
     from cdrec.report.prose import caveats
     from cdrec.study.comparison import compare_runs
 
-    paths = [
-        each.path if isinstance(each, Run) else each
-        for each in (reference, *([runs] if isinstance(runs, Run | Place) else runs))
-    ]
+    given = [reference, *([runs] if isinstance(runs, Run | Place) else runs)]
+    chosen, *paths = (each.path if isinstance(each, Run) else Path(each).expanduser() for each in given)
     metrics = [metrics] if isinstance(metrics, str) else metrics
-    report = compare_runs(paths[1:], paths[0], metrics, negatives, Margin.parse(str(margin)))
+    negatives = None if negatives is None else _count("negatives", negatives)
+    report = compare_runs(paths, chosen, metrics, negatives, Margin.parse(str(margin)))
     if out is not None:
         write_report(report, _path(out))
     for caveat in caveats(report):

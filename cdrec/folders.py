@@ -1,8 +1,8 @@
 """Result folders that are whole or marked as unfinished, and that one process writes at a time."""
 
 import glob
+import re
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,8 +13,9 @@ import filelock
 from cdrec.errors import CdrecError
 from cdrec.storage import UNFINISHED, digest, flush, read_json, replace_json, scratch_beside, writing
 
-_LOCK, _JOB, _RESULT = ".lock", "job.json", "result"
-_SCRATCH = ".*.partial"
+_LOCK, _JOB, _RESULT, _NAMES = ".lock", "job.json", "result", "names.json"
+_RANDOM_PART = "[0-9a-f]" * 8 + ".partial"
+_SCRATCH = f".*.{_RANDOM_PART}"
 
 
 def is_resumable(path: Path) -> bool:
@@ -25,9 +26,12 @@ def is_unused(path: Path) -> bool:
     """A folder counts as unused if all that it holds is left from a write that never ended."""
     if not path.is_dir():
         return not path.exists()
-    if (path / UNFINISHED).exists():
-        return not is_resumable(path)
-    return all(each.name == _LOCK or each.match(_SCRATCH) for each in path.iterdir())
+    ours = {_LOCK, UNFINISHED, *_half_published(path)}
+    return not is_resumable(path) and all(each.name in ours or each.match(_SCRATCH) for each in path.iterdir())
+
+
+def _half_published(path: Path) -> list[str]:
+    return read_json(file) if (file := path / UNFINISHED / _NAMES).exists() else []
 
 
 def require_unused(path: Path) -> None:
@@ -68,6 +72,7 @@ class Unfinished:
             result.mkdir()
             yield result
             flush(result)
+            replace_json(self.work / _NAMES, [each.name for each in result.iterdir()])
             _move_contents(result, self.path)
         self.discard()
 
@@ -131,20 +136,26 @@ def new_folder(path: Path) -> Iterator[Path]:
             scratch.rename(path)  # fails if another process was quicker
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    for abandoned in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}.partial"):
+    for abandoned in path.parent.glob(f".{glob.escape(path.name)}.{_RANDOM_PART}"):
         shutil.rmtree(abandoned, ignore_errors=True)
 
 
 @contextmanager
-def replaced_folder(path: Path) -> Iterator[Path]:
+def replaced_folder(path: Path, outdated: str) -> Iterator[Path]:
     """For what is derived from other results. The old files stay until the new ones are whole.
 
-    Files that the user added, such as a compiled PDF, are left alone.
+    Then those that match `outdated` go. Files that the user added, such as a compiled PDF, are left alone.
     """
-    with writing(path), tempfile.TemporaryDirectory(".partial", f".{path.name}.", path.parent) as scratch:
-        yield Path(scratch)
-        path.mkdir(exist_ok=True)
-        _move_contents(Path(scratch), path)
+    with writing(path):
+        (scratch := scratch_beside(path)).mkdir()
+        try:
+            yield scratch
+            for file in list(path.rglob("*")):
+                if re.fullmatch(outdated, file.relative_to(path).as_posix()):
+                    file.unlink()
+            _move_contents(scratch, path)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def require_workable(path: Path, kind: str) -> None:
@@ -163,10 +174,12 @@ def working_folder(path: Path, kind: str) -> Iterator[None]:
 
 
 def _move_contents(scratch: Path, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
     for new in list(scratch.iterdir()):
-        if (folder / new.name).is_dir():
-            shutil.rmtree(folder / new.name)
-        new.replace(folder / new.name)
+        if new.is_dir():
+            _move_contents(new, folder / new.name)
+        else:
+            new.replace(folder / new.name)
 
 
 def _remove_scratch(folder: Path) -> None:

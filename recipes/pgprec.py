@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 from torch import Tensor
@@ -42,7 +43,7 @@ class Settings(PretrainingSettings):
     encoder: Annotated[Literal["lightgcn", "ngcf", "gat"], Option("The graph encoder.")] = "lightgcn"
     pretrain: Annotated[bool, Option("Freeze an encoder trained on the source, and not a random one.")] = True
     pretrain_loss: Annotated[Literal["contrast", "bpr"], Option("Objective on the source domain.")] = "contrast"
-    user_norm: Annotated[float, Option("Mean length of the frozen user vectors.", 0.001)] = 2.0
+    user_norm: Annotated[float, Option("Mean length of the frozen user vectors, under LightGCN.", 0.001)] = 2.0
     hard_prompts: Annotated[int, Option("Most hard prompts of a user.", 0)] = 5
     soft_prompts: Annotated[int, Option("Soft prompts, shared by all users.", 0, 100)] = 3
     prompt_ranking: Annotated[PromptRanking, Option("Rank candidates by equation 9, or by their number of links.")] = (
@@ -79,7 +80,7 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
     plain_graph = InteractionGraph(target, trainer.device)
     frozen = freeze(plain_graph, encoder, pretrained, dim=settings.dim, user_norm=settings.user_norm)
 
-    def choose_prompts() -> dict[str, Tensor]:
+    def choose_prompts(frozen: GraphModel) -> dict[str, Tensor]:
         if settings.hard_prompts and trainer.has_links and not settings.cooccurrence:
             links = trainer.use_links()
         else:
@@ -88,10 +89,10 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
         _, items = frozen.encode_all()
         return choose_hard_prompts(target, links, items, settings.hard_prompts, settings.prompt_ranking)
 
-    prompts = trainer.remember("prompts", choose_prompts)
+    prompts = trainer.remember("prompts", partial(choose_prompts, frozen))
     graph = PromptGraph(target, trainer.device, prompts["user"].numpy(), prompts["item"].numpy(), settings.soft_prompts)
     model = PGPRec(frozen, graph, contrast, tune_items=settings.tune == "items", l2=settings.l2)
-    del pretrained  # or its memory would be held throughout tuning
+    del pretrained, frozen, plain_graph  # or their memory would be held throughout tuning
     return trainer.fit(model, TripleSampler(target), settings, "tune")
 
 

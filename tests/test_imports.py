@@ -22,6 +22,10 @@ ORDER = [
     "api",
     "cli",
 ]
+# Statistics and reports are a branch of their own, and work from ranks alone.
+APART = dict.fromkeys(["stats", "report"], frozenset({"graph", "models"})) | dict.fromkeys(
+    ["training", "runs", "recipes"], frozenset({"stats", "report"})
+)
 
 
 def imports(place):
@@ -37,6 +41,7 @@ def imports(place):
 @pytest.mark.parametrize("place", ORDER)
 def test_a_place_imports_only_earlier_ones(place):
     used = {name.split(".")[1] for name in imports(place) if name.startswith("cdrec.")}
+    assert not used & APART.get(place, set())
     assert used and used <= FOUNDATION | set(ORDER[: ORDER.index(place) + 1])
 
 

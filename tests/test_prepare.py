@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import cli, cli_json, named_rows, pairs, prepared
+from helpers import cli, cli_error, cli_json, named_rows, pairs, prepared
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -204,3 +204,8 @@ def test_the_audit_counts_users_and_unseen_items():
     assert facts["shared_users"] == len(set(source["user"]) & set(target["user"]))
     assert facts["test_cases_of_unseen_items"] == (~test["item"].isin(training["item"])).sum()
     assert facts["cold_test_users"] == sum((training["user"] == user).sum() < 5 for user in set(test["user"]))
+
+
+@pytest.mark.parametrize("inputs", [["sport-phone"], ["--source", "a.csv", "--target", "b.csv"]])
+def test_a_choice_that_the_split_would_ignore_is_refused(inputs, tmp_path):
+    assert "needs --split cold-user" in cli_error("prepare", *inputs, "--cold-share", 0.5, "--out", tmp_path / "data")

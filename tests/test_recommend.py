@@ -173,6 +173,8 @@ def test_a_final_model_knows_every_row_and_has_no_test_metrics(name, small, smal
     "text",
     [
         "007\n#2\n",
+        ",0\n0,007\n1,#2\n",
+        ",item\n0,007\n1,#2\n",
         '\ufeffIn stock\r\n\r\nItem ID\r\n 007 \r\n"#2"\r\n',
         "sku;\n007;\n;\n#2;",
         "Stock list\nname;SKU\nx;007\ny;#2\n",
@@ -215,6 +217,7 @@ def test_users_text_stays_text(tmp_path):
         cli("recommend", run.path, "--all", "--out", tmp_path / name, *own)
     cli("export", run.path, "--out", tmp_path / "vectors", "--format", "csv", *own)
     assert set(pd.read_parquet(tmp_path / "lists.parquet")["title"]) == {nasty}
+    assert set(run.recommend(k=1000, allowed=tmp_path / "lists.csv")["item"]) == set(run.recommend()["item"])
     for file in tmp_path.rglob("*.csv"):
         cells = {cell for row in csv.reader(io.StringIO(file.read_text())) for cell in row}
         assert not [cell for cell in cells if cell.startswith(("=", "@"))] and any(
@@ -232,3 +235,27 @@ def test_a_trec_run_refuses_ids_with_spaces(tmp_path):
     run = cdrec.train("popularity", cdrec.prepare(source, target, out=tmp_path / "data"), out=tmp_path / "run")
     assert "has a space" in cli_error("recommend", run.path, "--all", "--out", tmp_path / "lists.trec")
     assert not list(tmp_path.glob("*lists*"))
+
+
+def test_a_product_of_both_domains_is_never_offered_to_a_stranger_who_has_it(tmp_path):
+    data = cdrec.prepare(*World(users=40, items=30, tastes=2).events(), keep_cross_listed=True, out=tmp_path / "data")
+    run, product = (
+        cdrec.train("popularity", data, out=tmp_path / "run"),
+        data.items("source").merge(data.items(), on="id")["id"][0],
+    )
+    for domain in ("source", "target"):
+        lists = run.recommend(history=pd.DataFrame({"item": [product], "domain": "source"}), k=100, domain=domain)
+        assert set(data.items(domain)["id"]) - set(lists["item"]) == {product}
+
+
+def test_a_strangers_history_is_cut_into_windows_like_a_users(tmp_path):
+    source, target = (
+        rows.assign(time=rows["time"] + rows.index) for rows in World(users=60, items=60, tastes=2).events()
+    )
+    data = cdrec.prepare(source, target, split="windows", min_window=0, window_days=500, out=tmp_path / "data")
+    run, events = (
+        cdrec.train("sasrec", data, out=tmp_path / "run", epochs=1, final=True),
+        pd.concat(map(data.events, ("source", "target"))),
+    )
+    new, known = run.recommend(history=events), run.recommend()
+    assert len(new.merge(known, on=["user", "item"])) > 0.95 * len(known)

@@ -14,7 +14,8 @@ from helpers import cli, cli_error, cli_json, planted_dataset, train
 from cdrec.data.dataset import Dataset
 from cdrec.data.synthetic import World
 from cdrec.errors import CdrecError, WriteError
-from cdrec.folders import new_folder, unfinished_folder
+from cdrec.folders import new_folder, replaced_folder, unfinished_folder
+from cdrec.report.render import FIGURES
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.runs.stored import Run
 from cdrec.study.tuning import Search, tune
@@ -216,3 +217,21 @@ def test_a_damaged_encoder_and_a_newer_run_are_refused(run_of, small_folder, tmp
     )
     (run / "config.json").write_text(json.dumps(run_of("sgl").config | {"format_version": 2}))
     assert "run format 2" in cli_error("evaluate", run)
+
+
+def test_a_crashs_leftovers_do_not_expose_a_users_files(tiny, tmp_path):
+    for folder, name in ((tmp_path / "a", "source.parquet"), (tmp_path / "b", ".thesis.partial")):
+        (folder / ".unfinished").mkdir(parents=True)
+        (folder / name).write_text("mine")
+        with pytest.raises(CdrecError, match="already exists"):
+            Dataset.load(tiny).save(folder)
+        assert (folder / name).read_text() == "mine"
+
+
+def test_a_replaced_report_keeps_what_the_user_added(tmp_path):
+    for names in (("1.pdf", "2.pdf", "mine.pdf"), ("1.pdf",)):
+        with replaced_folder(tmp_path / "report", FIGURES) as scratch:
+            (scratch / "figures").mkdir()
+            for name in names:
+                (scratch / "figures" / name).touch()
+    assert sorted(file.name for file in tmp_path.rglob("*.*")) == ["1.pdf", "mine.pdf"]

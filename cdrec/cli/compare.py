@@ -45,10 +45,10 @@ def compare(
     name it; files of one name are the seeds of one model.
     """
     from cdrec.report.comparison import print_report, write_report
-    from cdrec.study.comparison import DEFAULT_METRICS, compare_runs
+    from cdrec.study.comparison import compare_runs
 
     require_unused(out)
-    report = compare_runs(runs, reference, metrics or DEFAULT_METRICS, negatives, Margin.parse(margin), data, qrels)
+    report = compare_runs(runs, reference, metrics, negatives, Margin.parse(margin), data, qrels)
     write_report(report, out)
     print_report(report)
     note(f"Wrote {out / 'report.html'}, with .md, .tex and .json beside it")

@@ -1,6 +1,5 @@
 """`cdrec download`, `inspect` and `audit`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import click
 from cdrec.cli.options import PATH, json_option, raw_help, reading_options, take_read_settings
 from cdrec.console import Command, note, print_json, print_table
 from cdrec.data.pairs import default_raw_folder, load_pair
+from cdrec.data.settings import SEQUENTIAL_SPLITS
 
 
 @click.command(cls=Command)
@@ -26,10 +26,11 @@ def download(pair: str, raw: Path | None, base_url: str | None, no_meta: bool, s
     from cdrec.data.download import download_pair
 
     definition = load_pair(pair)
-    if sequential:
-        definition = replace(definition, settings=replace(definition.settings, split="next-item"))
+    options = f" --raw {raw}" * bool(raw) + " --no-meta" * no_meta
+    if sequential and definition.settings.split not in SEQUENTIAL_SPLITS:
+        definition, options = definition.changed(split="next-item"), f"{options} --split next-item"
     download_pair(definition, raw or default_raw_folder(), base_url, metadata=not no_meta)
-    note(f"Next: cdrec prepare {pair}{f' --raw {raw}' if raw else ''}{' --no-meta' * no_meta} --out DATA")
+    note(f"Next: cdrec prepare {pair}{options} --out DATA")
 
 
 @click.command(cls=Command)

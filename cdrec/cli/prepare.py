@@ -12,12 +12,13 @@ from cdrec.console import Command, note
 from cdrec.data.pairs import default_raw_folder, load_pair
 from cdrec.data.settings import PrepareSettings
 from cdrec.folders import require_unused
+from cdrec.training.settings import flag_of
 
 
 def _setting(name: str, help: str) -> Any:
     """The option for a field of `PrepareSettings`, with that field's type and default."""
     kind, default = get_type_hints(PrepareSettings)[name], getattr(PrepareSettings, name)
-    flag = "--" + name.replace("_", "-")
+    flag = flag_of(name)
     if kind is bool:
         return click.option(flag, is_flag=True, help=help)
     number = int if kind is int else float
@@ -83,19 +84,14 @@ def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: 
     }
     if pair and (options["source"] or options["target"]):
         raise click.UsageError("Give either a PAIR, or --source and --target.")
-    if chosen.keys() & {"window_days", "min_window"} and not pair and chosen.get("split") != "windows":
-        raise click.UsageError("--window-days and --min-window need --split windows.")
-    if "cold_share" in chosen and not pair and chosen.get("split") != "cold-user":
-        raise click.UsageError("--cold-share needs --split cold-user.")
     if pair and is_released_folder(Path(pair)):
         meta, links = options.pop("meta"), options.pop("links")
         if given := [key for key, value in options.items() if value]:
-            raise click.UsageError(f"--{given[0].replace('_', '-')} does not apply to a folder in C2DSR's layout.")
+            raise click.UsageError(f"{flag_of(given[0])} does not apply to a folder in C2DSR's layout.")
         dataset = prepare_released(Path(pair), replace(settings, **chosen), name, meta, links)
     else:
         if pair:
-            definition = load_pair(pair)
-            definition = replace(definition, settings=replace(definition.settings, **chosen))
+            definition = load_pair(pair).changed(**chosen)
             options["source"], options["target"], *meta = definition.paths(raw or default_raw_folder(), not no_meta)
             options["meta"], settings, name = (*meta, *options["meta"]), definition.settings, name or definition.name
         elif options["target_domain"]:
@@ -103,7 +99,7 @@ def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: 
         if not (options["source"] and options["target"]):
             raise click.UsageError("Give --source and --target, or a PAIR.")
         inputs = preparation.Inputs(reading=take_read_settings(options), **options)
-        dataset = preparation.prepare(inputs, replace(settings, **chosen), name)
+        dataset = preparation.prepare(inputs, settings.changed(**chosen), name)
     dataset.save(out)
     print_account(dataset)
     note(f"Wrote {out}")

@@ -85,13 +85,13 @@ def recommend(
 
     format_name = format_of(out, format_name) if out else ""
     recommender = Recommender.of(Run.load(folder), data, recipe, device)
-    audience = recommender.audience(users or None, items or history, date_format)
-    blocks = recommender.lists(audience, k, domain, allowed)
+    audience = recommender.audience(domain, users or None, items or history, date_format)
+    blocks = recommender.lists(audience, k, allowed)
     if out:
         write_lists(blocks, out, format_name)
         return note(f"Wrote {out}")
     lists = pd.concat(blocks)
-    reasons = recommender.reasons(audience, lists, domain) if explain else None
+    reasons = recommender.reasons(audience, lists) if explain else None
     if as_json:
         tables = {"recommendations": lists} | ({} if reasons is None else {"reasons": reasons})
         print_json({name: table.to_dict("records") for name, table in tables.items()})

@@ -38,7 +38,7 @@ def _tune_command(recipe: Recipe) -> click.Command:
     )
     @device_option
     def command(data: Path, out: Path, trials: int, seed: int, changes: list[str], device: str, **values: Any) -> None:
-        from cdrec.study.spaces import search_space
+        from cdrec.study.spaces import parse_change, search_space
         from cdrec.study.tuning import FILE, Search, best_trial, tune
 
         context = click.get_current_context()
@@ -47,7 +47,7 @@ def _tune_command(recipe: Recipe) -> click.Command:
             for name, value in values.items()
             if context.get_parameter_source(name) != ParameterSource.DEFAULT
         }
-        search = Search(recipe, fixed, search_space(recipe, fixed, dict(map(_parse_change, changes))), seed)
+        search = Search(recipe, fixed, search_space(recipe, fixed, dict(map(parse_change, changes))), seed)
         if not search.space:
             raise CdrecError(f"{recipe.name} has no setting left to search. Give one with --search.")
         with working_folder(out, "tuning"):
@@ -68,16 +68,6 @@ def _tune_command(recipe: Recipe) -> click.Command:
 
     command.params += setting_options(recipe)
     return command
-
-
-def _parse_change(text: str) -> tuple[str, Any]:
-    name, _, values = text.partition("=")
-    if ":" not in values:
-        return name, [value.strip() for value in values.split("/" if "/" in values else ",") if value.strip()]
-    low, high, *scale = values.lower().split(":")
-    if scale not in ([], ["log"]):
-        raise CdrecError(f"A range is LOW:HIGH or LOW:HIGH:log, not {values!r}.")
-    return name, {"low": low, "high": high, "log": bool(scale)}
 
 
 @click.group(

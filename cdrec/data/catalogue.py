@@ -56,9 +56,13 @@ def build_catalogue(
 
 
 def item_numbers(wanted: pd.Series, ids: pd.Index) -> np.ndarray:
-    """-1 for an id that is no item. An ASIN is found without its leading zeros too."""
-    exact = positions(wanted, ids)
-    return np.where(exact >= 0, exact, positions(with_leading_zeros(pd.Index(wanted, dtype="str")), ids))
+    """-1 for an id that is no item. An id is also found as a spreadsheet, or a CSV file of ours, has changed it."""
+    found, spellings = positions(wanted, ids), pd.Index(wanted, dtype="str")
+    for restore in (with_leading_zeros, lambda each: each.str.removeprefix("'")):
+        if (lacking := found < 0).any():
+            found = found.copy()
+            found[lacking] = positions(restore(spellings[lacking]), ids)
+    return found
 
 
 def add_titles(items: dict[Domain, pd.DataFrame], id_space: IdSpace, source: Input) -> None:

@@ -42,6 +42,11 @@ class Interactions:
         """The binary users x items matrix."""
         return binary_matrix(self.user, self.item, (self.n_users, self.n_items))
 
+    @property
+    def age(self) -> np.ndarray:
+        """0 for a user's latest event, 1 for the one before, and so on."""
+        return place_in_group(self.user[::-1])[::-1]
+
     @cached_property
     def user_degree(self) -> np.ndarray:
         return np.bincount(self.user, minlength=self.n_users)
@@ -104,6 +109,19 @@ class History:
     def without(self, doomed: Mapping[Domain, np.ndarray]) -> "History":
         source, target = (self[each].select(~doomed[each]) if each in doomed else self[each] for each in DOMAINS)
         return replace(self, source=source, target=target)
+
+    def timeline(self, domains: Sequence[Domain] = DOMAINS) -> Interactions:
+        """The domains' events as one, with items numbered as in `pooled`."""
+        parts = [self[domain] for domain in domains]
+        user, order, time = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("user", "order", "time")
+        )
+        item = np.concatenate([self[domain].item + self.pooled_items(domains, domain).start for domain in domains])
+        window = np.concatenate(
+            [np.zeros(len(part), int) if part.sequence is None else part.sequence for part in parts]
+        )
+        joined = Interactions(user, item, order, time, self.n_users, sum(part.n_items for part in parts), window)
+        return joined.select(np.argsort(user << 32 | order))
 
     def pooled(self, domains: Sequence[Domain]) -> sparse.csr_array:
         """The domains' matrices side by side."""

@@ -38,6 +38,10 @@ class Pair:
     def name(self) -> str:
         return f"{self.source.name} to {self.target.name}"
 
+    def changed(self, **chosen: Any) -> "Pair":
+        """The split decides which metadata is needed, so choices come before `paths`."""
+        return replace(self, settings=self.settings.changed(**chosen))
+
     def files(self, metadata: bool = True) -> list[str]:
         """The source's reviews, the target's, and metadata: the target's for PGPRec, or both domains' for MIFN."""
         described = [self.source, self.target] if self.settings.split in SEQUENTIAL_SPLITS else [self.target]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from cdrec.data.history import DOMAINS, History, place_in_group
+from cdrec.data.history import History
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,16 +19,10 @@ class Queries:
 
     @classmethod
     def of(cls, history: History) -> "Queries":
-        source, target = (history[domain] for domain in DOMAINS)
-        user, order, time = (
-            np.concatenate([getattr(source, name), getattr(target, name)]) for name in ("user", "order", "time")
-        )
-        backwards = np.argsort((user << 32) - order)
-        user, time, item = user[backwards], time[backwards], np.append(source.item, target.item + source.n_items)
-        age, times = place_in_group(user), np.full((history.n_users, 2), np.nan)
-        times[user[age < 2], age[age < 2]] = time[age < 2]
-        shape = history.n_users, history.n_items
-        places = sparse.csr_array((age.astype(np.float32) + 1, (user, item[backwards])), shape)
+        events, times = history.timeline(), np.full((history.n_users, 2), np.nan)
+        age, shape = events.age, (history.n_users, history.n_items)
+        times[events.user[age < 2], age[age < 2]] = events.time[age < 2]
+        places = sparse.csr_array((age.astype(np.float32) + 1, (events.user, events.item)), shape)
         return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1], history.of_strangers)
 
     def __getitem__(self, rows: np.ndarray) -> "Queries":

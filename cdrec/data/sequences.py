@@ -23,21 +23,15 @@ class Sequences:
 
     @classmethod
     def of(cls, history: History) -> "Sequences":
-        parts = [history[domain] for domain in DOMAINS]
-        for domain, part in zip(DOMAINS, parts, strict=True):
-            if np.isnan(part.time).any():
+        for domain in DOMAINS:
+            if np.isnan(history[domain].time).any():
                 raise CdrecError(
                     f"A sequence model needs the time of every event, and the {domain} lacks some or all. "
                     "Prepare files with times, with --split next-item."
                 )
-        user, order = (np.concatenate([getattr(part, name) for part in parts]) for name in ("user", "order"))
-        item = np.concatenate([parts[0].item, parts[1].item + parts[0].n_items])
-        window = np.concatenate(
-            [np.zeros(len(part), int) if part.sequence is None else part.sequence for part in parts]
-        )
-        by_time = np.argsort(user << 32 | order)
-        starts = np.flatnonzero(place_in_group((user << 32 | window)[by_time]) == 0)
-        return cls(item[by_time], user[by_time][starts], np.diff(starts, append=len(item)))
+        events = history.timeline()
+        starts = np.flatnonzero(place_in_group(events.user << 32 | events.sequence) == 0)
+        return cls(events.item, events.user[starts], np.diff(starts, append=len(events)))
 
     @cached_property
     def end(self) -> np.ndarray:

@@ -1,11 +1,12 @@
 """The choices that turn raw events into a dataset."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args, get_origin, get_type_hints
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from cdrec.errors import CdrecError
 
 SEQUENTIAL_SPLITS = ("next-item", "windows")
+_OF_ONE_SPLIT = {"window_days": "windows", "min_window": "windows", "cold_share": "cold-user"}
 
 
 @dataclass(frozen=True)
@@ -47,3 +48,11 @@ class PrepareSettings:
                 raise CdrecError(f"{name} must be {expected}, not {value!r}.")
         if not self.window_days:
             raise CdrecError("window_days must be 1 or more.")
+
+    def changed(self, **chosen: Any) -> "PrepareSettings":
+        """With a user's choices, none of which may be without effect."""
+        settings = replace(self, **chosen)
+        for name, split in _OF_ONE_SPLIT.items():
+            if name in chosen and settings.split != split:
+                raise CdrecError(f"--{name.replace('_', '-')} needs --split {split}.")
+        return settings

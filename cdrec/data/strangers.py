@@ -13,7 +13,7 @@ NAMELESS = "new user"
 _DAY = 86_400
 
 
-def strangers_history(events: pd.DataFrame, dataset: Dataset) -> History:
+def strangers_history(events: pd.DataFrame, dataset: Dataset, asked: Domain) -> History:
     """`events` has `item`, and perhaps `user`, `domain` and `time`. Without times, a user's rows are a day apart."""
     if events.empty:
         raise CdrecError("The history is empty.")
@@ -23,32 +23,43 @@ def strangers_history(events: pd.DataFrame, dataset: Dataset) -> History:
     if 0 < events["time"].isna().sum() < len(events):
         raise CdrecError("The history has times in some rows only. Give all, or none and the oldest row first.")
     codes, user_ids = pd.factorize(events["user"])
-    events = _located(events.assign(user=codes), dataset)
+    events = _located(events.assign(user=codes), dataset, asked)
     if len(empty := user_ids[np.bincount(events["user"], minlength=len(user_ids)) == 0]):
         raise CdrecError(f"The dataset has none of the items in the history of {empty[0]!r}.")
     events = events.sort_values(["user", "time"], kind="stable").drop_duplicates(["user", "domain", "item"])
     events["order"] = place_in_group(events["user"].to_numpy())
+    if dataset.split == "windows":
+        elapsed = events["time"] - events.groupby("user")["time"].transform("min")
+        events["sequence"] = (elapsed.fillna(0) // (dataset.provenance["settings"]["window_days"] * _DAY)).astype(int)
     events["time"] = events["time"].fillna(events["order"] * _DAY)
 
     def interactions(domain: Domain) -> Interactions:
         rows = events[events["domain"] == domain]
         user, item, order = (rows[name].to_numpy(np.int64) for name in ("user", "item", "order"))
-        return Interactions(user, item, order, rows["time"].to_numpy(float), len(user_ids), len(dataset.items[domain]))
+        time, sequence = rows["time"].to_numpy(float), rows["sequence"].to_numpy() if "sequence" in rows else None
+        return Interactions(user, item, order, time, len(user_ids), len(dataset.items[domain]), sequence)
 
     source, target = map(interactions, DOMAINS)
     return History(source, target, user_ids, dataset.item_ids("source"), dataset.split, of_strangers=True)
 
 
-def _located(events: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+def _located(events: pd.DataFrame, dataset: Dataset, asked: Domain) -> pd.DataFrame:
     """The rows of the dataset's items, with their domain and number."""
     source, target = (item_numbers(events["item"], dataset.item_ids(domain)) for domain in DOMAINS)
-    if "domain" in events:
+    if dataset.provenance["cross_listing"]["item_ids"] == "shared":
+        # A product of both domains counts in the one that is asked for, which keeps it out of the list.
+        source, target = (
+            (source, np.where(source >= 0, -1, target))
+            if asked == "source"
+            else (np.where(target >= 0, -1, source), target)
+        )
+    elif "domain" in events:
         reading = dataset.provenance["reading"]
         names = {(reading[f"{domain}_domain"] or domain).casefold(): domain for domain in DOMAINS}
         domains = events["domain"].str.casefold().map(names | {domain: domain for domain in DOMAINS})
         source, target = np.where(domains == "target", -1, source), np.where(domains == "source", -1, target)
     in_both = (source >= 0) & (target >= 0)
-    if in_both.any() and dataset.provenance["cross_listing"]["item_ids"] != "shared":
+    if in_both.any():
         raise CdrecError(
             f"{events['item'][in_both].iloc[0]!r} is the id of one item in the source and of another in the target. "
             "Give the history as a table whose domain column says source or target."
@@ -56,7 +67,6 @@ def _located(events: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     is_known = np.maximum(source, target) >= 0
     if len(unknown := events["item"][~is_known]):
         note(f"The dataset lacks {len(unknown):,} of the history's items, such as {unknown.iloc[0]!r}.")
-    # As in `prepare`, a product of both domains counts in the target.
     located = events.assign(
         domain=np.where(target >= 0, "target", "source"), item=np.where(target >= 0, target, source)
     )

@@ -10,6 +10,7 @@ from cdrec.data.history import Interactions
 from cdrec.errors import CdrecError
 
 CUTOFFS = (1, 5, 10, 20, 50)
+DEFAULT_METRICS = ("recall@10", "ndcg@10")  # of a comparison
 _AT_K = ("recall", "ndcg", "hr", "precision")
 
 

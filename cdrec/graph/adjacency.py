@@ -95,12 +95,12 @@ class Adjacency:
         return self.sum(x).div_(self.degree.clamp(min=1))
 
     def _sum(self, x: Tensor) -> Tensor:
+        if not self.n_edges:
+            return x.new_zeros(self._matrix.shape[0], x.shape[1])
         if self.kernel == "torch-csr" or (self._weighted and self.device.type != "cpu"):
             return self._merged_csr.to(x.dtype) @ x
         if self._weighted:
             return self._weighted_sum(x, self._tensor(self._matrix.data, x.dtype))
-        if not self.n_edges:
-            return x.new_zeros(self._matrix.shape[0], x.shape[1])
         graph, function = self._graph, backend.load_dgl().function
         graph.srcdata["x"] = x.detach().contiguous()
         graph.update_all(function.copy_u("x", "message"), function.sum("message", "total"))

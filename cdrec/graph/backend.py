@@ -14,7 +14,7 @@ from cdrec.errors import CdrecError
 
 Kernel = Literal["dgl", "torch-csr"]
 KERNELS: dict[Kernel, str] = {
-    "dgl": "DGL's update_all(copy_u, sum)",
+    "dgl": "DGL's update_all(copy_u, sum); sums with edge weights go through torch",
     "torch-csr": "this DGL build has no CUDA kernels, so torch multiplies by the heterograph's CSR arrays (cuSPARSE)",
 }
 

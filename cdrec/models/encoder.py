@@ -51,7 +51,9 @@ class Encoder(nn.Module):
         return islice(cycle(view), self.layers)
 
     def on_each(self, requests: Sequence[Request], table: Tensor) -> list[Encoded]:
-        """All of a step's views at once, so that an encoder can share work among them."""
+        """All of a step's views at once, so that an encoder can share work. It may keep that work with the last view,
+        which should therefore be the shortest-lived.
+        """
         return [self(view, table, rows) for view, rows in requests]
 
     def forward(self, view: View, table: Tensor, rows: Tensor, prompts: Prompts | None = None) -> Encoded:

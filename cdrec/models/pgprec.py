@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdrec.data.history import Domain, History
+from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.prompts import PromptGraph
 from cdrec.models.base import Reason
@@ -96,7 +97,9 @@ class PGPRec(SGL):
         own_offsets = (taken * (place[:, None] >= 0)).split(list(map(len, rows)))
         start = graphs[-1].keep((self._key, "start", *graphs[:-1]), lambda: first_sums(graphs, self.tuned_items))
         hinted, *of_offsets = start.sum(offsets).split(whole.n_users)
-        frozen_hints = whole.keep((self._key, "hints"), lambda: whole.hard.sum(take(self.table, self.hard_rows)))
+        frozen_hints = whole.keep(
+            (self._key, "hints"), lambda: Adjacency(whole.hints, whole.device).sum(take(self.table, self.hard_rows))
+        )
         message, encoded = linear(hinted + frozen_hints, self.value_map.T, self._mapped(soft)), []
         for graph, own_rows, own, started in zip(graphs, rows, own_offsets, of_offsets, strict=True):
             frozen = graph.keep(self._key, partial(FrozenView, graph, self.table, self.hard_rows, layers))

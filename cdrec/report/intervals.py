@@ -21,7 +21,7 @@ _LEGEND = (
 
 @plot_style()
 def interval_plots(report: Report, domain: str, on: str = "") -> list[Plot]:
-    """A row of panels for each metric and a column for each user group. None without a comparison."""
+    """A row of panels for each metric and a column for each user group. Empty without a comparison."""
     rows = where(report.comparisons, domain=domain)
     if not rows:
         return []

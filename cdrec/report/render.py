@@ -17,6 +17,7 @@ from cdrec.report.style import VERDICT_COLOURS, plot_style
 from cdrec.storage import write_json
 
 FORMAT_VERSION = 1
+FIGURES = r"figures/\d+\.(pdf|svg)"
 
 
 def print_tables(tables: Iterable[Table], notes: Iterable[str]) -> None:

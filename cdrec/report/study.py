@@ -16,7 +16,7 @@ class StudyReport(Labelled):
     trials: int
     protocols: list[Row]  # negatives and margin
     datasets: list[Row]
-    lineup: list[Row]  # model; its role: main, variant or sweep; parent; target_only
+    lineup: list[Row]  # model; its role: main, variant or sweep; parent; point
     models: list[Row]  # one for each dataset and model that has a finished run
     scores: list[Row]
     comparisons: list[Row]  # each in a family: main, ablation, rival, sweep or transfer

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,9 +25,10 @@ from cdrec.models.sequence import SequenceModel
 from cdrec.runs.environment import versions
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.stored import Run, dataset_paths
-from cdrec.storage import WEIGHTS, digest, file_digest, write_json
+from cdrec.storage import UNFINISHED, WEIGHTS, digest, file_digest, write_json
 from cdrec.training.checkpoint import save_weights
 from cdrec.training.device import choose_device, own_randomness, tune_allocators
+from cdrec.training.loop import validate
 from cdrec.training.memory import memory_advice
 from cdrec.training.resumption import Journal
 from cdrec.training.settings import SOURCE_SWITCHES, TrainingSettings, flag_of
@@ -69,6 +71,24 @@ def shelf_for(recipe: Recipe, dataset: Dataset, shelves: Path | None) -> Shelf |
 
 
 @memory_advice()
+def validation_score(
+    recipe: Recipe,
+    settings: TrainingSettings,
+    dataset: Dataset,
+    seed: int,
+    device: torch.device,
+    shelves: Path,
+    watch: Callable[[float], None],
+) -> float:
+    """Train as a run would, and neither test nor store it."""
+    require_suitable(recipe.name, settings, dataset)
+    trainer = new_trainer(recipe.name, dataset, seed, device)
+    trainer.watch, trainer.shelf = watch, shelf_for(recipe, dataset, shelves)
+    model = recipe.train(trainer, settings).to(device)
+    return validate(model, trainer.cases_for(model), device)
+
+
+@memory_advice()
 @own_randomness()
 def train_run(
     recipe: Recipe,
@@ -104,12 +124,7 @@ def train_run(
             folder.discard()  # so that the command can be repeated with another setting
             raise
         ended, facts = time.perf_counter(), describe(dataset)
-        if (
-            isinstance(model, SequenceModel)
-            and test
-            and facts["split"] in _SPLITS_WITHOUT_TIME
-            and not dataset.sequential
-        ):
+        if isinstance(model, SequenceModel) and test and facts["split"] in _SPLITS_WITHOUT_TIME:
             note("This split is not by time, so an input can hold events after its test item. Use --split next-item.")
             trainer.labels.append("later events as input")
         config = plan | {
@@ -137,10 +152,9 @@ def train_run(
 
 
 def _is_finished(out: Path, job: dict[str, Any]) -> bool:
-    try:
-        return Run.load(out).config["job"] == digest(job, 64)
-    except CdrecError:
-        return False
+    """A run there that is damaged, or too new, is named as such."""
+    is_run = all((out / name).exists() for name in ("config.json", WEIGHTS)) and not (out / UNFINISHED).exists()
+    return is_run and Run.load(out).config["job"] == digest(job, 64)
 
 
 class _Findings(NamedTuple):

@@ -1,6 +1,6 @@
 """A stored run's model, asked for lists, reasons and vectors under the original ids."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -30,8 +30,9 @@ _VECTORS_AT_ONCE = 4096
 
 @dataclass(frozen=True, eq=False)
 class Audience:
-    """Those who are to get lists."""
+    """Those who are to get lists of a domain's items."""
 
+    domain: Domain
     history: History
     users: np.ndarray
 
@@ -57,16 +58,20 @@ class Recommender:
         return self.rebuilt.dataset.history(*(EVERYTHING if self.run.is_final else BEFORE_TEST))
 
     def audience(
-        self, users: Iterable[object] | None = None, history: Items | None = None, date_format: str | None = None
+        self, domain: Domain, users: object = None, history: Items | None = None, date_format: str | None = None
     ) -> Audience:
         """Some of the dataset's users, or new ones with this history, or else all of the dataset's."""
         if users is not None and history is not None:
             raise CdrecError("Give users of the dataset or the history of new ones, not both.")
         if history is not None:
-            return self._strangers(read_items(history, ("user", "domain", "time"), date_format))
-        return Audience(self._known, np.arange(self._known.n_users)) if users is None else self._users(as_ids(users))
+            return self._strangers(read_items(history, ("user", "domain", "time"), date_format), domain)
+        return (
+            Audience(domain, self._known, np.arange(self._known.n_users))
+            if users is None
+            else self._users(as_ids(users), domain)
+        )
 
-    def _users(self, ids: pd.Series) -> Audience:
+    def _users(self, ids: pd.Series, domain: Domain) -> Audience:
         known = self._known
         if not len(ids := ids.drop_duplicates()):
             raise CdrecError("No user was given.")
@@ -76,18 +81,18 @@ class Recommender:
                 f"The dataset has no user {unknown.iloc[0]!r}. Its ids look like {known.user_ids[0]!r}. "
                 + (advice if self.rebuilt.model.scores_strangers else f"For new users, train one of: {_FOR_STRANGERS}.")
             )
-        return Audience(known, numbers.astype(np.int64))
+        return Audience(domain, known, numbers.astype(np.int64))
 
-    def _strangers(self, events: pd.DataFrame) -> Audience:
+    def _strangers(self, events: pd.DataFrame, domain: Domain) -> Audience:
         if not self.rebuilt.model.scores_strangers:
             raise CdrecError(
                 f"{self._name} knows only the users that it was trained on. These take a new user's history: "
                 f"{_FOR_STRANGERS}."
             )
-        history = strangers_history(events, self.rebuilt.dataset)
+        history = strangers_history(events, self.rebuilt.dataset, domain)
         if not self.rebuilt.settings.serves_new_users and not history.target.user_degree.all():
             raise CdrecError(f"This run of {self._name} ignores the source, so each history needs a target item.")
-        return Audience(history, np.arange(history.n_users))
+        return Audience(domain, history, np.arange(history.n_users))
 
     @torch.no_grad()
     def _scorer(self, domain: Domain, history: History) -> Scorer:
@@ -100,11 +105,10 @@ class Recommender:
             self._scorers[domain] = model.scorer(domain, history)
         return self._scorers[domain]
 
-    def lists(
-        self, audience: Audience, k: int, domain: Domain = "target", allowed: Items | None = None
-    ) -> Iterator[pd.DataFrame]:
+    def lists(self, audience: Audience, k: int, allowed: Items | None = None) -> Iterator[pd.DataFrame]:
         """In blocks of users, with the columns user, rank, item, title and score."""
-        history, scorer = audience.history, self._scorer(domain, audience.history)
+        domain, history = audience.domain, audience.history
+        scorer = self._scorer(domain, history)
         catalogue, barred, done = self.rebuilt.dataset.items[domain], self._barred(allowed, domain), 0
         blind = (history.target.user_degree[audience.users] == 0).sum() * (not self.rebuilt.settings.serves_new_users)
         if blind:
@@ -137,13 +141,14 @@ class Recommender:
         return np.setdiff1d(np.arange(len(ids)), numbers)
 
     @torch.no_grad()
-    def reasons(self, audience: Audience, lists: pd.DataFrame, domain: Domain = "target") -> pd.DataFrame:
+    def reasons(self, audience: Audience, lists: pd.DataFrame) -> pd.DataFrame:
         """A row for each reason. `item` is empty where it shaped the user's whole list."""
         model, dataset, history = self.rebuilt.model, self.rebuilt.dataset, audience.history
         if type(model).explain is Model.explain:
             raise CdrecError(f"{self._name} cannot explain its lists. pgprec and walk can.")
         causes = pd.concat([dataset.items[each].assign(domain=each) for each in DOMAINS], ignore_index=True)
-        ids, rows = dataset.item_ids(domain), []
+        domain, rows = audience.domain, []
+        ids = dataset.item_ids(domain)
         for user, own in lists.groupby("user", sort=False):
             items = ids.get_indexer(own["item"])
             for kind, share, cause, item in model.explain(domain, history, history.user_ids.get_loc(user), items):

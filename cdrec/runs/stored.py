@@ -93,6 +93,8 @@ class Run:
         for name, record, keys in (("config.json", config, _CONFIG), ("metrics.json", metrics, _METRICS)):
             with reading(path / name):
                 require_keys(record, keys)
+        with reading(path / "config.json"):
+            require_keys(config["dataset"], ("name", "path", "fingerprint"))
         if config["final"]:
             return cls(path, config, metrics, None)
         exposure = read_table(path / "exposure.parquet", ("domain", "k", "coverage", "popularity"))

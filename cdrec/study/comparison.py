@@ -6,7 +6,7 @@ from pathlib import Path
 from cdrec.data.audit import describe
 from cdrec.data.history import DOMAINS
 from cdrec.errors import CdrecError
-from cdrec.evaluation.metrics import parse_metric
+from cdrec.evaluation.metrics import DEFAULT_METRICS, parse_metric
 from cdrec.evaluation.results import protocol_name, require_stored
 from cdrec.report.report import Report, Row
 from cdrec.runs.stored import Run
@@ -15,20 +15,18 @@ from cdrec.study.entrants import Entrant, group_runs
 from cdrec.study.outsiders import KnownSplit, read_outsiders
 from cdrec.study.scoreboard import Scoreboard
 
-DEFAULT_METRICS = ("recall@10", "ndcg@10")
-
 
 def compare_runs(
     paths: Sequence[Path | str],
     reference: Path | str,
-    metrics: Sequence[str] = DEFAULT_METRICS,
+    metrics: Sequence[str] = (),
     negatives: int | None = None,
     margin: Margin | None = None,
     data: Path | None = None,
     qrels: Path | None = None,
 ) -> Report:
     """A path is a run's folder, a file of another toolkit, or `NAME=FILE`. `reference` is a path or a model's name."""
-    margin, metrics = margin or Margin(), list(dict.fromkeys(metric.lower() for metric in metrics))
+    margin, metrics = margin or Margin(), list(dict.fromkeys(metric.lower() for metric in metrics or DEFAULT_METRICS))
     for metric in metrics:
         parse_metric(metric)
     reference_path = _named(reference)[1]

@@ -8,6 +8,7 @@ from cdrec.console import note, print_table
 from cdrec.data.audit import audit
 from cdrec.errors import CdrecError
 from cdrec.folders import replaced_folder, require_workable, working_folder
+from cdrec.report.render import FIGURES
 from cdrec.report.study_document import print_study, write_study
 from cdrec.study.executors import Executor
 from cdrec.study.findings import gather
@@ -47,7 +48,7 @@ def conduct(plan: Plan, start_executor: Callable[[], AbstractContextManager[Exec
             note("Every run is finished already.")
         report, folder = gather(plan, schedule, list(facts.values())), plan.out / "report"
         replaced = folder.exists()
-        with replaced_folder(folder) as scratch:
+        with replaced_folder(folder, outdated=FIGURES) as scratch:
             write_study(report, scratch)
             shutil.copyfile(plan.file, scratch / "study.toml")
     print_study(report)

@@ -77,7 +77,7 @@ def _inputs(table: DatasetTable, home: Path, raw: Path) -> tuple[Inputs, Prepare
     if table.pair:
         is_shipped = table.pair.lower().replace("_", "-") in shipped_pairs()
         pair = load_pair(str(home / table.pair) if not is_shipped and (home / table.pair).exists() else table.pair)
-        source, target, *pair_meta = replace(pair, settings=replace(pair.settings, **chosen)).paths(raw)
+        source, target, *pair_meta = pair.changed(**chosen).paths(raw)
         meta, settings = pair_meta + meta, pair.settings
     elif table.source and (table.target or table.target_domain):
         source, target = file(table.source), file(table.target or table.source)
@@ -94,7 +94,7 @@ def _inputs(table: DatasetTable, home: Path, raw: Path) -> tuple[Inputs, Prepare
         [file(name) for name in table.links],
         ReadSettings(table.columns, table.date_format, table.skip_broken),
     )
-    return inputs, replace(settings, **chosen)
+    return inputs, settings.changed(**chosen)
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from cdrec.errors import CdrecError
+from cdrec.evaluation.metrics import DEFAULT_METRICS
 from cdrec.study.spaces import plain_key, suggestion
 
 MOST_BYTES = 1 << 20
@@ -83,7 +84,7 @@ class StudyFile(_Table):
     seeds: Seeds = [0, 1, 2]
     trials: Annotated[int, Field(ge=0, le=10_000)] = 10
     refit: bool = False
-    metrics: Annotated[Texts, Field(min_length=1)] = ["recall@10", "ndcg@10"]
+    metrics: Annotated[Texts, Field(min_length=1)] = list(DEFAULT_METRICS)
     negatives: Annotated[list[int], BeforeValidator(_listed)] = [99]
     margin: str = "5%"
     sampled_margin: str | None = None

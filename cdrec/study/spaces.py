@@ -58,6 +58,17 @@ def is_whole(setting: Setting) -> bool:
     return setting.kind in (int, int | None)
 
 
+def parse_change(text: str) -> tuple[str, Any]:
+    """From `NAME=a,b,c` or `NAME=LOW:HIGH:log` to an entry of `search_space`'s changes."""
+    name, _, values = text.partition("=")
+    if ":" not in values:
+        return name, [value.strip() for value in values.split("/" if "/" in values else ",") if value.strip()]
+    low, high, *scale = values.lower().split(":")
+    if scale not in ([], ["log"]):
+        raise CdrecError(f"A range is LOW:HIGH or LOW:HIGH:log, not {values!r}.")
+    return name, {"low": low, "high": high, "log": bool(scale)}
+
+
 def search_space(recipe: Recipe, fixed: Mapping[str, Any], changes: Mapping[str, Any]) -> Space:
     """The recipe's space with the user's changes, less the settings that the user fixed."""
     changes = {setting_of(recipe, name).name: values for name, values in changes.items()}

@@ -14,13 +14,11 @@ from optuna.trial import TrialState
 from cdrec.console import note, reported
 from cdrec.data.dataset import Dataset
 from cdrec.errors import CdrecError, WriteError
-from cdrec.runs.execute import new_trainer, require_suitable, shelf_for
+from cdrec.runs.execute import validation_score
 from cdrec.runs.recipe import Recipe
 from cdrec.storage import digest, read_manifest, replace_json
 from cdrec.study.spaces import is_whole, setting_of, typed_settings
 from cdrec.training.device import choose_device
-from cdrec.training.loop import validate
-from cdrec.training.memory import memory_advice
 from cdrec.training.search import Range, Space
 from cdrec.training.stage import STOPPING_METRIC
 
@@ -175,14 +173,11 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
         if asked.should_prune():
             raise optuna.TrialPruned
 
-    trainer = new_trainer(recipe.name, dataset, search.seed, where)
-    trainer.watch, trainer.shelf = watch, shelf_for(recipe, dataset, shelves)
     outcome: dict[str, Any]
     try:
-        require_suitable(recipe.name, chosen := recipe.settings(**search.fixed, **settings), dataset)
-        with memory_advice():
-            model = recipe.train(trainer, chosen).to(where)
-            outcome = {"state": "complete", "score": validate(model, trainer.cases_for(model), where), "error": None}
+        chosen = recipe.settings(**search.fixed, **settings)
+        score = validation_score(recipe, chosen, dataset, search.seed, where, shelves, watch)
+        outcome = {"state": "complete", "score": score, "error": None}
     except optuna.TrialPruned:
         outcome = {"state": "pruned", "score": curve[-1], "error": None}
     except (WriteError, OSError):

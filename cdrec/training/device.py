@@ -15,7 +15,7 @@ _MANY_NODES = 1_000_000
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    name = name.lower()
+    name = str(name).lower()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]

@@ -77,10 +77,8 @@ def _cuts(history: History, rng: np.random.Generator) -> Iterator[tuple[Masks, M
 def _last_events(history: History) -> Iterator[tuple[Masks, Masks]]:
     """Each user's last event, then the one before it, and so on. A user's first event stays."""
     domains = history.next_domains
-    user, order = (np.concatenate([getattr(history[each], name) for each in domains]) for name in ("user", "order"))
-    backwards = np.argsort((user << 32) - order)
-    user, order = user[backwards], order[backwards]
-    age, is_first = place_in_group(user), np.diff(user, append=-1) != 0
+    events = history.timeline(domains)
+    user, order, age, is_first = events.user, events.order, events.age, place_in_group(events.user) == 0
     horizon = np.full(history.n_users, np.inf)
     for number in range(_FOLDS):
         if number and ((age <= number) & ~is_first).mean() > _MOST_CUT:

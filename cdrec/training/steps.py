@@ -1,17 +1,22 @@
 """A step's loss and gradients. On a GPU, where launching kernels costs more than running them, a step is replayed."""
 
+import os
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
+from cdrec.console import note
 from cdrec.graph import backend
 from cdrec.models.base import Model
 
 _STEPS_BEFORE_CAPTURE = 3  # they build what a model keeps for the epoch
+_SWITCH = "CDREC_CUDA_GRAPHS"
+_UNCAPTURABLE: WeakSet[Model] = WeakSet()
 
 
 def is_replayable(model: Model) -> bool:
@@ -26,13 +31,14 @@ class Steps:
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model, self.device, self._taken = model, device, 0
         self._captures = device.type == "cuda" and is_replayable(model) and backend.kernel_for(device) == "torch-csr"
+        self._captures &= os.environ.get(_SWITCH) != "0" and model not in _UNCAPTURABLE
         self._captured: _Captured | None = None
 
     def __call__(self, batch: Any) -> Tensor:
         """Leaves the gradients on the parameters."""
         self._taken += 1
         if self._captures and self._taken == _STEPS_BEFORE_CAPTURE + 1:
-            self._captured = _Captured(self.model, batch, self.device)
+            self._capture(batch)
         if self._captured and self._captured.fits(batch):
             return self._captured.replay(batch)
         if self._captured:  # the epoch's last, shorter batch needs the memory that the graph holds
@@ -41,6 +47,13 @@ class Steps:
         loss = self.model.loss(batch)
         loss.backward()
         return loss.detach()
+
+    def _capture(self, batch: Any) -> None:
+        try:
+            self._captured = _Captured(self.model, batch, self.device)
+        except RuntimeError as error:  # which operations can be captured differs between versions of torch and CUDA
+            _UNCAPTURABLE.add(self.model)
+            note(f"Steps cannot be captured, and run one by one; {_SWITCH}=0 skips the attempt. The cause: {error}")
 
 
 @cache

@@ -2,13 +2,14 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 
+from cdrec.console import note
 from cdrec.data.readers.columns import USUAL_NAMES, MissingColumnError, Roles
 from cdrec.data.readers.events import ReadSettings, read_rows
 from cdrec.data.readers.files import RawFile
@@ -23,9 +24,12 @@ _ITEM = Roles(("item",), usual=_NAMES)
 _SEPARATORS, _HEAD_LINES = ",;|\t", 200
 
 
-def as_ids(values: Iterable[object]) -> pd.Series:
-    """Numbers are read as the readers read them."""
-    column = pd.Series(list(values))
+def as_ids(values: Any) -> pd.Series:
+    """From one id or many. Numbers are read as the readers read them."""
+    if isinstance(values, pd.DataFrame | Mapping):
+        raise CdrecError(f"Give the ids as a list or as one column, not as a {type(values).__name__}.")
+    values = list(values) if pd.api.types.is_list_like(values) else [values]
+    column = pd.Series([each.encode(errors="replace").decode() if isinstance(each, str) else each for each in values])
     column = column.astype("str") if column.dtype == object else column
     return pd.Series(as_text(pa.array(column, from_pandas=True), "The list of ids"), dtype="str")
 
@@ -54,7 +58,7 @@ def _is_table(file: RawFile) -> bool:
     if file.is_parquet or holds_records(file):
         return True
     lines = file.head.splitlines()[:_HEAD_LINES]
-    rows = (re.split(f"[{_SEPARATORS}]", line.strip(_SEPARATORS + " ")) for line in lines)
+    rows = (re.split(f"[{_SEPARATORS}]", line.rstrip(_SEPARATORS + " ")) for line in lines)
     return any(len(row) > 1 and _ITEM.find(row) for row in rows)
 
 
@@ -63,10 +67,14 @@ def _one_column(file: RawFile) -> pd.Series:
     with file.stream() as stream:
         try:
             lines = stream.read().decode("utf-8-sig").splitlines()
+            if lines[0] == ",0" or (lines[0].startswith(",") and _ITEM.find(lines[:1])):  # pandas wrote its index too
+                lines = [line.partition(",")[2] for line in lines[1:]]
             ids = [",".join(next(csv.reader([line.strip(_SEPARATORS + " \x1a")]), [])).strip() for line in lines]
         except (UnicodeDecodeError, csv.Error) as error:
             raise CdrecError(f"{file.path} is not UTF-8 text with an id on each line: {error}") from error
     first = next((number for number, cell in enumerate(ids[:_HEAD_LINES], 1) if _ITEM.find([cell])), 0)
+    if any(ids[: max(0, first - 1)]):
+        note(f"{file.path}: line {first}, {ids[first - 1]!r}, is taken for a header. What is above it is left out.")
     if not (ids := list(filter(None, ids[first:]))):
         raise CdrecError(f"{file.path} has no rows.")
     return pd.Series(as_categories([pa.array(ids)], str(file.path)), dtype="str")
