@@ -17,14 +17,14 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(TrainingSettings):
-    lr: LearningRate = 0.003
+    lr: LearningRate = 0.009
     dim: Dim = 64
     l2: L2 = 0.014
     train_negatives: TrainNegatives = 16
     use_source: UseSource = False
 
 
-SEARCH = {"lr": Range(0.001, 0.01, log=True), "l2": Range(0.003, 0.06, log=True), "train_negatives": [4, 8, 16]}
+SEARCH = {"lr": Range(0.001, 0.02, log=True), "l2": Range(0.003, 0.06, log=True), "train_negatives": [4, 8, 16]}
 
 
 def train(trainer: Trainer, settings: Settings) -> BPRMF:

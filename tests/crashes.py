@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 from cdrec.cli.main import main
+from cdrec.data import account, prepare, released  # noqa: F401
 from cdrec.graph.backend import use_threads
 from cdrec.runs import execute, summary  # noqa: F401
 from cdrec.training import resumption
