@@ -46,9 +46,9 @@ def read_events(
     return read_rows(source, Roles(required, optional, chosen), settings)
 
 
-def read_rows(source: Input, roles: Roles, settings: ReadSettings) -> Events:
+def read_rows(source: Input, roles: Roles, settings: ReadSettings, can_skip: bool = True) -> Events:
     origin = origin_of(source)
-    broken = BrokenLines(origin, settings.skip_broken)
+    broken = BrokenLines(origin, settings.skip_broken, can_skip=can_skip)
     table = open_table(source, roles, broken)
     pieces: dict[str, list] = {}
     line_pieces = []

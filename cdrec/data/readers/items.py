@@ -41,7 +41,9 @@ def read_items(source: Items, optional: tuple[str, ...] = (), date_format: str |
     if not isinstance(source, pd.DataFrame) and not _is_table(file := RawFile(Path(source))):
         return pd.DataFrame({"item": _one_column(file)})
     try:
-        rows = read_rows(source, Roles(("item",), optional, usual=_NAMES), ReadSettings(date_format=date_format)).rows
+        rows = read_rows(
+            source, Roles(("item",), optional, usual=_NAMES), ReadSettings(date_format=date_format), can_skip=False
+        ).rows
     except MissingColumnError as error:
         raise CdrecError(f"{error.finding} Name that column item.") from error
     return rows.astype({role: "str" for role in rows.columns if role != "time"})
@@ -67,7 +69,7 @@ def _one_column(file: RawFile) -> pd.Series:
     with file.stream() as stream:
         try:
             lines = stream.read().decode("utf-8-sig").splitlines()
-            if lines[0] == ",0" or (lines[0].startswith(",") and _ITEM.find(lines[:1])):  # pandas wrote its index too
+            if lines[0] == ",0":  # pandas wrote a nameless column beside its index
                 lines = [line.partition(",")[2] for line in lines[1:]]
             ids = [",".join(next(csv.reader([line.strip(_SEPARATORS + " \x1a")]), [])).strip() for line in lines]
         except (UnicodeDecodeError, csv.Error) as error:

@@ -38,7 +38,8 @@ def find_layout(file: RawFile, roles: Roles) -> Layout:
     for separator, rows in parsed.items():
         for index, row in enumerate(rows):
             # The words of a title can include "user" and "item" too.
-            if roles.find(row).keys() >= set(roles.required) and (separator != " " or len(row) == widths[" "]):
+            is_row = len(row) > 1 and (separator != " " or len(row) == widths[" "])
+            if is_row and roles.find(row).keys() >= set(roles.required):
                 if sum(len(above) == len(row) and all(above) for above in rows[:index]) > _MOST_TITLES_LIKE_DATA:
                     raise CdrecError(f"{file.path}, line {index + 1}: a header below rows of data. Move it to the top.")
                 return _with_header(file, roles, separator, rows, index)
