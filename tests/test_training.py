@@ -138,3 +138,8 @@ def test_a_weight_mean_stands_in_and_training_goes_on_from_the_last_weights():
     with mean.in_place():
         assert weight.tolist() == [4, 4]  # of steps 0, 4 and 8
     assert weight.tolist() == [9, 9]
+
+
+def test_settings_that_are_no_dataclass_are_refused(tmp_path):
+    (tmp_path / "mine.py").write_text(shipped_recipes()["cmf"].read_text().replace("@dataclass(frozen=True)", ""))
+    assert "its fields are ignored" in cli_error("train", tmp_path / "mine.py", "--help")

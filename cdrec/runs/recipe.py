@@ -76,6 +76,10 @@ class Recipe:
         path, settings = Path(str(module.__file__)), getattr(module, "Settings", None)
         if not (isinstance(settings, type) and issubclass(settings, TrainingSettings) and hasattr(module, "train")):
             raise CdrecError(f"{path} is not a recipe: it needs `class Settings(TrainingSettings)` and `def train`.")
+        if vars(settings).get("__annotations__") and "__dataclass_fields__" not in vars(settings):
+            raise CdrecError(
+                f"{path}: put `@dataclass(frozen=True)` above `class Settings`, or its fields are ignored."
+            )
         return cls(
             path, module.__doc__ or "", settings, module.train, getattr(module, "SEARCH", {}), _code_digest(module)
         )
