@@ -31,7 +31,8 @@ def plain_bpr(matrix):
 
 @pytest.mark.parametrize("outputs", [40, 300])
 @pytest.mark.parametrize("shape", [(2000, 50), (400, 5, 50)])
-def test_fast_products_match_torchs_in_values_and_gradients(shape, outputs):
+def test_fast_products_match_torchs_in_values_and_gradients(shape, outputs, monkeypatch):
+    monkeypatch.setattr("cdrec.models.products._ONEDNN_PAYS", torch.backends.mkldnn.is_available())
     x, whole, bias = (torch.randn(size).div(8).requires_grad_() for size in (shape, (outputs, 100), outputs))
     ours = linear(x, whole[:, 50:], bias).relu_()
     theirs = F.linear(x.double(), whole[:, 50:].double(), bias.double()) * (ours > 0)

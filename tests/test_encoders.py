@@ -30,43 +30,42 @@ from cdrec.models.ngcf import NGCF, ReleasedNGCF
 from cdrec.models.pgprec import PGPRec
 from cdrec.models.sgl import SGL, Contrast
 
-ADJACENCY, SYM = dense_adjacency(TARGET), dense_sym(TARGET)
 ROWS = torch.tensor([6, 0, 1, 2, 3, 4, 5, 0])
 LARGER = np.random.default_rng(0).random((40, 30)) < 0.3
 
 
-def dense(encoder, table, blend=lambda gathered, nodes: gathered):
-    layers = [table.double()]
+def dense(encoder, table, blend=lambda gathered, nodes: gathered, owned=TARGET):
+    layers, adjacency = [table.double()], dense_adjacency(owned)
     for layer in range(encoder.layers):
         nodes = layers[-1]
         if isinstance(encoder, GAT):
             mapping, attention = encoder.maps[layer].double(), encoder.attention[layer].double()
             sender, receiver = (nodes @ mapping.T @ attention).T
-            weights = F.leaky_relu(receiver[:, None] + sender, 0.2).exp() * ADJACENCY
+            weights = F.leaky_relu(receiver[:, None] + sender, 0.2).exp() * adjacency
             layers.append(F.elu(blend(F.normalize(weights, p=1) @ nodes, nodes) @ mapping.T))
             continue
         first, second = encoder.of_sum[layer].double().T, encoder.of_product[layer].double().T
         if isinstance(encoder, ReleasedNGCF):
-            mean, biases = F.normalize(ADJACENCY + torch.eye(7), p=1) @ nodes, encoder.biases[layer]
+            mean, biases = F.normalize(adjacency + torch.eye(len(nodes)), p=1) @ nodes, encoder.biases[layer]
             layers.append(
                 F.leaky_relu(mean @ first + biases[0], 0.2) + F.leaky_relu((mean * nodes) @ second + biases[1], 0.2)
             )
         else:
-            gathered = blend(SYM @ nodes, nodes)
+            gathered = blend(dense_sym(owned) @ nodes, nodes)
             layers.append(F.leaky_relu((gathered + nodes) @ first + (gathered * nodes) @ second, 0.2))
     if isinstance(encoder, GAT):
         return torch.stack(layers).mean(0)
     return torch.cat([layers[0], *map(F.normalize, layers[1:])], dim=1)
 
 
-def assert_same_values_and_gradients(model, expected):
+def assert_same_values_and_gradients(model, expected, rows=ROWS):
     actual, tuned = (
-        model.encode(([model.graph], ROWS))[0][0],
+        model.encode(([model.graph], rows))[0][0],
         [each for each in model.parameters() if each.requires_grad],
     )
     weights = torch.randn(actual.shape)
-    assert_close(actual, expected[ROWS])
-    for pair in zip(*(torch.autograd.grad((y * weights).sum(), tuned) for y in (actual, expected[ROWS])), strict=True):
+    assert_close(actual, expected[rows])
+    for pair in zip(*(torch.autograd.grad((y * weights).sum(), tuned) for y in (actual, expected[rows])), strict=True):
         assert_close(*pair)
 
 
@@ -74,6 +73,16 @@ def assert_same_values_and_gradients(model, expected):
 def test_an_encoder_matches_its_dense_version(kind):
     model = randomised(GraphModel(GRAPH, kind(3, 4), dim=4, l2=0))
     assert_same_values_and_gradients(model, dense(model.encoder, model.table))
+
+
+@pytest.mark.parametrize("layers", [2, 3])
+@pytest.mark.parametrize("kind", [NGCF, ReleasedNGCF, GAT])
+def test_a_layer_that_is_computed_around_the_rows_alone_gives_the_same(kind, layers):
+    owned, rows = np.random.default_rng(1).random((40, 30)) < 0.1, torch.tensor([3, 45, 3, 60])
+    graph = InteractionGraph(interactions(owned), CPU)
+    assert len(rows) < len(graph.adjacency.around(rows)) < graph.n_nodes / 2
+    model = randomised(GraphModel(graph, kind(layers, 4), dim=4, l2=0))
+    assert_same_values_and_gradients(model, dense(model.encoder, model.table, owned=owned), rows)
 
 
 @pytest.mark.parametrize("kind", [NGCF, GAT])

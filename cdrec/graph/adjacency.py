@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from cdrec.graph import backend
 
 _PICKING_COST = 3  # of an edge that is picked out, beside one of a whole sum
+_MOST_AROUND = 0.6  # of the nodes
 
 
 class Adjacency:
@@ -81,14 +82,27 @@ class Adjacency:
 
     def sum_at(self, x: Tensor, rows: Tensor, scale: Tensor | None = None) -> Tensor:
         """`sum(x * scale)[rows]`. On the CPU it reads only those rows' edges, where they are few."""
-        if self.kernel == "dgl" and self.device.type == "cpu":
-            starts, chosen = self._matrix.indptr, rows.numpy()
-            if _PICKING_COST * (starts[chosen + 1] - starts[chosen]).sum() < self.n_edges:
-                picked = self._matrix[chosen]
-                if scale is not None:
-                    picked.data *= scale.numpy().take(picked.indices)
-                return Adjacency(picked, self.device, weighted=True).sum(x)
-        return self.sum(x if scale is None else x * scale).index_select(0, rows)
+        if (picked := self._few_edges_into(rows)) is None:
+            return self.sum(x if scale is None else x * scale).index_select(0, rows)
+        if scale is not None:
+            picked.data *= scale.numpy().take(picked.indices)
+        return Adjacency(picked, self.device, weighted=True).sum(x)
+
+    def around(self, rows: Tensor) -> Tensor | None:
+        """Among nodes of one numbering, these and their senders. None where leaving out the others would not pay."""
+        if (picked := self._few_edges_into(rows)) is None:
+            return None
+        is_near = np.zeros(self._matrix.shape[1], bool)
+        is_near[picked.indices] = is_near[rows.numpy()] = True
+        return torch.from_numpy(np.flatnonzero(is_near)) if is_near.mean() < _MOST_AROUND else None
+
+    def _few_edges_into(self, rows: Tensor) -> sparse.csr_array | None:
+        """A GPU would have to wait for the rows, and could not replay the step."""
+        if self.kernel != "dgl" or self.device.type != "cpu":
+            return None
+        starts, chosen = self._matrix.indptr, rows.numpy()
+        are_few = _PICKING_COST * (starts[chosen + 1] - starts[chosen]).sum() < self.n_edges
+        return self._matrix[chosen] if are_few else None
 
     def mean(self, x: Tensor) -> Tensor:
         """Zeros for a receiver without senders."""

@@ -34,7 +34,7 @@ class Encoder(nn.Module):
         self.layers = layers
 
     def gather(self, layer: int, graph: InteractionGraph, table: Tensor, rows: Tensor | None) -> Tensor:
-        """For all nodes, or for some rows."""
+        """For all nodes, or for some rows. A node reads its own vector and its neighbours' alone."""
         raise NotImplementedError
 
     def update(self, layer: int, gathered: Tensor, own: Tensor) -> Tensor:
@@ -57,16 +57,28 @@ class Encoder(nn.Module):
         return [self(view, table, rows) for view, rows in requests]
 
     def forward(self, view: View, table: Tensor, rows: Tensor, prompts: Prompts | None = None) -> Encoded:
-        layers = []
-        for layer, graph in enumerate(self.graphs(view)):
+        """The last layer is computed at the rows alone, and the one before it around them, where that pays."""
+        graphs, layers = list(self.graphs(view)), []
+        near = graphs[-1].adjacency.around(rows) if self.layers > 1 and not prompts else None
+        for layer, graph in enumerate(graphs):
             table, own = take_in_passing(table, rows)
             layers.append(own)
-            is_last = layer + 1 == self.layers  # no later layer reads the other rows
-            gathered = self.gather(layer, graph, table, rows if is_last and not prompts else None)
-            if prompts:
-                users, items = (gathered * prompts.keep).tensor_split([graph.n_users])
-                gathered = torch.cat([users + prompts.message(take(table, prompts.rows)), items])
-                gathered = take(gathered, rows) if is_last else gathered
-            table = self.update(layer, gathered, own if is_last else table)
+            if layer == self.layers - 1:
+                table = self.update(layer, self._prompted(layer, graph, table, rows, prompts), own)
+            elif layer == self.layers - 2 and near is not None:
+                table, own = take_in_passing(table, near)
+                updated = self.update(layer, self.gather(layer, graph, table, near), own)
+                table = updated.new_zeros(len(table), updated.shape[1]).index_add_(0, near, updated)
+            else:
+                table = self.update(layer, self._prompted(layer, graph, table, None, prompts), table)
         layers.append(table if layers else take(table, rows))
         return self.read_out(layers), layers[0]
+
+    def _prompted(
+        self, layer: int, graph: InteractionGraph, table: Tensor, rows: Tensor | None, prompts: Prompts | None
+    ) -> Tensor:
+        if not prompts:
+            return self.gather(layer, graph, table, rows)
+        users, items = (self.gather(layer, graph, table, None) * prompts.keep).tensor_split([graph.n_users])
+        gathered = torch.cat([users + prompts.message(take(table, prompts.rows)), items])
+        return gathered if rows is None else take(gathered, rows)

@@ -14,7 +14,7 @@ from cdrec.models.products import linear
 Affine = tuple[Tensor, Tensor]  # weight and bias
 
 # Hidden values in one block of a pairwise network: what a CPU's cache holds, or enough to fill a GPU.
-_PAIR_BLOCK = {"cpu": 1 << 19, "cuda": 1 << 27}
+_PAIR_BLOCK = {"cpu": 1 << 20, "cuda": 1 << 27}
 _MASK_STARTS = 1 << 20
 
 

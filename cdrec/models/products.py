@@ -1,4 +1,8 @@
-"""Dense matrix products. On AMD processors, oneDNN's take less than half the time of torch's default, MKL's."""
+"""Dense matrix products.
+
+On AMD processors with AVX-512, oneDNN's take less than half the time of torch's default, MKL's. Without it they gain
+nothing, and their calls cost more.
+"""
 
 from typing import Any
 
@@ -8,12 +12,13 @@ from torch.nn import functional as F
 
 _LEAST_WORK = 1 << 21  # multiplications; below it the call costs more than it saves
 _NARROW = 64
+_ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, as `torch.nn.functional.linear`."""
     suits = x.device.type == "cpu" and x.dtype == torch.float32 and len(weight) > 1
-    if not (suits and x.numel() * len(weight) >= _LEAST_WORK and torch.backends.mkldnn.is_available()):
+    if not (suits and x.numel() * len(weight) >= _LEAST_WORK and _ONEDNN_PAYS):
         return F.linear(x, weight, bias)
     return _Linear.apply(x, weight, bias)
 
