@@ -10,6 +10,7 @@ from reports import AWKWARD, Page, assert_compiles, row_of
 from scipy import stats
 from studies import in_this_process, report_of, study, write
 
+import cdrec
 from cdrec.data.synthetic import World
 from cdrec.folders import working_folder
 from cdrec.runs.recipe import shipped_recipes
@@ -94,6 +95,23 @@ def test_each_model_is_tuned_alike_on_each_split_and_runs_its_best_trial(whole):
         first_seed = Run.load(whole / model["folder"] / "seed-0")
         assert model["seeds"] == [0, 1] and model["tuning"]["settings"].items() <= model["settings"].items()
         assert first_seed.metrics["valid"]["ndcg@10"] == pytest.approx(model["tuning"]["score"])
+
+
+def test_the_spread_over_two_splits_is_worked_from_their_scores(whole):
+    report, place = report_of(whole), {"model": "SGL", "protocol": "full", "metric": "ndcg@10"}.items()
+    first, second = (row["mean"] for row in report["scores"] if place <= row.items() and row["group"] == "all")
+    mean, spread = (first + second) / 2, abs(first - second) / 2**0.5
+    (row,) = [row for row in report["over_splits"] if place <= row.items()]
+    assert (row["mean"], row["split_sd"]) == pytest.approx((mean, spread))
+    assert f"{mean:.4f} ± {spread:.4f}" in (whole / "report" / "report.md").read_text(encoding="utf-8")
+
+
+def test_a_studys_runs_recommend_with_titles(plain, tmp_path):
+    items = pd.read_csv(tmp_path / "target.csv")["item"].unique()
+    pd.DataFrame({"item": items, "title": "About " + items}).to_csv(tmp_path / "titles.csv", index=False)
+    plain(PLAIN.replace('"target.csv"', '"target.csv", titles = "titles.csv"').partition("mine")[0])
+    lists = cdrec.load(next(tmp_path.glob("out/runs/*/*/seed-0"))).recommend(k=1)
+    assert len(lists) and (lists["title"] == "About " + lists["item"]).all()
 
 
 def test_each_question_has_its_own_pairs(whole):

@@ -19,6 +19,7 @@ class StudyReport(Labelled):
     lineup: list[Row]  # model; its role: main, variant or sweep; parent; point
     models: list[Row]  # one for each dataset and model that has a finished run
     scores: list[Row]
+    over_splits: list[Row]  # for datasets with several split seeds
     comparisons: list[Row]  # each in a family: main, ablation, rival, sweep or transfer
     failures: list[Row]
 

@@ -1,9 +1,8 @@
 """A study's accuracy tables, each under one protocol and over all datasets."""
 
-import statistics
 from collections.abc import Sequence
 
-from cdrec.evaluation.results import protocol_name
+from cdrec.evaluation.results import protocol_key, protocol_name
 from cdrec.report.document import Cell, Table
 from cdrec.report.prose import metric_title
 from cdrec.report.report import Report, Row, distinct, where
@@ -67,29 +66,24 @@ def _lead(reference: str, view: Report, place: dict[str, str]) -> Cell:
 
 
 def split_tables(study: StudyReport, negatives: int | None) -> list[Table]:
-    tables = []
+    legend = "Mean ± standard deviation over the splits. They share their rows, so they are not pooled in a test."
+    tables, spreads = [], where(study.over_splits, protocol=protocol_key(negatives))
     for group in distinct(study.datasets, "group"):
-        views = [study.view(name, negatives) for name in distinct(where(study.datasets, group=group), "name")]
-        if len(views) > 1:
-            scores = [row for view in views for row in where(view.scores, domain="target", group="all")]
+        if (splits := len(where(study.datasets, group=group))) > 1:
             rows = [
                 [
                     Cell(study.label(name)),
-                    *(_spread(where(scores, model=name, metric=metric), len(views)) for metric in study.metrics),
+                    *(_spread(where(spreads, dataset=group, model=name, metric=metric)) for metric in study.metrics),
                 ]
                 for name in study.names("main")
             ]
-            legend = (
-                "Mean ± standard deviation over the splits. They share their rows, so they are not pooled in a test."
-            )
-            title = f"{group} over {len(views)} splits, {protocol_name(negatives)}"
+            title = f"{group} over {splits} splits, {protocol_name(negatives)}"
             tables.append(Table(title, ["Model", *map(metric_title, study.metrics)], rows, legend))
     return tables
 
 
-def _spread(scores: list[Row], due: int) -> Cell:
-    means = [score["mean"] for score in scores]
-    return Cell(f"{statistics.fmean(means):.4f} ± {statistics.stdev(means):.4f}" if len(means) == due else "failed")
+def _spread(found: list[Row]) -> Cell:
+    return Cell(f"{found[0]['mean']:.4f} ± {found[0]['split_sd']:.4f}" if found else "failed")
 
 
 def pair_tables(study: StudyReport, negatives: int | None, family: str) -> list[Table]:

@@ -93,6 +93,7 @@ def _inputs(table: DatasetTable, home: Path, raw: Path) -> tuple[Inputs, Prepare
         meta,
         [file(name) for name in table.links],
         ReadSettings(table.columns, table.date_format, table.skip_broken),
+        [file(name) for name in table.titles],
     )
     return inputs, settings.changed(**chosen)
 

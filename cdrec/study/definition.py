@@ -58,6 +58,7 @@ class DatasetTable(_Table):
     target_domain: str | None = None
     meta: Texts = []
     links: Texts = []
+    titles: Texts = []
     columns: dict[str, str] = {}
     date_format: str | None = None
     skip_broken: bool = False

@@ -1,5 +1,7 @@
 """A study's finished runs, gathered and tested for its report."""
 
+import statistics
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,6 +51,7 @@ def gather(plan: Plan, schedule: Schedule, facts: list[Row]) -> StudyReport:
         lineup=lineup,
         models=models,
         scores=scores,
+        over_splits=list(_over_splits(plan, scores)),
         comparisons=comparisons,
         failures=list(_failures(schedule)),
     )
@@ -60,6 +63,18 @@ def _lineup(plan: Plan) -> Iterator[Row]:
         yield {"model": model.name, "role": role, "parent": model.variant_of, "point": {}}
         for point in model.sweep:
             yield {"model": model.name_at(point), "role": "sweep", "parent": model.name, "point": point}
+
+
+def _over_splits(plan: Plan, scores: list[Row]) -> Iterator[Row]:
+    """For all of the target's users, and the models that finished on every split."""
+    groups, means = {dataset.name: dataset.group for dataset in plan.datasets}, defaultdict(list)
+    for row in where(scores, domain="target", group="all"):
+        means[groups[row["dataset"]], row["protocol"], row["model"], row["metric"]].append(row["mean"])
+    splits = Counter(groups.values())
+    for (group, protocol, model, metric), each in means.items():
+        if len(each) == splits[group] > 1:
+            place = {"dataset": group, "protocol": protocol, "model": model, "metric": metric}
+            yield place | {"mean": statistics.fmean(each), "split_sd": statistics.stdev(each)}
 
 
 def _families(plan: Plan) -> Iterator[tuple[str, Pairs]]:
