@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -143,3 +145,15 @@ def test_a_weight_mean_stands_in_and_training_goes_on_from_the_last_weights():
 def test_settings_that_are_no_dataclass_are_refused(tmp_path):
     (tmp_path / "mine.py").write_text(shipped_recipes()["cmf"].read_text().replace("@dataclass(frozen=True)", ""))
     assert "its fields are ignored" in cli_error("train", tmp_path / "mine.py", "--help")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has huge pages on Linux alone")
+def test_large_data_gets_huge_pages_before_torch_makes_a_tensor(small_folder, tmp_path):
+    program = """
+import sys, torch, cdrec, cdrec.training.device
+cdrec.training.device._MANY_NODES = 0
+cdrec.train("popularity", sys.argv[1], out=sys.argv[2], device="cpu")
+print({tensor.data_ptr() % 4096 for tensor in [torch.empty(1 << 20) for _ in range(4)]})
+"""
+    done = subprocess.run([sys.executable, "-c", program, small_folder, tmp_path], capture_output=True, text=True)
+    assert done.stdout == "{0}\n", done.stderr  # with them, torch aligns its tensors to pages

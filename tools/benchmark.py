@@ -144,12 +144,24 @@ def models(
 @click.option("--generate", "generated", metavar="USERS,ITEMS,ROWS", multiple=True, help="Of each domain. Repeatable.")
 @device_option
 @click.option("--steps", default=8, show_default=True, help="Time this many steps of an epoch; 0 takes them all.")
+@click.option(
+    "--epochs",
+    default=1,
+    show_default=True,
+    help="Of each stage. From the second on, the best weights take memory too.",
+)
 @click.option("--only", type=click.Choice(list(shipped_recipes())), multiple=True, help="A model to time. Repeatable.")
 @click.pass_obj
 def sizes(
-    scratch: Path, data: tuple[Path, ...], generated: tuple[str, ...], device: str, steps: int, only: tuple[str, ...]
+    scratch: Path,
+    data: tuple[Path, ...],
+    generated: tuple[str, ...],
+    device: str,
+    steps: int,
+    epochs: int,
+    only: tuple[str, ...],
 ) -> None:
-    """Every model for one epoch, and the other commands, on each dataset.
+    """Every model, and the other commands, on each dataset.
 
     Models have their defaults, except that fusion holds out 1,000 rows, DisenCDR skips its warm-up, and sequence models
     sample 1,024 items for their softmax. Only 250 users keep their validation and test cases.
@@ -160,7 +172,7 @@ def sizes(
         folder, rows = (each, []) if isinstance(each, Path) else generate(scratch, str(each))
         copies, runs = sampled(scratch, folder), Path(tempfile.mkdtemp(dir=scratch))
         for model in only or shipped_recipes():
-            options = f"{AT_ANY_SIZE.get(model, '')} --epochs 1 --device {device}"
+            options = f"{AT_ANY_SIZE.get(model, '')} --epochs {epochs} --device {device}"
             metrics, done = train(model, copies[model in SEQUENCE_MODELS], runs / model, options, steps)
             epoch = sum(stage["seconds_per_epoch"] for stage in metrics["stages"].values())
             figures = epoch, 1000 * metrics["test_seconds"] / _TESTED_USERS, *done[1:]

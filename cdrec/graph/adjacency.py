@@ -30,7 +30,10 @@ class Adjacency:
         self, matrix: sparse.csr_array, device: torch.device, weighted: bool = False, symmetric: bool = False
     ) -> None:
         """`matrix` is receivers x senders. An edge that it repeats counts each time."""
-        self._matrix, self.device, self._weighted, self._symmetric = matrix, device, weighted, symmetric
+        # The kernels read 32-bit indices, and so need no copy of them.
+        indices = (each.astype(np.int32, copy=False) for each in (matrix.indices, matrix.indptr))
+        self._matrix = sparse.csr_array((matrix.data, *indices), matrix.shape)
+        self.device, self._weighted, self._symmetric = device, weighted, symmetric
         self.kernel = backend.kernel_for(device)
         self._original: Callable[[], Adjacency | None] = lambda: None  # weak, so that a view is freed at once
 

@@ -4,6 +4,7 @@ What is tuned enters at the users' layer 1, or multiplies sums of frozen vectors
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -40,8 +41,10 @@ class FrozenView:
         self._into_hard = Adjacency(graph.user_layers.into_items()[graph.hard_items], graph.device, weighted=True)
         self._message_share = graph.per_neighbour * graph.user_scale
 
+        passing = replace(graph)  # steps do not need what `smooth` builds
+
         def step(layer: Tensor) -> Tensor:
-            return graph.smooth(layer).mul_(graph.gathered_share)
+            return passing.smooth(layer).mul_(graph.gathered_share)
 
         # For all nodes: the sum of the layers without messages, the frozen hard prompts that P_V maps, and the weight
         # of the soft prompts beside them. Layer 1's message is left to the steps.

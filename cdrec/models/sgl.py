@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cdrec.data.history import Domain, History
 from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.base import Triples
+from cdrec.models.base import Scorer, Triples
 from cdrec.models.contrast import in_batch_nce, info_nce
 from cdrec.models.encoder import Encoded, Encoder, Request, View
 from cdrec.models.graph_model import GraphModel
@@ -63,6 +64,10 @@ class SGL(GraphModel):
         rows = node_rows(batch, self.graph.n_users)
         whole, *views = self.encode(([self.graph], rows.flatten()), *self.contrast_requests(batch))
         return self.ranking_loss(rows, whole) + self.contrast.weight * self.contrast_loss(batch, views)
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        self.views.clear()  # their epoch is over, and encoding every node needs the memory
+        return super().scorer(domain, history)
 
 
 class ContrastOnly(SGL):

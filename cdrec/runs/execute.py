@@ -27,7 +27,7 @@ from cdrec.runs.recipe import Recipe
 from cdrec.runs.stored import Run, dataset_paths
 from cdrec.storage import UNFINISHED, WEIGHTS, digest, file_digest, write_json
 from cdrec.training.checkpoint import save_weights
-from cdrec.training.device import choose_device, own_randomness, tune_allocators
+from cdrec.training.device import choose_device, torch_for
 from cdrec.training.loop import validate
 from cdrec.training.memory import memory_advice
 from cdrec.training.resumption import Journal
@@ -43,7 +43,6 @@ def new_trainer(
     name: str, dataset: Dataset, seed: int, device: torch.device, refit: bool = False, final: bool = False
 ) -> Trainer:
     """The one place that decides what training may see."""
-    tune_allocators(len(dataset.users) + sum(map(len, dataset.items.values())))
     splits = EVERYTHING if final else (*BEFORE_VALID, Split.VALID) if refit else (Split.TRAIN,)
     history, domains = (
         dataset.history(*splits),
@@ -82,14 +81,14 @@ def validation_score(
 ) -> float:
     """Train as a run would, and neither test nor store it."""
     require_suitable(recipe.name, settings, dataset)
-    trainer = new_trainer(recipe.name, dataset, seed, device)
-    trainer.watch, trainer.shelf = watch, shelf_for(recipe, dataset, shelves)
-    model = recipe.train(trainer, settings).to(device)
-    return validate(model, trainer.cases_for(model), device)
+    with torch_for(dataset):
+        trainer = new_trainer(recipe.name, dataset, seed, device)
+        trainer.watch, trainer.shelf = watch, shelf_for(recipe, dataset, shelves)
+        model = recipe.train(trainer, settings).to(device)
+        return validate(model, trainer.cases_for(model), device)
 
 
 @memory_advice()
-@own_randomness()
 def train_run(
     recipe: Recipe,
     settings: TrainingSettings,
@@ -113,7 +112,7 @@ def train_run(
         raise CdrecError(
             f"{out} already exists, and holds this very run, finished. `cdrec evaluate` shows its results."
         )
-    with unfinished_folder(out, job) as folder:
+    with torch_for(dataset), unfinished_folder(out, job) as folder:
         try:
             trainer, model, valid, first, elsewhere = _train(
                 recipe, settings, dataset, plan, where, shelves, folder.work

@@ -47,7 +47,7 @@ class Rebuilt(NamedTuple):
 def rebuild(run: Run, data: Path | None = None, recipe_file: Path | None = None, device: str = "auto") -> Rebuilt:
     from cdrec.runs.execute import new_trainer
     from cdrec.training.checkpoint import load_weights
-    from cdrec.training.device import choose_device, own_randomness
+    from cdrec.training.device import choose_device, torch_for
 
     recipe, dataset, where = _recipe_of(run, recipe_file), run.dataset(data), choose_device(device)
     stored: dict = {
@@ -58,7 +58,7 @@ def rebuild(run: Run, data: Path | None = None, recipe_file: Path | None = None,
     with reading(run.path / WEIGHTS) as file:
         if file_digest(file) != run.config["weights"]:
             raise ValueError("it is not the file that this run wrote")
-    with own_randomness():
+    with torch_for(dataset):
         trainer = new_trainer(recipe.name, dataset, run.config["seed"], where, run.config["refit"], run.is_final)
         trainer.replay(load_weights(run.path))
         settings = recipe.settings(**stored)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import torch
 
+from cdrec.data.dataset import Dataset
 from cdrec.errors import CdrecError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
@@ -43,7 +44,9 @@ def tune_allocators(nodes: int = 0) -> None:
 
 
 @contextmanager
-def own_randomness() -> Iterator[None]:
+def torch_for(dataset: Dataset) -> Iterator[None]:
     """A trainer seeds torch. The calling program's random numbers go on afterwards as if it had not."""
+    # This comes first, since torch decides on huge pages when it makes its first tensor.
+    tune_allocators(len(dataset.users) + sum(map(len, dataset.items.values())))
     with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
         yield
