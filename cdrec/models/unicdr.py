@@ -106,7 +106,8 @@ class UniCDR(Model):
             rows += [own.items, foreign.items, items + self.slices[domain].start]
             masks.append((own.is_real, foreign.is_real))
         # In one lookup, since each has a gradient of the table's size.
-        vectors = take(self.items, torch.cat(rows, dim=1)).split([part.shape[1] for part in rows], dim=1)
+        taken = take(self.items, torch.cat([part.flatten() for part in rows])).split([part.numel() for part in rows])
+        vectors = [each.unflatten(0, part.shape) for each, part in zip(taken, rows, strict=True)]
         losses = []
         for side, domain in enumerate(DOMAINS):
             user, (own_items, foreign_items, candidates) = batch[domain].user, vectors[3 * side : 3 * side + 3]
