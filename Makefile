@@ -1,5 +1,5 @@
 PYTHON ?= python3
-TORCH ?= torch==2.13.0
+WHEEL_PYTHON ?= $(PYTHON)
 BIN := .venv/bin
 
 .PHONY: install demo test lint check-wheel
@@ -20,17 +20,17 @@ lint: .venv/installed-dev
 check-wheel: | $(BIN)/pip
 	rm -rf build dist
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
-	.ci/check-install $(PYTHON) "$(TORCH)" "$$PWD"/dist/*.whl
+	.ci/check-install $(WHEEL_PYTHON) "$$PWD"/dist/*.whl
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info[:2] <= (3, 12) else \
-	"cdrec needs Python 3.11 or 3.12, as DGL has no newer build, but this is %d.%d. Try: make $(MAKECMDGOALS) PYTHON=python3.12" % sys.version_info[:2])'
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 14) else \
+	"cdrec needs Python 3.14 or newer, but this is %d.%d. Try: make $(MAKECMDGOALS) PYTHON=python3.14" % sys.version_info[:2])'
 	$(PYTHON) -m venv .venv
 
-# torch goes first, so that the tested version is chosen and not the newest.
+# doctor fetches DGL, and tries it.
 .venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install "$(TORCH)"
 	$(BIN)/pip install -e .
+	$(BIN)/cdrec doctor
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -7,7 +7,7 @@ from cdrec.errors import CdrecError
 if TYPE_CHECKING:
     from cdrec.api import Data, Run, compare, load, prepare, train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CdrecError", "Data", "Run", "compare", "load", "prepare", "train"]
 
 

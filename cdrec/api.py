@@ -152,12 +152,12 @@ class Run:
         return users, items.droplevel("title")
 
     @cached_property
-    def _recommender(self) -> "Recommender":
+    def _recommender(self) -> Recommender:
         from cdrec.runs.recommender import Recommender
 
         return Recommender.of(self._stored, *self._reopening)
 
-    def _lists(self, audience: "Audience", k: int, allowed: Items | None) -> pd.DataFrame:
+    def _lists(self, audience: Audience, k: int, allowed: Items | None) -> pd.DataFrame:
         return pd.concat(self._recommender.lists(audience, _count("k", k), allowed), ignore_index=True)
 
     def __repr__(self) -> str:
@@ -273,7 +273,7 @@ def compare(
     return table[[*first, *table.columns.difference(first, sort=False)]]
 
 
-def _path(place: "Data | Run | Place") -> Path:
+def _path(place: Data | Run | Place) -> Path:
     """Absolute, since a notebook may change its folder later."""
     return place.path if isinstance(place, Data | Run) else Path(place).expanduser().absolute()
 

@@ -18,6 +18,10 @@ WEIGHTS = "weights.safetensors"
 UNFINISHED = ".unfinished"
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "cdrec"
+
+
 def scratch_beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
@@ -81,11 +85,11 @@ def replace_json(path: Path, value: object) -> None:
         write_json(scratch, value)
 
 
-def write_table(path: Path, table: "pd.DataFrame") -> None:
+def write_table(path: Path, table: pd.DataFrame) -> None:
     table.to_parquet(path, index=False, write_page_checksum=True)
 
 
-def read_table(path: Path, columns: Iterable[str] = ()) -> "pd.DataFrame":
+def read_table(path: Path, columns: Iterable[str] = ()) -> pd.DataFrame:
     import pandas as pd
     import pyarrow as pa
 

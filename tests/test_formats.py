@@ -21,7 +21,8 @@ def test_every_version_has_a_sample(pattern, latest):
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: f"{folder.parts[-3]}-{folder.name}")
 def test_a_stored_run_gives_its_metrics_and_its_ranks(folder):
-    run, data = cdrec.load(folder, device="cpu"), cdrec.Data(folder.parents[1] / "data")
+    run = cdrec.load(folder, device="cpu")
+    data = cdrec.Data(folder / run.config["dataset"]["relative_path"])
     assert run.evaluate().loc[("target", "all"), "mrr"] == pytest.approx(run.metrics["test"]["mrr"])
     cases = run.ranks.query("domain == 'target'")
     again = cases[["user", "item"]].merge(run.recommend(k=1000))

@@ -38,7 +38,7 @@ def reopening_options(command: Callable[..., None]) -> Callable[..., None]:
     return click.option("--data", type=PATH, help="The dataset, if it has moved.")(command)
 
 
-def take_read_settings(options: dict[str, Any]) -> "ReadSettings":
+def take_read_settings(options: dict[str, Any]) -> ReadSettings:
     """Remove the values of `reading_options` from a command's options."""
     from cdrec.data.readers.events import ReadSettings
 

@@ -56,7 +56,7 @@ def recommend(
     date_format: str | None,
     k: int,
     allowed: Path | None,
-    domain: "Domain",
+    domain: Domain,
     explain: bool,
     out: Path | None,
     format_name: str | None,
@@ -113,7 +113,7 @@ def recommend(
 @domain_option
 @reopening_options
 def export(
-    folder: Path, out: Path, format_name: str, domain: "Domain", data: Path | None, recipe: Path | None, device: str
+    folder: Path, out: Path, format_name: str, domain: Domain, data: Path | None, recipe: Path | None, device: str
 ) -> None:
     """Write the users' and the items' vectors, with their ids.
 

@@ -65,7 +65,7 @@ def evaluate(
     folder: Path,
     negatives: int | None,
     cutoffs: tuple[int, ...],
-    domain: "Domain",
+    domain: Domain,
     group: str,
     per_user: Path | None,
     data: Path | None,

@@ -42,7 +42,7 @@ class Overlap:
     @classmethod
     def of(
         cls, source: sparse.csr_array, target: sparse.csr_array, source_ids: pd.Index, target_ids: pd.Index
-    ) -> "Overlap":
+    ) -> Overlap:
         shared = np.flatnonzero((np.diff(source.indptr) > 0) & (np.diff(target.indptr) > 0))
         return cls(source[shared], target[shared], source_ids, target_ids)
 

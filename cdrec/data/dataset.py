@@ -114,7 +114,7 @@ class Dataset:
                 digest.update(len(column).to_bytes(8, "little") + _column_bytes(column))
         return digest.hexdigest()
 
-    def is_like(self, other: "Dataset") -> bool:
+    def is_like(self, other: Dataset) -> bool:
         """In its name and titles too, which the fingerprint leaves out."""
         same_titles = all(self.items[each]["title"].equals(other.items[each]["title"]) for each in DOMAINS)
         return same_titles and (self.name, self.fingerprint) == (other.name, other.fingerprint)
@@ -130,7 +130,7 @@ class Dataset:
             write_json(folder / MANIFEST, manifest | self.provenance)
 
     @classmethod
-    def load(cls, path: Path | str) -> "Dataset":
+    def load(cls, path: Path | str) -> Dataset:
         path = Path(path)
         manifest = read_manifest(path / MANIFEST, "dataset", FORMAT_VERSION)
 

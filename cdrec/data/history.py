@@ -33,7 +33,7 @@ class Interactions:
     def __len__(self) -> int:
         return len(self.user)
 
-    def select(self, keep: np.ndarray) -> "Interactions":
+    def select(self, keep: np.ndarray) -> Interactions:
         columns = {name: getattr(self, name) for name in ("user", "item", "order", "time", "sequence")}
         return replace(self, **{name: column[keep] for name, column in columns.items() if column is not None})
 
@@ -97,16 +97,16 @@ class History:
         """Those that the split asks about."""
         return DOMAINS if self.sequential and len(self.source) else TARGET_ONLY
 
-    def input_from(self, known: "History") -> "History":
+    def input_from(self, known: History) -> History:
         """What a model of this history reads of its users: under a split by time, all that came before the case."""
         if not (self.by_time or known.of_strangers):
             return self
         return known if len(self.source) else known.without_source()
 
-    def without_source(self) -> "History":
+    def without_source(self) -> History:
         return self.without({"source": np.ones(len(self.source), bool)})
 
-    def without(self, doomed: Mapping[Domain, np.ndarray]) -> "History":
+    def without(self, doomed: Mapping[Domain, np.ndarray]) -> History:
         source, target = (self[each].select(~doomed[each]) if each in doomed else self[each] for each in DOMAINS)
         return replace(self, source=source, target=target)
 

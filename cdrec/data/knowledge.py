@@ -20,7 +20,7 @@ class Catalogue:
     n_items: dict[Domain, int]
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Catalogue":
+    def of(cls, dataset: Dataset) -> Catalogue:
         categories = {domain: dataset.categories(domain) for domain in DOMAINS}
         return cls(dataset.links, categories, {domain: len(dataset.items[domain]) for domain in DOMAINS})
 

@@ -1,6 +1,5 @@
 """Declarative definitions of dataset pairs: which files, from where, and with which filters."""
 
-import os
 import tomllib
 from dataclasses import dataclass, replace
 from importlib.resources import files
@@ -9,10 +8,11 @@ from typing import Any
 
 from cdrec.data.settings import SEQUENTIAL_SPLITS, PrepareSettings
 from cdrec.errors import CdrecError
+from cdrec.storage import cache_folder
 
 
 def default_raw_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cdrec" / "raw"
+    return cache_folder() / "raw"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Pair:
     def name(self) -> str:
         return f"{self.source.name} to {self.target.name}"
 
-    def changed(self, **chosen: Any) -> "Pair":
+    def changed(self, **chosen: Any) -> Pair:
         """The split decides which metadata is needed, so choices come before `paths`."""
         return replace(self, settings=self.settings.changed(**chosen))
 

@@ -18,17 +18,17 @@ class Queries:
     of_strangers: bool = False
 
     @classmethod
-    def of(cls, history: History) -> "Queries":
+    def of(cls, history: History) -> Queries:
         events, times = history.timeline(), np.full((history.n_users, 2), np.nan)
         age, shape = events.age, (history.n_users, history.n_items)
         times[events.user[age < 2], age[age < 2]] = events.time[age < 2]
         places = sparse.csr_array((age.astype(np.float32) + 1, (events.user, events.item)), shape)
         return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1], history.of_strangers)
 
-    def __getitem__(self, rows: np.ndarray) -> "Queries":
+    def __getitem__(self, rows: np.ndarray) -> Queries:
         return replace(self, user=self.user[rows], places=self.places[rows], pause=self.pause[rows])
 
-    def event_by_event(self) -> "Queries":
+    def event_by_event(self) -> Queries:
         """Of one user: a row for each event alone, in the order of `places.indices`."""
         places, rows = self.places, np.zeros(self.places.nnz, int)
         alone = sparse.csr_array((places.data, places.indices, np.arange(places.nnz + 1)), (len(rows), places.shape[1]))

@@ -26,7 +26,7 @@ class Rows:
     steps: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, parts: dict[Domain, dict[Split, pd.DataFrame]], seed: int, keep_unused_items: bool = False) -> "Rows":
+    def of(cls, parts: dict[Domain, dict[Split, pd.DataFrame]], seed: int, keep_unused_items: bool = False) -> Rows:
         """Users and items are numbered in the order of their ids' hashes, so no number says anything about them."""
         user_ids = _hash_order([part["user"] for domain in DOMAINS for part in parts[domain].values()], seed)
         frames, item_ids = {}, {}

@@ -22,7 +22,7 @@ class Sequences:
     length: np.ndarray
 
     @classmethod
-    def of(cls, history: History) -> "Sequences":
+    def of(cls, history: History) -> Sequences:
         for domain in DOMAINS:
             if np.isnan(history[domain].time).any():
                 raise CdrecError(

@@ -49,7 +49,7 @@ class PrepareSettings:
         if not self.window_days:
             raise CdrecError("window_days must be 1 or more.")
 
-    def changed(self, **chosen: Any) -> "PrepareSettings":
+    def changed(self, **chosen: Any) -> PrepareSettings:
         """With a user's choices, none of which may be without effect."""
         settings = replace(self, **chosen)
         for name, split in _OF_ONE_SPLIT.items():

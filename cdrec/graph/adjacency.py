@@ -38,16 +38,16 @@ class Adjacency:
         self._original: Callable[[], Adjacency | None] = lambda: None  # weak, so that a view is freed at once
 
     @classmethod
-    def of(cls, edges: sparse.csr_array, device: torch.device, weighted: bool = False) -> "Adjacency":
+    def of(cls, edges: sparse.csr_array, device: torch.device, weighted: bool = False) -> Adjacency:
         """From a matrix of senders x receivers."""
         return cls(edges.T.tocsr(), device, weighted)
 
     @property
-    def reversed(self) -> "Adjacency":
+    def reversed(self) -> Adjacency:
         return self if self._symmetric else self._original() or self._reversed
 
     @cached_property
-    def _reversed(self) -> "Adjacency":
+    def _reversed(self) -> Adjacency:
         other = Adjacency.of(self._matrix, self.device, self._weighted)
         other._original = weakref.ref(self)
         return other

@@ -1,9 +1,11 @@
 """Import DGL beside a current torch, and decide which kernel aggregates on a device."""
 
-import importlib.util
+import importlib
 import os
 import sys
+import threading
 import types
+import warnings
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -11,24 +13,31 @@ from typing import Literal
 import torch
 
 from cdrec.errors import CdrecError
+from cdrec.graph.dgl_wheel import cached_dgl, installed_dgl
 
 Kernel = Literal["dgl", "torch-csr"]
 KERNELS: dict[Kernel, str] = {
     "dgl": "DGL's update_all(copy_u, sum); sums with edge weights go through torch",
     "torch-csr": "this DGL build has no CUDA kernels, so torch multiplies by the heterograph's CSR arrays (cuSPARSE)",
 }
+_loading = threading.Lock()
 
 
 @cache
 def load_dgl() -> types.ModuleType:
-    spec = importlib.util.find_spec("dgl")
-    if spec is None or spec.origin is None:
-        raise CdrecError("DGL is not installed. Run `pip install dgl`, on Python 3.11 or 3.12.")
-    if "dgl" not in sys.modules and not _graphbolt_can_load(Path(spec.origin).parent):
-        # GraphBolt, which cdrec does not use, is the one part of DGL that is tied to old torch builds.
-        sys.modules["dgl.graphbolt"] = types.ModuleType("dgl.graphbolt")
-    os.environ.setdefault("DGLBACKEND", "pytorch")  # else DGL prints a notice and writes to the home folder
-    return importlib.import_module("dgl")
+    """An installed DGL 2.x, or else the one in cdrec's cache."""
+    with _loading:
+        if (installation := installed_dgl()) is None:
+            if "dgl" in sys.modules:
+                raise CdrecError("This program has imported a DGL older than 2.0. Remove it: pip uninstall dgl")
+            installation = cached_dgl()
+            sys.path.insert(0, str(installation.folder))
+        if "dgl" not in sys.modules and not _graphbolt_can_load(installation.folder / "dgl"):
+            # GraphBolt, which cdrec does not use, is the one part of DGL that is tied to old torch builds.
+            sys.modules["dgl.graphbolt"] = types.ModuleType("dgl.graphbolt")
+        os.environ.setdefault("DGLBACKEND", "pytorch")  # else DGL prints a notice and writes to the home folder
+        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # old escapes in its docstrings
+            return importlib.import_module("dgl")
 
 
 def use_threads(count: int) -> None:
@@ -43,6 +52,8 @@ def _graphbolt_can_load(package: Path) -> bool:
 
 @cache
 def kernel_for(device: torch.device) -> Kernel:
+    if device.type == "cpu":  # so that a model without a graph needs no DGL
+        return "dgl"
     dgl = load_dgl()
     try:
         dgl.graph(([0], [0])).to(device)

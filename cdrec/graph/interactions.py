@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from cdrec.graph.heterograph import Heterograph
 from cdrec.graph.user_layers import UserLayers
 
 CHOSE = ("user", "chose", "item")
-Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +63,7 @@ class InteractionGraph:
     def user_layers(self) -> UserLayers:
         return UserLayers(self.interactions, self.device)
 
-    def keep(self, key: Hashable, build: Callable[[], Kept]) -> Kept:
+    def keep[Kept](self, key: Hashable, build: Callable[[], Kept]) -> Kept:
         """Build something once, and hold it for as long as this graph lives."""
         if key not in self._kept:
             self._kept[key] = build()

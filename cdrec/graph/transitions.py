@@ -30,7 +30,7 @@ class SessionGraphs:
     successors: Adjacency
 
     @classmethod
-    def of(cls, inputs: Tensor, items: Tensor, device: torch.device) -> "SessionGraphs":
+    def of(cls, inputs: Tensor, items: Tensor, device: torch.device) -> SessionGraphs:
         """Takes the inputs' events end to end: the number of each event's input, and its item."""
         owner, item = inputs.numpy(), items.numpy()
         _, first, node = np.unique((owner << 32) + item, return_index=True, return_inverse=True)

@@ -60,7 +60,7 @@ class UserWalk:
 
 def without_self(mass: Tensor, queries: Queries) -> Tensor:
     if not queries.of_strangers:
-        mass[queries.user, np.arange(len(queries.user))] = 0
+        mass[torch.as_tensor(queries.user), torch.arange(len(queries.user))] = 0
     return mass
 
 

@@ -34,7 +34,7 @@ class Normal(NamedTuple):
         noise = take(torch.randn_like(own.mean).flatten(0, -2), representatives(nodes))
         return own.mean + own.sd * noise.view_as(own.mean)
 
-    def divergence(self, other: "Normal | None" = None) -> Tensor:
+    def divergence(self, other: Normal | None = None) -> Tensor:
         """The nodes' mean KL divergence from `other`, or from the standard normal."""
         ratio, gap = self.sd, self.mean
         if other is not None:

@@ -75,7 +75,7 @@ class PGPRec(SGL):
         graphs, rows = [cast(PromptGraph, graph) for (graph,), _ in requests], [rows for _, rows in requests]
         if isinstance(self.encoder, LightGCN) and self.encoder.layers in DEPTHS and len(self.offsets):
             return self._encode_linearly(graphs, rows)
-        return list(map(self._encode, graphs, rows))
+        return list(map(self._encode, graphs, rows, strict=True))
 
     def _encode(self, graph: PromptGraph, rows: Tensor) -> Encoded:
         """Equation 8. With `lam = prompts / neighbours`, `lam * mean(prompts)` is `sum(prompts) / neighbours`."""

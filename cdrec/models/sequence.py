@@ -26,7 +26,7 @@ class Shape:
     sampled_softmax: int | None = None
 
     @classmethod
-    def of(cls, settings: object) -> "Shape":
+    def of(cls, settings: object) -> Shape:
         return cls(**{field.name: getattr(settings, field.name) for field in fields(cls)})
 
 
@@ -45,7 +45,7 @@ class Prefixes(NamedTuple):
         """Each prefix's row for the domain that it predicts."""
         return target.where(beside(self.in_target[:, None], target), source)
 
-    def select(self, keep: Tensor) -> "Prefixes":
+    def select(self, keep: Tensor) -> Prefixes:
         return Prefixes(*(column[keep] for column in self))
 
 

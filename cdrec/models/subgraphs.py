@@ -40,7 +40,7 @@ class KnowledgeGraph:
         self._reach = sum(self.relations[1:], self.relations[0]).sign()
 
     @classmethod
-    def of_cooccurrence(cls, history: History, memberships: sparse.csr_array) -> "KnowledgeGraph":
+    def of_cooccurrence(cls, history: History, memberships: sparse.csr_array) -> KnowledgeGraph:
         """A user's own events would link each input to its answer, as never happens at test. So a fifth of the
         users add no link, and they alone train the knowledge flow.
         """

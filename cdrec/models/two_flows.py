@@ -17,7 +17,7 @@ class Flow(NamedTuple):
     view: DomainView
     states: Tensor  # [rows, the domain's events, dim]
 
-    def before_each(self, other: "Flow") -> Tensor:
+    def before_each(self, other: Flow) -> Tensor:
         """For each of the other domain's events, this domain's last earlier state."""
         rows = torch.arange(len(self.states))[:, None]
         return self.view.latest(self.states, rows, other.view.slots)

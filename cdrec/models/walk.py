@@ -33,7 +33,7 @@ class Mixture:
     link_weight: float = 1
     transition_weight: float = 1
 
-    def combine(self, parts: "Parts") -> Tensor:
+    def combine(self, parts: Parts) -> Tensor:
         total = self.along(parts.users)
         for weight, steps in ((self.link_weight, parts.links), (self.transition_weight, parts.transitions)):
             if steps and weight:

@@ -9,15 +9,17 @@ import torch
 from cdrec import __version__
 from cdrec.errors import CdrecError
 from cdrec.graph.backend import KERNELS, kernel_for
+from cdrec.graph.dgl_wheel import dgl_version
 from cdrec.graph.heterograph import Heterograph
 from cdrec.graph.interactions import CHOSE
 from cdrec.training.device import choose_device
 
-_PACKAGES = ("torch", "dgl", "numpy", "scipy", "pandas", "pyarrow", "statsmodels")
+_PACKAGES = ("torch", "numpy", "scipy", "pandas", "pyarrow", "statsmodels")
 
 
 def versions() -> dict[str, str]:
-    return {"cdrec": __version__, "python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    ours = {"cdrec": __version__, "python": platform.python_version(), "dgl": dgl_version() or "none"}
+    return ours | {name: version(name) for name in _PACKAGES}
 
 
 def diagnose(device_name: str) -> dict[str, str]:

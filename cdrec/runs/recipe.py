@@ -50,7 +50,7 @@ class Recipe:
     path: Path
     description: str
     settings: type[TrainingSettings]
-    train: Callable[["Trainer", Any], "Model"]
+    train: Callable[[Trainer, Any], Model]
     search: Space
     sha256: str  # of the file, and of the user's own modules that it imports
 
@@ -72,11 +72,11 @@ class Recipe:
         return shipped is not None and file_digest(shipped) == self.sha256
 
     @classmethod
-    def from_module(cls, module: ModuleType) -> "Recipe":
+    def from_module(cls, module: ModuleType) -> Recipe:
         path, settings = Path(str(module.__file__)), getattr(module, "Settings", None)
         if not (isinstance(settings, type) and issubclass(settings, TrainingSettings) and hasattr(module, "train")):
             raise CdrecError(f"{path} is not a recipe: it needs `class Settings(TrainingSettings)` and `def train`.")
-        if vars(settings).get("__annotations__") and "__dataclass_fields__" not in vars(settings):
+        if inspect.get_annotations(settings) and "__dataclass_fields__" not in vars(settings):
             raise CdrecError(
                 f"{path}: put `@dataclass(frozen=True)` above `class Settings`, or its fields are ignored."
             )
@@ -85,7 +85,7 @@ class Recipe:
         )
 
     @classmethod
-    def load(cls, name_or_path: str) -> "Recipe":
+    def load(cls, name_or_path: str) -> Recipe:
         shipped = shipped_recipes()
         path = shipped.get(name_or_path.lower(), Path(name_or_path))
         spec = importlib.util.spec_from_file_location(f"cdrec_recipe_{path.stem}", path)

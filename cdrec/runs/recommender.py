@@ -44,7 +44,7 @@ class Recommender:
     _scorers: dict[Domain, Scorer] = field(default_factory=dict)  # for the dataset's users
 
     @classmethod
-    def of(cls, run: Run, data: Path | None = None, recipe: Path | None = None, device: str = "auto") -> "Recommender":
+    def of(cls, run: Run, data: Path | None = None, recipe: Path | None = None, device: str = "auto") -> Recommender:
         with memory_advice():
             return cls(run, rebuild(run, data, recipe, device))
 

@@ -38,9 +38,9 @@ def results_for(
 
 
 class Rebuilt(NamedTuple):
-    model: "Model"
+    model: Model
     dataset: Dataset
-    device: "torch.device"
+    device: torch.device
     settings: TrainingSettings
 
 

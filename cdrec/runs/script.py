@@ -45,7 +45,7 @@ def recipe_command(recipe: Recipe) -> click.Command:
 
         try:
             run = train_run(recipe, recipe.settings(**settings), data, out, seed, device, refit, final=final)
-        except (KeyboardInterrupt, WriteError):
+        except KeyboardInterrupt, WriteError:
             if is_resumable(out):
                 note(f"\nThe progress so far is kept in {out}. The same command resumes.")
             raise

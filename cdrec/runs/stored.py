@@ -88,7 +88,7 @@ class Run:
         return [epoch for epoch in epochs if epoch["stage"] == epochs[-1]["stage"]]
 
     @classmethod
-    def load(cls, path: Path) -> "Run":
+    def load(cls, path: Path) -> Run:
         config, metrics = read_manifest(path / "config.json", "run", FORMAT_VERSION), read_json(path / "metrics.json")
         for name, record, keys in (("config.json", config, _CONFIG), ("metrics.json", metrics, _METRICS)):
             with reading(path / name):

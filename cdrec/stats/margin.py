@@ -12,7 +12,7 @@ class Margin:
     relative: bool = True  # to the reference's mean
 
     @classmethod
-    def parse(cls, text: str) -> "Margin":
+    def parse(cls, text: str) -> Margin:
         """`5%` is relative; `0.05` is in the metric's own units."""
         relative = text.strip().endswith("%")
         try:

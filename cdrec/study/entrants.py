@@ -45,7 +45,7 @@ class Entrant:
         """None if it cannot tell."""
         return None
 
-    def ranks_like(self, other: "Entrant") -> bool:
+    def ranks_like(self, other: Entrant) -> bool:
         return other is self
 
     def describe(self) -> Row:

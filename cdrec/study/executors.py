@@ -104,7 +104,7 @@ def local_executor(device: str, workers: int | None, threads: int | None) -> Ite
 @contextmanager
 def ray_executor(address: str, device: str, workers: int | None, threads: int | None) -> Iterator[Executor]:
     if importlib.util.find_spec("ray") is None:
-        raise CdrecError('--ray needs Ray. Install cdrec with its extra: pip install ".[ray]"')
+        raise CdrecError('--ray needs Ray. Install cdrec with its extra, on Python 3.14: pip install ".[ray]"')
     if (device := device.lower()) not in ("auto", "cpu", "cuda"):
         raise CdrecError("On a Ray cluster --device is auto, cpu or cuda. Ray hands out the GPUs.")
     import ray

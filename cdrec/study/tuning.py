@@ -180,7 +180,7 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
         outcome = {"state": "complete", "score": score, "error": None}
     except optuna.TrialPruned:
         outcome = {"state": "pruned", "score": curve[-1], "error": None}
-    except (WriteError, OSError):
+    except WriteError, OSError:
         raise  # a full disk says nothing about a setting
     except Exception as error:  # a setting that diverges or fills the memory must not end the search
         outcome = {"state": "failed", "score": None, "error": reported(error)}

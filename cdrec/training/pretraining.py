@@ -69,7 +69,7 @@ def _train(
     origin = {"objective": objective, "seed": trainer.seed, "settings": asdict(settings)}
     # Ids are stored as hashes, which lets another dataset find its users and check what the encoder saw.
     return model.encoder.state_dict(prefix=_LAYERS) | {
-        "vectors": model.users.cpu()[users],
+        "vectors": model.users.cpu()[torch.from_numpy(users)],
         "user_keys": _as_tensor(user_keys[users]),
         "row_users": _as_tensor(user_keys[history.source.user]),
         "row_keys": _row_keys(history),

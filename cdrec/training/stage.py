@@ -34,7 +34,7 @@ class Stage:
         return f"epoch {len(self.epochs)}, keeping epoch {best.epoch} with {merit}"
 
     @classmethod
-    def of(cls, record: dict[str, Any]) -> "Stage":
+    def of(cls, record: dict[str, Any]) -> Stage:
         """From what another process made of it with `asdict`."""
         stage = cls(**record)
         stage.epochs, stage.seconds_elsewhere = [Epoch(**epoch) for epoch in record["epochs"]], stage.seconds

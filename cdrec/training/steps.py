@@ -57,7 +57,7 @@ class Steps:
 
 
 @cache
-def _side_stream(device: torch.device) -> "torch.cuda.Stream":
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
     """One for all captures, since libraries keep a workspace for each stream."""
     return torch.cuda.Stream(device)
 

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,8 +21,6 @@ from cdrec.training.sampling import Sampler
 from cdrec.training.settings import TrainingSettings
 from cdrec.training.shelf import Shelf, put_stage, take_stage
 from cdrec.training.stage import Stage
-
-AnyModel = TypeVar("AnyModel", bound=Model)
 
 
 @dataclass(eq=False)
@@ -124,7 +122,7 @@ class Trainer:
     def cases_for(self, model: Model) -> list[Cases]:
         return [cases for cases in self.validation if cases.domain in model.domains]
 
-    def fit(
+    def fit[AnyModel: Model](
         self,
         model: AnyModel,
         sampler: Sampler | None,

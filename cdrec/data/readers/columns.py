@@ -87,7 +87,7 @@ class Batch:
     columns: dict[str, pa.Array]  # by role
     lines: np.ndarray  # where each row stands in its file
 
-    def select(self, keep: np.ndarray) -> "Batch":
+    def select(self, keep: np.ndarray) -> Batch:
         if keep.all():
             return self
         return Batch({role: column.filter(keep) for role, column in self.columns.items()}, self.lines[keep])

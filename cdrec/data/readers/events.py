@@ -134,7 +134,7 @@ def _plain_numbers(pieces: list[pa.Array]) -> np.ndarray | None:
         numbers = np.concatenate(
             [piece.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) for piece in pieces]
         )
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return None
     return None if np.isinf(numbers).any() else numbers
 

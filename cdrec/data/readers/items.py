@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -18,7 +18,7 @@ from cdrec.data.readers.tables import Input, origin_of
 from cdrec.data.readers.values import as_categories, as_text
 from cdrec.errors import CdrecError
 
-Items: TypeAlias = Input | Iterable[object]
+type Items = Input | Iterable[object]
 _NAMES = USUAL_NAMES | {"item": f"{USUAL_NAMES['item']} id", "title": "title name product_name item_name product_title"}
 _ITEM = Roles(("item",), usual=_NAMES)
 _SEPARATORS, _HEAD_LINES = ",;|\t", 200

@@ -54,7 +54,7 @@ def parse_record(line: bytes, number: int, broken: BrokenLines) -> dict[str, Any
         cause = "not a record"
     except UnicodeDecodeError:
         cause = "not UTF-8 text"
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         cause = "nested too deeply"
     except (ValueError, SyntaxError, TypeError) as error:
         cause = f"not a valid record ({getattr(error, 'msg', 'it holds more than plain values')})"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from cdrec.data.readers.files import BrokenLines, RawFile
 from cdrec.data.readers.records import holds_records, read_records
 from cdrec.errors import CdrecError
 
-Input: TypeAlias = Path | str | pd.DataFrame
+Input = Path | str | pd.DataFrame
 
 
 def origin_of(source: Input) -> str:
