@@ -83,22 +83,22 @@ def assert_same_loss(model, ours, plain):
         torch.testing.assert_close(*pair, rtol=1e-3, atol=1e-4)
 
 
-def planted_dataset(world, absent=0, **settings):
+def planted_dataset(world, absent=0, split="random", **settings):
     source, target = world.events()
     users = source["user"].unique()
     source, target = (
         source[~source["user"].isin(users[:absent])],
         target[~target["user"].isin(users[absent : 2 * absent])],
     )
-    return prepare(Inputs(source, target, links=[world.links()]), PrepareSettings(**settings), "Planted")
+    return prepare(Inputs(source, target, links=[world.links()]), PrepareSettings(split=split, **settings), "Planted")
 
 
 def reads_sequences(name):
     return issubclass(Recipe.load(name).settings, SequenceSettings)
 
 
-def prepared(source, target, **settings):
-    return prepare(Inputs(source, target), PrepareSettings(**settings))
+def prepared(source, target, split="random", **settings):
+    return prepare(Inputs(source, target), PrepareSettings(split=split, **settings))
 
 
 def named_rows(dataset, domain):

@@ -42,6 +42,7 @@ def _setting(name: str, help: str) -> Any:
 @_setting("users", "Keep every user, or only those with events in both domains.")
 @_setting(
     "split",
+    "auto: temporal where the target has times, else random. "
     "random: 8:1:1 of the target's rows. leave-one-out: each user's last two there. temporal: 8:1:1 by time. "
     "next-item: each user's last two events in either domain. cold-user: all target rows of some shared users. "
     "windows: C2DSR's, the end of a user's last window.",
@@ -57,7 +58,10 @@ def _setting(name: str, help: str) -> Any:
 @_setting("min_user", "Then drop a user's rows in a domain where there are fewer.")
 @_setting("core", "Repeat those filters until they remove nothing.")
 @_setting("item_ids", "Whether an id means the same product in both domains.")
-@_setting("keep_cross_listed", "Keep source rows that repeat a target row. They leak test answers.")
+@_setting("keep_cross_listed", "Keep source rows that are, or may be, copies of target rows. Copies leak answers.")
+@_setting(
+    "remove_cross_listed", "Remove every source row whose user has that id or its twin in the target, at any time."
+)
 @_setting("keep_review_copies", "Keep one review's copies across a product's variants. They leak too.")
 @_setting("ties", "Order events of equal time by a hash, or as in the files, source first.")
 @_setting("seed", "Seed of the split, of ties and of sampled negatives.")

@@ -39,6 +39,8 @@ def print_account(dataset: Dataset) -> None:
     legend = f"Cross-listed items, judged by {judge}: {found['items']:,}."
     if found["rows"]:
         legend += f" The {found['rows']:,} source rows that repeat a target row {fate}."
+    if found.get("doubtful_rows"):
+        legend += f" {found['doubtful_rows']:,} rows resemble copies without proof, and were kept."
     print_table(f"Preparing {dataset.name}", ["", *DOMAINS], rows, legend=legend)
     files = [
         [file["role"], file["file"] or "data frame", file["format"], file["rows"], file["skipped"]]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from cdrec.data.crosslisting import LOOSE, Overlap, repeated
 from cdrec.data.dataset import BEFORE_TEST, BEFORE_VALID, SPLIT_NAMES, Dataset, Split
@@ -13,12 +14,14 @@ from cdrec.data.history import COLD_BELOW, DOMAINS, Domain, Interactions
 def describe(dataset: Dataset) -> dict[str, Any]:
     """The facts that a run carries, so that a report needs no dataset."""
     settings, provenance = dataset.provenance["settings"], dataset.provenance
+    found = provenance["cross_listing"]
     return {
         "name": dataset.name,
         "fingerprint": dataset.fingerprint,
         "split": "given" if any(file["role"] == "target_test" for file in provenance["inputs"]) else settings["split"],
         "users_kept": settings["users"],
-        "cross_listed_rows_kept": provenance["cross_listing"]["rows"] * settings["keep_cross_listed"],
+        "cross_listed_rows_kept": found["rows"] * settings["keep_cross_listed"],
+        "possible_copies_kept": found["doubtful_rows"] if found.get("mixed_evidence") else 0,
         "review_copies_kept": settings["keep_review_copies"],
         "target_rows_of_dropped_users": sum(
             step["target"] for step in provenance["steps"] if step["step"] == "users of one domain only"
@@ -41,10 +44,10 @@ def audit(dataset: Dataset) -> dict[str, Any]:
     test_users, found = np.unique(test.user), dataset.provenance["cross_listing"]
     overlap = Overlap.of(source.matrix, target.matrix, dataset.item_ids("source"), dataset.item_ids("target"))
     same_product = overlap.twins(LOOSE) + (overlap.same_id() if found["item_ids"] == "shared" else 0)
-    leaked = repeated(test.user, test.item, visible_source.matrix, same_product)
+    leaked = _given_away(test, visible_source, same_product)
     if dataset.sequential:  # the target can give away the source's cases too
         cases, visible = dataset.interactions("source", Split.TEST), dataset.interactions("target", *BEFORE_TEST)
-        leaked = np.append(leaked, repeated(cases.user, cases.item, visible.matrix, same_product.T.tocsr()))
+        leaked = np.append(leaked, _given_away(cases, visible, same_product.T.tocsr()))
     return (
         describe(dataset)
         | {
@@ -63,6 +66,16 @@ def audit(dataset: Dataset) -> dict[str, Any]:
         | _later_source_events(visible_source, test)
         | (_tied_targets(dataset) if dataset.sequential else {})
     )
+
+
+def _given_away(cases: Interactions, other: Interactions, same_product: sparse.csr_array) -> np.ndarray:
+    """The cases whose user has the product in the other domain. An earlier event, such as a view, is fair to know."""
+    case = np.flatnonzero(repeated(cases.user, cases.item, other.matrix, same_product))
+    found = pd.DataFrame({"case": case, "user": cases.user[case], "item": cases.item[case]})
+    found = found.merge(pd.DataFrame(dict(zip(("twin", "item"), same_product.nonzero(), strict=True))))
+    near = other.select(np.isin(other.item, found["twin"]))
+    found = found.merge(pd.DataFrame({"user": near.user, "twin": near.item, "time": near.time}))
+    return np.isin(np.arange(len(cases)), found["case"][~(found["time"] < np.floor(cases.time[found["case"]]))])
 
 
 def _tied_targets(dataset: Dataset) -> dict[str, float]:

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from cdrec.data.history import DOMAINS, Domain, History, Interactions, binary_matrix
-from cdrec.data.settings import SEQUENTIAL_SPLITS
+from cdrec.data.settings import SEQUENTIAL_SPLITS, SPLITS_WITHOUT_TIME
 from cdrec.errors import CdrecError
 from cdrec.folders import new_folder
 from cdrec.storage import read_manifest, read_table, reading, require_keys, write_json, write_table
@@ -31,6 +31,7 @@ class Split(IntEnum):
     TEST_INPUT = 5
 
 
+type Splits = tuple[Split, ...]
 SPLIT_NAMES = [split.name.lower() for split in Split]
 BEFORE_VALID = (Split.TRAIN, Split.VALID_INPUT)
 BEFORE_TEST = (*BEFORE_VALID, Split.VALID, Split.TEST_INPUT)
@@ -60,6 +61,12 @@ class Dataset:
     def sequential(self) -> bool:
         """Whether a case is the next event of a user, in whichever domain."""
         return self.split in SEQUENTIAL_SPLITS
+
+    @cached_property
+    def by_time(self) -> bool:
+        """Whether a user's cases come after that user's other events."""
+        has_times = not any(rows["time"].hasnans for rows in self.events.values())
+        return has_times and self.split not in SPLITS_WITHOUT_TIME
 
     @cached_property
     def user_ids(self) -> pd.Index:

@@ -5,15 +5,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cdrec.data.crosslisting import STRICT, Overlap, repeated
+from cdrec.data.copies import Copies, find_copies
 from cdrec.data.dataset import Split
 from cdrec.data.hashing import hash_ids, mix
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.rows import Rows
 from cdrec.data.settings import PrepareSettings
+from cdrec.data.variants import products_of
 from cdrec.errors import CdrecError
 
 FEWEST_SHARED_USERS = 5
+# Unrelated items resemble twins in a few rows of any data, and so few could not flatter a result.
+_FEWEST_DOUBTS, _MOST_DOUBT = 20, 0.01
+_PAIRS_SHOWN = 5
 _KEPT_FIRST = np.array([{Split.TEST: 0, Split.VALID: 1, Split.TRAIN: 2}.get(split, 3) for split in Split])
 
 
@@ -27,19 +31,38 @@ def require_shared_users(rows: Rows, when: str) -> None:
 
 
 def remove_cross_listed(rows: Rows, settings: PrepareSettings) -> dict[str, Any]:
-    """Remove source rows that repeat a target row, and say what was found."""
-    target = rows.matrix("target")
-    overlap = Overlap.of(rows.matrix("source"), target, rows.item_ids["source"], rows.item_ids["target"])
-    id_space = overlap.id_space() if settings.item_ids == "auto" else settings.item_ids
-    same_product = overlap.same_id() if id_space == "shared" else overlap.twins(STRICT)
-    if settings.item_ids == "auto" and id_space == "shared" and not overlap.has_asins:
-        # When most twins have different ids, the few ids that agree are the exception.
-        twins = overlap.twins(STRICT)
-        same_product = same_product + twins if 2 * (twins * same_product).nnz < twins.nnz else same_product
-    repeats = repeated(rows.column("source", "user"), rows.column("source", "item"), target, same_product.T.tocsr())
+    """Remove source rows that are copies of target rows, and say what was found."""
+    copies = find_copies(rows, None if settings.item_ids == "auto" else settings.item_ids)
+    matches, doomed = copies.matches, np.zeros(len(rows.frames["source"]), bool)
+    chosen = matches if settings.remove_cross_listed else matches[matches["proven"]]
+    doomed[chosen["row"]] = True
+    doubtful = matches["row"][matches["doubtful"] & ~doomed[matches["row"]]].nunique()
+    shared_rows = rows.user_degree("target")[rows.is_shared_user()].sum()
+    is_mixed = bool(doubtful >= max(_FEWEST_DOUBTS, _MOST_DOUBT * shared_rows))
+    if is_mixed and not settings.keep_cross_listed:
+        raise _mixed_evidence(rows, copies, doubtful)
     if not settings.keep_cross_listed:
-        rows.remove("rows of cross-listed items", {"source": repeats})
-    return {"item_ids": id_space, "items": len(np.unique(same_product.indices)), "rows": int(repeats.sum())}
+        rows.remove("rows of cross-listed items", {"source": doomed})
+    return {
+        "item_ids": copies.id_space,
+        "items": max(copies.n_items, chosen["target"].nunique()),
+        "rows": int(doomed.sum()),
+        "doubtful_rows": doubtful,
+        "mixed_evidence": is_mixed,
+    }
+
+
+def _mixed_evidence(rows: Rows, copies: Copies, doubtful: int) -> CdrecError:
+    error = CdrecError(
+        f"Cannot tell whether {doubtful:,} source rows are copies of target rows, which would give away test answers, "
+        "or events of their own. These items have mostly the same users, or the same users on the same days:"
+    )
+    for pair in copies.doubtful_pairs.nlargest(_PAIRS_SHOWN, "both").to_dict("records"):
+        source, target = (f"{rows.item_ids[each][pair[each]]!r} ({pair[f'in_{each}']:,} users)" for each in DOMAINS)
+        error.add_note(f"source {source} and target {target}: {pair['both']:,} in common")
+    error.add_note("If each pair is one event listed twice, give --remove-cross-listed.")
+    error.add_note("If it is two, such as a phone and its case, or a view and a purchase, give --keep-cross-listed.")
+    return error
 
 
 def remove_low_ratings(rows: Rows, least: float) -> None:
@@ -57,8 +80,9 @@ def remove_duplicates(rows: Rows) -> None:
 
 def mark_reviews(rows: Rows) -> None:
     """Replace `text` by `review`: a key that the copies of one review share, or 0 where copies cannot be told."""
-    users = hash_ids(rows.user_ids, rows.seed)
-    for frame in rows.frames.values():
+    users, n_source = hash_ids(rows.user_ids, rows.seed), len(rows.item_ids["source"])
+    parts = {}
+    for domain, frame in rows.frames.items():
         frame["review"] = np.uint64(0)
         if "text" in frame:
             text, time = frame.pop("text").to_numpy(), frame["time"].fillna(0).to_numpy()
@@ -67,7 +91,15 @@ def mark_reviews(rows: Rows) -> None:
             # Amazon copies its few reviews without text too. Where they are common, they are plain purchases.
             empty = text == 0
             telling = ~((placeholder & (placeholder.mean() > 0.9)) | (empty & (empty.mean() > 0.05)))
-            frame["review"] = mix(users[frame["user"]], time.view(np.uint64), text) * telling
+            item = frame["item"].to_numpy() + n_source * (domain == "target")
+            review = mix(users[frame["user"]], time.view(np.uint64), text)
+            parts[domain] = telling, item[telling], review[telling], text[telling]
+    if not parts:
+        return
+    _, items, reviews, texts = map(np.concatenate, zip(*parts.values(), strict=True))
+    product = products_of(items, reviews, texts, n_source + len(rows.item_ids["target"]))
+    for domain, (telling, item, review, _) in parts.items():
+        rows.frames[domain].loc[telling, "review"] = mix(review, product[item])
 
 
 def remove_review_copies(rows: Rows, across_domains: bool) -> None:

@@ -8,7 +8,7 @@ def hash_ids(ids: pd.Index, seed: int = 0) -> np.ndarray:
     return mix(pd.util.hash_array(ids.to_numpy(dtype=object), categorize=False), seed)
 
 
-def mix(*keys: np.ndarray | int) -> np.ndarray:
+def mix(*keys: np.ndarray | pd.Series | int) -> np.ndarray:
     """One uint64 from several integers, element by element (the SplitMix64 finaliser, chained)."""
     state = np.zeros(1, np.uint64)
     for key in keys:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cdrec.data.settings import SEQUENTIAL_SPLITS
+from cdrec.data.settings import SEQUENTIAL_SPLITS, SPLITS_WITHOUT_TIME
 
 Domain = Literal["source", "target"]
 DOMAINS: tuple[Domain, Domain] = ("source", "target")
@@ -90,7 +90,7 @@ class History:
     @property
     def by_time(self) -> bool:
         """Whether a user's cases come after that user's other events."""
-        return self.split not in ("random", "cold-user") and self.has_times
+        return self.split not in SPLITS_WITHOUT_TIME and self.has_times
 
     @property
     def next_domains(self) -> tuple[Domain, ...]:
@@ -98,9 +98,7 @@ class History:
         return DOMAINS if self.sequential and len(self.source) else TARGET_ONLY
 
     def input_from(self, known: History) -> History:
-        """What a model of this history reads of its users: under a split by time, all that came before the case."""
-        if not (self.by_time or known.of_strangers):
-            return self
+        """`known`, without its source if this history has none."""
         return known if len(self.source) else known.without_source()
 
     def without_source(self) -> History:

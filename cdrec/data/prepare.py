@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from cdrec.data.readers.files import RawFile
 from cdrec.data.readers.tables import Input, origin_of
 from cdrec.data.rows import Rows
 from cdrec.data.settings import PrepareSettings
-from cdrec.data.splits import assign_splits, cut_windows, order_events
+from cdrec.data.splits import assign_splits, chosen_split, cut_windows, order_events
 from cdrec.errors import CdrecError
 from cdrec.storage import file_digest
 
@@ -40,6 +41,9 @@ class Inputs:
 
     def __post_init__(self) -> None:
         """Accept one file or frame in place of a list, and a number as a domain's value."""
+        for name in ("source", "target", "source_test", "target_test"):
+            if not isinstance(value := getattr(self, name), str | PathLike | pd.DataFrame | None):
+                raise CdrecError(f"{name} must be one file or one data frame, not a {type(value).__name__}.")
         for name in ("meta", "links", "titles"):
             if isinstance(value := getattr(self, name), str | Path | pd.DataFrame):
                 object.__setattr__(self, name, [value])
@@ -65,6 +69,7 @@ def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str |
     }
 
     filters.require_shared_users(rows, "in the input")
+    settings = chosen_split(rows, settings)
     cross_listing = filters.remove_cross_listed(rows, settings)
     if settings.min_rating is not None:
         filters.remove_low_ratings(rows, settings.min_rating)

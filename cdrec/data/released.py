@@ -19,7 +19,7 @@ from cdrec.data.splits import assign_splits, order_events
 from cdrec.errors import CdrecError
 
 _SPLITS = {"train": Split.TRAIN, "valid": Split.VALID_INPUT, "test": Split.TEST_INPUT}
-_APPLICABLE = {"split", "ties", "seed", "item_ids", "keep_cross_listed"}
+_APPLICABLE = {"split", "ties", "seed", "item_ids", "keep_cross_listed", "remove_cross_listed"}
 
 
 def prepare_released(

@@ -1,11 +1,13 @@
 """The choices that turn raw events into a dataset."""
 
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from cdrec.errors import CdrecError
 
 SEQUENTIAL_SPLITS = ("next-item", "windows")
+SPLITS_WITHOUT_TIME = ("random", "cold-user")
 _OF_ONE_SPLIT = {"window_days": "windows", "min_window": "windows", "cold_share": "cold-user"}
 
 
@@ -15,7 +17,7 @@ class PrepareSettings:
 
     users: Literal["all", "shared"] = "all"
     item_ids: Literal["auto", "shared", "separate"] = "auto"
-    split: Literal["random", "leave-one-out", "temporal", "next-item", "cold-user", "windows"] = "random"
+    split: Literal["auto", "random", "leave-one-out", "temporal", "next-item", "cold-user", "windows"] = "auto"
     cold_share: float = 0.2
     window_days: int = 365
     min_window: int = 3
@@ -26,6 +28,7 @@ class PrepareSettings:
     min_item: int = 1
     core: bool = False
     keep_cross_listed: bool = False
+    remove_cross_listed: bool = False
     keep_review_copies: bool = False
     seed: int = 0
 
@@ -48,9 +51,14 @@ class PrepareSettings:
                 raise CdrecError(f"{name} must be {expected}, not {value!r}.")
         if not self.window_days:
             raise CdrecError("window_days must be 1 or more.")
+        if self.keep_cross_listed and self.remove_cross_listed:
+            raise CdrecError("Give --keep-cross-listed or --remove-cross-listed, not both.")
 
     def changed(self, **chosen: Any) -> PrepareSettings:
         """With a user's choices, none of which may be without effect."""
+        for name, opposite in permutations(("keep_cross_listed", "remove_cross_listed")):
+            if chosen.get(name):
+                chosen.setdefault(opposite, False)
         settings = replace(self, **chosen)
         for name, split in _OF_ONE_SPLIT.items():
             if name in chosen and settings.split != split:

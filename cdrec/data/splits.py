@@ -1,5 +1,7 @@
 """Put each user's events in order, and assign every row to training, validation or test."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +15,15 @@ from cdrec.errors import CdrecError
 _FOR_TIES, _FOR_SPLIT = 1, 3  # and the next number for the target
 _FOR_WINDOWS, _FOR_COLD_USERS = 5, 6
 _DAY = 86_400
+
+
+def chosen_split(rows: Rows, settings: PrepareSettings) -> PrepareSettings:
+    """`auto` is temporal, unless the target's times say nothing or its test rows are given."""
+    if settings.split != "auto":
+        return settings
+    times = rows.frames["target"]["time"]
+    by_time = times.min() < times.max() and Split.TEST not in rows.column("target", "split")
+    return replace(settings, split="temporal" if by_time else "random")
 
 
 def order_events(rows: Rows, ties: str) -> None:
@@ -84,7 +95,7 @@ def _has_times(rows: Rows, domain: Domain) -> bool:
     if missing.any() and not missing.all():
         raise CdrecError(
             f"{missing.sum():,} {domain} rows have no time, so a time-based split cannot place them. "
-            "Fill them in, or ignore all times with --time-column none."
+            "Fill them in or remove them, or use --split random."
         )
     return not missing.any()
 
@@ -92,7 +103,8 @@ def _has_times(rows: Rows, domain: Domain) -> bool:
 def _require_times(rows: Rows, domain: Domain, fix: str) -> None:
     if not _has_times(rows, domain):
         raise CdrecError(
-            f"This split needs times, and the {domain} has none. Name their column with --time-column, or {fix}."
+            f"A split by time needs times in both domains, and the {domain} has none, so its events could lie in the "
+            f"future. Name their column with --time-column, or {fix}."
         )
 
 
@@ -111,15 +123,22 @@ def _require_whole_timelines(rows: Rows, split: str) -> None:
     for domain in DOMAINS:
         _require_times(rows, domain, "use --split random")
         if Split.TEST in rows.column(domain, "split"):
-            raise CdrecError(f"--split {split} makes its own test rows, so it cannot be combined with a test file.")
+            raise CdrecError(
+                f"--split {split} makes its own test rows, so it cannot be combined with a test file. "
+                "Use --split leave-one-out or random."
+            )
 
 
 def _split_at_two_moments(rows: Rows) -> None:
     """The moments cut the target's rows 8:1:1, as nearly as equal times allow, and cut the source too."""
     _require_whole_timelines(rows, "temporal")
-    moments = np.quantile(rows.column("target", "time"), [0.8, 0.9], method="lower")
+    times = rows.column("target", "time")
+    valid_after, test_after = np.quantile(times, [0.8, 0.9], method="lower")
+    # Where many rows share a time, a moment steps back so that rows are left after it.
+    test_after = min(test_after, times.max(where=times < times.max(), initial=-np.inf))
+    valid_after = min(valid_after, times.max(where=times < test_after, initial=-np.inf))
     for frame in rows.frames.values():
-        frame["split"] = np.searchsorted(moments, frame["time"]).astype(np.int8)
+        frame["split"] = np.searchsorted([valid_after, test_after], frame["time"]).astype(np.int8)
 
 
 def _events_after(rows: Rows) -> np.ndarray:

@@ -45,6 +45,11 @@ def data_caveats(dataset: Row) -> list[str]:
             f"The source keeps {rows:,} cross-listed rows, which give away held-out items. "
             "These figures are no evidence of transfer."
         )
+    if rows := dataset.get("possible_copies_kept"):
+        lines.append(
+            f"The source keeps {rows:,} rows that may be copies of target rows. "
+            "If they are, they give away held-out items."
+        )
     if dataset.get("review_copies_kept"):
         lines.append("Copies of one review were kept, so a training copy can give away a held-out one.")
     if rows := dataset.get("target_rows_of_dropped_users"):

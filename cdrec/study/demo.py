@@ -6,6 +6,7 @@ from cdrec.console import note
 from cdrec.data.account import print_account
 from cdrec.data.dataset import Dataset
 from cdrec.data.prepare import Inputs, prepare
+from cdrec.data.settings import PrepareSettings
 from cdrec.data.synthetic import World, write_metadata, write_reviews
 from cdrec.folders import require_unused, working_folder
 from cdrec.report.comparison import print_report, write_report
@@ -47,4 +48,5 @@ def _prepare(raw: Path) -> Dataset:
     for events, path in zip(world.events(), (source, target), strict=True):
         write_reviews(events, path)
     write_metadata(world.links(), meta)
-    return prepare(Inputs(source, target, meta=[meta]), name="Synthetic demo data")
+    # The planted tastes do not change with time, so the demo splits as the PGPRec paper does.
+    return prepare(Inputs(source, target, meta=[meta]), PrepareSettings(split="random"), "Synthetic demo data")

@@ -36,7 +36,7 @@ def as_ids(values: Any) -> pd.Series:
 
 def read_items(source: Items, optional: tuple[str, ...] = (), date_format: str | None = None) -> pd.DataFrame:
     """A table with an `item` column, a file with one id on each line, or the ids themselves."""
-    if not isinstance(source, Input):
+    if not isinstance(source, Path | str | pd.DataFrame):
         return pd.DataFrame({"item": as_ids(source)})
     if not isinstance(source, pd.DataFrame) and not _is_table(file := RawFile(Path(source))):
         return pd.DataFrame({"item": _one_column(file)})

@@ -33,6 +33,11 @@ _RELATIONS = {
     "bought_together": "bought_together",
     "buy_after_viewing": "buy_after_viewing",
 }
+_SCRIPT = re.compile(
+    r"<(script|style)\b[^<>]*>[^<]*[;{]|\b(var|let|const) [\w$]+ ?=[^;=]{1,200};|\bfunction ?[\w$]* ?\([\w$, ]*\) ?\{"
+    r"|\b(window|document)\.[\w$.]+ ?[=(]|\.getTime\(\) ?[;)]|new Date\(\)\)?\.getTime"
+)
+_TAG = re.compile(r"</?(span|div|a|b|i|p|br|img|h[1-6])(\s+[\w-]+=[^<>]*)?\s*/?>|<span\s+[\w-]+=[^<>]*$")
 _ASIN_FIELD = re.compile(rb"""asin['"]\s*:\s*['"]([^'"]*)""")
 
 
@@ -123,13 +128,17 @@ def _strings(value: Any) -> list[str]:
 
 
 def _details(record: dict[str, Any]) -> tuple[str, list[str]]:
-    def clean(text: str) -> str:
-        return html.unescape(text).encode(errors="replace").decode()
-
     names = _strings(
         record.get("categories") or record.get("category") or record.get("main_category") or record.get("main_cat")
     )
-    return clean(" ".join(_strings(record.get("title")))), list(dict.fromkeys(map(clean, names)))
+    title = " ".join(filter(None, map(_without_page_code, _strings(record.get("title")))))
+    return title, list(dict.fromkeys(filter(None, map(_without_page_code, names))))
+
+
+def _without_page_code(text: str) -> str:
+    """The 2018 crawl took parts of the page for some titles: a script is no title, and tags are no part of one."""
+    text = html.unescape(text)
+    return "" if _SCRIPT.search(text) else _TAG.sub("", text).strip().encode(errors="replace").decode()
 
 
 def _links(record: dict[str, Any], wanted: Set[str] | None) -> Iterator[tuple[str, list[str]]]:

@@ -14,7 +14,7 @@ from cdrec.data.readers.files import BrokenLines, RawFile
 from cdrec.data.readers.records import holds_records, read_records
 from cdrec.errors import CdrecError
 
-Input = Path | str | pd.DataFrame
+type Input = Path | str | pd.DataFrame
 
 
 def origin_of(source: Input) -> str:

@@ -11,6 +11,7 @@ from cdrec.errors import CdrecError
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-")
 _THOUSANDS = "[,.' \xa0\u202f][0-9]{3}"
 _EXACT_FLOATS = 2**53
+_STOCK_PHRASE_BYTES = 14
 
 
 def as_text(column: pa.Array, what: str) -> pa.Array:
@@ -61,7 +62,10 @@ def as_numbers(text: pd.Index) -> np.ndarray:
 
 
 def text_fingerprints(column: pa.Array) -> np.ndarray:
-    """A hash of each text's length and of 8 bytes at each of eight even steps through it; 0 for no text."""
+    """A hash of each text's length and of 8 bytes at each of eight even steps through it; 0 for no text.
+
+    The lowest bit says whether the text is longer than a stock phrase.
+    """
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     is_text = column.type in (pa.string(), pa.large_string(), pa.binary())
@@ -75,4 +79,8 @@ def text_fingerprints(column: pa.Array) -> np.ndarray:
     lengths = np.diff(bounds)
     inside = ~np.uint64(0) >> (8 * (8 - lengths.clip(1, 8))).astype(np.uint64)
     pieces = (words[bounds[:-1] + (lengths - 8).clip(0) * step // 7] & inside for step in range(8))
-    return np.where(lengths > 0, mix(lengths, *pieces), 0)
+    return np.where(lengths > 0, mix(lengths, *pieces) << 1 | (lengths > _STOCK_PHRASE_BYTES), 0)
+
+
+def is_short_text(fingerprints: np.ndarray) -> np.ndarray:
+    return fingerprints & 1 == 0
