@@ -5,8 +5,10 @@ import json
 import re
 import sys
 import textwrap
+import threading
 import time
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -28,6 +30,17 @@ _SECONDS_BETWEEN_LOG_LINES = 20
 
 class Command(click.Command):
     """A command that ends in one message, not a traceback, on bad input or a failing disk."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """click would keep the last value of a repeated option, and lose the others in silence."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count == 1 or not isinstance(option, click.Option) or option.multiple:
+                continue
+            if option.secondary_opts or not option.is_flag:
+                names = "/".join(option.opts[:1] + option.secondary_opts)
+                raise click.UsageError(f"{names} is given {count} times, and takes one value.", ctx)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -67,9 +80,9 @@ def progress(label: str, total: float | None) -> Iterator[Callable[[float, str],
         TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[status]}")
     )
     columns = (label_column, BarColumn(20), TimeElapsedColumn(), status_column)
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
-    ) as bar:
+    # A bar replaces sys.stdout while it shows, which overlapping threads would not undo in order.
+    is_shown = console.is_terminal and threading.current_thread() is threading.main_thread()
+    with Progress(*columns, console=console, transient=True, disable=not is_shown, refresh_per_second=4) as bar:
         task, logged = bar.add_task(label, total=total, status=""), time.monotonic()
 
         def show(done: float, status: str) -> None:

@@ -38,7 +38,7 @@ def _tune_command(recipe: Recipe) -> click.Command:
     )
     @device_option
     def command(data: Path, out: Path, trials: int, seed: int, changes: list[str], device: str, **values: Any) -> None:
-        from cdrec.study.spaces import parse_change, search_space
+        from cdrec.study.spaces import parse_changes, search_space
         from cdrec.study.tuning import FILE, Search, best_trial, tune
 
         context = click.get_current_context()
@@ -47,7 +47,7 @@ def _tune_command(recipe: Recipe) -> click.Command:
             for name, value in values.items()
             if context.get_parameter_source(name) != ParameterSource.DEFAULT
         }
-        search = Search(recipe, fixed, search_space(recipe, fixed, dict(map(parse_change, changes))), seed)
+        search = Search(recipe, fixed, search_space(recipe, fixed, parse_changes(changes)), seed)
         if not search.space:
             raise CdrecError(f"{recipe.name} has no setting left to search. Give one with --search.")
         with working_folder(out, "tuning"):

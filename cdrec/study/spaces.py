@@ -1,7 +1,7 @@
 """Check the settings and search spaces that a user wrote down, against a recipe."""
 
 import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, get_args, get_origin
 
@@ -58,7 +58,16 @@ def is_whole(setting: Setting) -> bool:
     return setting.kind in (int, int | None)
 
 
-def parse_change(text: str) -> tuple[str, Any]:
+def parse_changes(texts: Sequence[str]) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    for name, values in map(_parse_change, texts):
+        if plain_key(name) in changes:
+            raise CdrecError(f"--search names {name} twice. Give all of its values at once.")
+        changes[plain_key(name)] = values
+    return changes
+
+
+def _parse_change(text: str) -> tuple[str, Any]:
     """From `NAME=a,b,c` or `NAME=LOW:HIGH:log` to an entry of `search_space`'s changes."""
     name, _, values = text.partition("=")
     if ":" not in values:
