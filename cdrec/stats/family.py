@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from statsmodels.stats.multitest import multipletests
 
@@ -13,6 +14,7 @@ from cdrec.stats.margin import Margin
 from cdrec.stats.paired import ALPHA, PairedTest, paired_test
 
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+_TELLING_USERS = 10  # two different models can agree by chance where fewer users score at all
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,17 @@ def compare_family(
     models: Mapping[str, pd.DataFrame], reference: pd.DataFrame, margin: Margin, identical: Collection[str] = ()
 ) -> list[Comparison]:
     """Each table has a row for each user, indexed by user id, and a column for each seed."""
+    is_telling = np.count_nonzero(reference.to_numpy().any(axis=1)) >= _TELLING_USERS
+    identical = [name for name in models if name in identical or (is_telling and same_scores(models[name], reference))]
     return compare_pairs({name: (table, reference) for name, table in models.items()}, margin, identical)
+
+
+def same_scores(table: pd.DataFrame, other: pd.DataFrame) -> bool:
+    """For every user, in any order of users and of seeds, to the precision of a float32."""
+    if table.shape != other.shape or not table.index.is_unique:
+        return False
+    ours, theirs = (np.sort(each.to_numpy(float), axis=1) for each in (table.reindex(other.index), other))
+    return np.allclose(ours, theirs, rtol=0, atol=1e-7)
 
 
 def compare_pairs(

@@ -45,9 +45,6 @@ class Entrant:
         """None if it cannot tell."""
         return None
 
-    def ranks_like(self, other: Entrant) -> bool:
-        return other is self
-
     def describe(self) -> Row:
         raise NotImplementedError
 
@@ -78,9 +75,7 @@ class RunEntrant(Entrant):
     def cold_users(self, domain: Domain) -> pd.Index:
         return pd.Index(self.runs[0].test.cases(domain, "cold")["user"])
 
-    def ranks_like(self, other: Entrant) -> bool:
-        if not isinstance(other, RunEntrant):
-            return False
+    def ranks_like(self, other: RunEntrant) -> bool:
         ours, theirs = (sorted(entrant.runs, key=lambda run: run.config["seed"]) for entrant in (self, other))
         return len(ours) == len(theirs) and all(
             a.test.ranks.equals(b.test.ranks) for a, b in zip(ours, theirs, strict=True)

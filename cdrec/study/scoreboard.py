@@ -8,9 +8,9 @@ import pandas as pd
 from cdrec.data.history import Domain
 from cdrec.evaluation.results import protocol_key
 from cdrec.report.report import Row
-from cdrec.stats.family import compare_pairs
+from cdrec.stats.family import compare_pairs, same_scores
 from cdrec.stats.margin import Margin
-from cdrec.study.entrants import Entrant
+from cdrec.study.entrants import Entrant, RunEntrant
 
 
 class Scoreboard:
@@ -45,10 +45,16 @@ class Scoreboard:
                 )
         return rows
 
+    def _are_identical(self, model: Entrant, reference: Entrant) -> bool:
+        """Two runs are known by their ranks. Another toolkit's scores are all that there is to know of it."""
+        if isinstance(model, RunEntrant) and isinstance(reference, RunEntrant):
+            return model.ranks_like(reference)
+        return all(same_scores(self.tables[model][each], self.tables[reference][each]) for each in self.metrics)
+
     def test(self, pairs: Sequence[tuple[Entrant, Entrant]], margin: Margin) -> list[Row]:
         """One family of models, each against its reference."""
         pairs = [(model, reference) for model, reference in pairs if model in self.tables and reference in self.tables]
-        identical, rows = [model.name for model, reference in pairs if model.ranks_like(reference)], []
+        identical, rows = [model.name for model, reference in pairs if self._are_identical(model, reference)], []
         for place, tables in self._slices() if pairs else ():
             family = compare_pairs(
                 {model.name: (tables[model], tables[other]) for model, other in pairs}, margin, identical
