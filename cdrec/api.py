@@ -1,8 +1,9 @@
 """The whole job from Python. docs/python.md is its manual. Only training and recommending load torch."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
-from functools import cached_property
 from html import escape
 from numbers import Integral
 from pathlib import Path
@@ -31,7 +32,8 @@ from cdrec.stats.margin import Margin
 from cdrec.study.spaces import suggestion, typed_settings
 
 if TYPE_CHECKING:
-    from cdrec.runs.recommender import Audience, Recommender
+    from cdrec.runs.audience import Audience
+    from cdrec.runs.recommender import Recommender
 
 Place = str | Path
 Users = str | int | Iterable[str | int]
@@ -76,7 +78,7 @@ class Data:
 
 
 class Run:
-    """A trained model. Its weights are loaded when a method first needs them."""
+    """A trained model. Its weights are loaded when a method first needs them. Threads may share it."""
 
     def __init__(
         self, path: Place, *, data: Data | Place | None = None, recipe: Place | None = None, device: str = "auto"
@@ -84,6 +86,15 @@ class Run:
         self.path = _path(path)
         self._stored = stored.Run.load(self.path)
         self._reopening = (None if data is None else _path(data), None if recipe is None else _path(recipe), device)
+        self._turn = threading.Lock()
+        self._loaded: Recommender | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process loads the weights for itself."""
+        return {name: value for name, value in vars(self).items() if name not in ("_turn", "_loaded")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _turn=threading.Lock(), _loaded=None)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -127,9 +138,15 @@ class Run:
         history: Items | None = None,
         allowed: Items | None = None,
         domain: Domain = "target",
+        as_evaluated: bool = False,
     ) -> pd.DataFrame:
-        """The best unseen items for these users, for new users with this `history`, or else for everyone."""
-        return self._lists(self._recommender.audience(_domain(domain), users, history), k, allowed)
+        """The best items that these users lack: new users with this `history`, or else everyone.
+
+        `as_evaluated` gives the lists behind the test metrics, which can hold the users' test items.
+        """
+        with self._recommender() as recommender:
+            audience = recommender.audience(_domain(domain), users, history, as_evaluated=as_evaluated)
+            return _lists(recommender, audience, k, allowed)
 
     def explain(
         self,
@@ -139,26 +156,29 @@ class Run:
         history: Items | None = None,
         allowed: Items | None = None,
         domain: Domain = "target",
+        as_evaluated: bool = False,
     ) -> pd.DataFrame:
         """What is behind the lists that `recommend` gives: PGPRec's prompts, or for a walk the user's items."""
         if users is None and history is None:
             raise CdrecError("Give the users to explain, or a history.")
-        audience = self._recommender.audience(_domain(domain), users, history)
-        return self._recommender.reasons(audience, self._lists(audience, k, allowed))
+        with self._recommender() as recommender:
+            audience = recommender.audience(_domain(domain), users, history, as_evaluated=as_evaluated)
+            return recommender.reasons(audience, _lists(recommender, audience, k, allowed))
 
     def vectors(self, domain: Domain = "target") -> tuple[pd.DataFrame, pd.DataFrame]:
         """Users x coordinates, and items x coordinates, by id. `users @ items.T` gives the scores."""
-        users, items = self._recommender.vectors(_domain(domain))
+        with self._recommender() as recommender:
+            users, items = recommender.vectors(_domain(domain))
         return users, items.droplevel("title")
 
-    @cached_property
-    def _recommender(self) -> Recommender:
+    @contextmanager
+    def _recommender(self) -> Iterator[Recommender]:
+        """One request at a time, since any model, a user's own too, may keep state while it scores."""
         from cdrec.runs.recommender import Recommender
 
-        return Recommender.of(self._stored, *self._reopening)
-
-    def _lists(self, audience: Audience, k: int, allowed: Items | None) -> pd.DataFrame:
-        return pd.concat(self._recommender.lists(audience, _count("k", k), allowed), ignore_index=True)
+        with self._turn:
+            self._loaded = self._loaded or Recommender.of(self._stored, *self._reopening)
+            yield self._loaded
 
     def __repr__(self) -> str:
         return f"<cdrec.Run {self.config['model']!r} on {self.config['dataset']['name']!r} at {self.path}>"
@@ -271,6 +291,10 @@ def compare(
     table = pd.DataFrame(report.comparisons)
     first = ["model", "domain", "metric", "group", "reference_mean", "difference", "p_difference_holm", "verdict"]
     return table[[*first, *table.columns.difference(first, sort=False)]]
+
+
+def _lists(recommender: Recommender, audience: Audience, k: int, allowed: Items | None) -> pd.DataFrame:
+    return pd.concat(recommender.lists(audience, _count("k", k), allowed), ignore_index=True)
 
 
 def _path(place: Data | Run | Place) -> Path:

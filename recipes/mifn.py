@@ -14,6 +14,7 @@ from cdrec.training.sampling import SequenceSampler
 from cdrec.training.search import Range
 from cdrec.training.settings import (
     Option,
+    PaperLinks,
     SequenceEncoder,
     SequenceSettings,
 )
@@ -25,6 +26,7 @@ class Settings(SequenceSettings):
     encoder: SequenceEncoder = "attention"
     nodes: Annotated[int, Option("Most nodes in the subgraph of an input.", 2, 2000)] = 100
     graph_targets: Annotated[float, Option("Targets of a sequence that get a subgraph, in an epoch.", 0.01)] = 1.0
+    use_links: PaperLinks = None
     cooccurrence: Annotated[bool, Option("Link items by training co-occurrence even if the dataset has links.")] = False
 
 
@@ -38,7 +40,7 @@ SEARCH = {
 
 def train(trainer: Trainer, settings: Settings) -> MIFN:
     history, categories = trainer.history, trainer.catalogue.memberships()
-    if not settings.cooccurrence and (links := trainer.use_all_links()):
+    if trainer.may_use_links(settings.use_links, settings.cooccurrence) and (links := trainer.use_all_links()):
         graph = KnowledgeGraph(links, categories)
     else:
         graph = KnowledgeGraph.of_cooccurrence(history, categories)

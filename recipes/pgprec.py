@@ -25,6 +25,7 @@ from cdrec.training.settings import (
     DropRate,
     LearningRate,
     Option,
+    PaperLinks,
     PretrainingSettings,
     PretrainRate,
     Temperature,
@@ -49,6 +50,7 @@ class Settings(PretrainingSettings):
     prompt_ranking: Annotated[PromptRanking, Option("Rank candidates by equation 9, or by their number of links.")] = (
         "dot"
     )
+    use_links: PaperLinks = None
     cooccurrence: Annotated[bool, Option("Link items by training co-occurrence even if the dataset has links.")] = False
     tune: Annotated[Literal["prompts", "items"], Option("Tune the hard-prompt items, or every target item.")] = (
         "prompts"
@@ -65,6 +67,7 @@ SEARCH = {
 
 def train(trainer: Trainer, settings: Settings) -> PGPRec:
     target = trainer.history.target
+    may_use_links = trainer.may_use_links(settings.use_links, settings.cooccurrence)
     contrast = Contrast(settings.contrast_weight, settings.drop_rate, settings.temperature)
 
     def source_model(graph: InteractionGraph) -> GraphModel:
@@ -81,7 +84,7 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
     frozen = freeze(plain_graph, encoder, pretrained, dim=settings.dim, user_norm=settings.user_norm)
 
     def choose_prompts(frozen: GraphModel) -> dict[str, Tensor]:
-        if settings.hard_prompts and trainer.has_links and not settings.cooccurrence:
+        if settings.hard_prompts and may_use_links and trainer.has_links:
             links = trainer.use_links()
         else:
             links = cooccurrence_links(target)

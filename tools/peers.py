@@ -102,7 +102,7 @@ def ranking(run: Path, data: Path, device: str) -> None:
     from cdrec.evaluation.ranking import rank_cases
     from cdrec.graph.backend import load_dgl
 
-    model, _, where, _ = rebuild(Run.load(run), device=device)
+    model, _, where, *_ = rebuild(Run.load(run), device=device)
     load_dgl()  # an import is no part of ranking, here or for the peer
     cases, started = Cases.of(Dataset.load(data), "target", Split.TEST), time.perf_counter()
     rank_cases(model, cases, where)
@@ -119,7 +119,7 @@ def plain(run: Path) -> None:
 
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     versions, stored = importlib.import_module("plain_models"), Run.load(run)
-    model, dataset, cpu, _ = rebuild(stored, device="cpu")
+    model, dataset, cpu, *_ = rebuild(stored, device="cpu")
     history, name, settings = dataset.history(Split.TRAIN), stored.config["model"], stored.config["settings"]
     if name == "unicdr":
         loss = partial(versions.unicdr_loss, model)

@@ -38,6 +38,11 @@ domain_option = click.option(
 )
 @domain_option
 @click.option("--explain", is_flag=True, help="Show PGPRec's prompts, or the history items behind a walk's list.")
+@click.option(
+    "--as-evaluated/--no-as-evaluated",
+    default=None,
+    help="Give the lists behind the test metrics, which can hold test items.  [default: for a TREC run only]",
+)
 @click.option("--out", type=PATH, help="Write the lists to this new .csv, .parquet or .trec file.")
 @click.option(
     "--format",
@@ -58,6 +63,7 @@ def recommend(
     allowed: Path | None,
     domain: Domain,
     explain: bool,
+    as_evaluated: bool | None,
     out: Path | None,
     format_name: str | None,
     data: Path | None,
@@ -67,8 +73,8 @@ def recommend(
 ) -> None:
     """List the best items that a user has not had.
 
-    The order is the evaluator's, so an ordinary run treats its test rows as the future, and can list their items.
-    Train with --final for a model that knows every row.
+    A user whom the model knows nothing about gets the popular items, marked as such. Train with --final for a model
+    that has learnt from every row.
     """
     if sum(map(bool, (users, everyone, items, history))) != 1:
         raise click.UsageError("Give one of --user, --all, --item and --history.")
@@ -85,7 +91,10 @@ def recommend(
 
     format_name = format_of(out, format_name) if out else ""
     recommender = Recommender.of(Run.load(folder), data, recipe, device)
-    audience = recommender.audience(domain, users or None, items or history, date_format)
+    if as_evaluated is None and format_name == "trec" and not (recommender.run.is_final or items or history):
+        as_evaluated = True
+        note("A TREC run is for scoring, so these are the evaluated lists, which can hold the users' test items.")
+    audience = recommender.audience(domain, users or None, items or history, date_format, bool(as_evaluated))
     blocks = recommender.lists(audience, k, allowed)
     if out:
         write_lists(blocks, out, format_name)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 import torch
 
-from cdrec.data.dataset import Dataset, Split
+from cdrec.data.dataset import Dataset, Split, Splits
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.metrics import exposure
 from cdrec.evaluation.negatives import Negatives
@@ -21,11 +21,12 @@ def evaluate(
     device: torch.device,
     negatives: Sequence[int] = (),
     depth: int = STORED_DEPTH,
+    reads: Splits | None = None,
 ) -> Results:
     """Rank the split's cases in every domain that the model scores."""
     ranks, exposures = [], []
     for domain in model.domains:
-        cases = Cases.of(dataset, domain, split)
+        cases = Cases.of(dataset, domain, split, reads)
         if not len(cases.held_out):
             continue
         samplers = [Negatives(dataset.interactions(domain), count, dataset.seed) for count in negatives]

@@ -29,7 +29,7 @@ class Ranking:
 def rank_cases(
     model: Model, cases: Cases, device: torch.device, negatives: Sequence[Negatives] = (), depth: int = 0
 ) -> Ranking:
-    scorer = model.eval().scorer(cases.domain, cases.history)
+    scorer = model.eval().scorer(cases.domain, cases.input)
     return _rank(scorer, cases.held_out, cases.history[cases.domain], device, negatives, depth)
 
 
@@ -39,7 +39,7 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
 
     Most cases lose to that many of the popular items alone, and need no more scores.
     """
-    scorer = model.eval().scorer(cases.domain, cases.history)
+    scorer = model.eval().scorer(cases.domain, cases.input)
     held_out, seen = cases.held_out, cases.history[cases.domain]
     is_open, ranks = np.ones(len(held_out), bool), np.full(len(held_out), cutoff + 1)
     if isinstance(scorer, PairScorer) and (count := seen.n_items // _PROBE_RATIO) >= 2 * _PROBED_CASES:

@@ -74,8 +74,8 @@ class Model(nn.Module):
     def scorer(self, domain: Domain, history: History) -> Scorer:
         """Called in evaluation mode and without gradients; valid until the weights change.
 
-        `history` holds the events before the cases being ranked: training events, and at test validation events
-        too. Sequence models read their input from it. Others can ignore it.
+        `history` holds the events that every model may read for the cases being ranked: the training events and,
+        under a split by time, all others before the case. A model that computes a user from events reads them here.
         """
         raise NotImplementedError
 

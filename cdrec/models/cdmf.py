@@ -34,5 +34,6 @@ class CDMF(Model):
         return bpr(scores) + self.l2 * (l2(users) + l2(context) + l2(items) + l2(biases))
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        users = self.users * self.is_trained + self.source.mean(self.source_items)
+        source = InteractionGraph(history.source, self.users.device).items_of_users
+        users = self.users * self.is_trained + source.mean(self.source_items)
         return dot_scorer(users, self.items, self.item_bias)

@@ -30,8 +30,7 @@ class CoNet(Model):
             0.01 * torch.randn(outputs, inputs) for inputs, outputs in pairwise(widths[: CROSSED_LAYERS + 1])
         )
         self.l1, self.l2 = l1, l2
-        for domain in DOMAINS:
-            self.register_buffer(f"last_{domain}_item", _last_items(history[domain]))
+        self.register_load_state_dict_pre_hook(_without_stored_items)
 
     def _crossed(self, domain: Domain) -> list[Affine]:
         """Each is the block matrix [[W_own, H], [H, W_other]]. The first reads [user; own item; user; other item]."""
@@ -69,7 +68,7 @@ class CoNet(Model):
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         other = other_than(domain)
-        last = self.get_buffer(f"last_{other}_item")
+        last = _last_items(history[other]).to(self.users.device)
         partners = self.items[other][last] * (last >= 0)[:, None]
         *crossed, (weight, bias) = self._crossed(domain)  # the last needs only the own tower's half
         layers = [*crossed, (weight.chunk(2)[0], bias.chunk(2)[0]), *self._uncrossed(domain)]
@@ -78,6 +77,12 @@ class CoNet(Model):
 
 def _own_first(domain: Domain) -> tuple[int, int]:
     return (0, 1) if domain == DOMAINS[0] else (1, 0)
+
+
+def _without_stored_items(model: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Runs of format 1 hold each user's latest items, which the history gives."""
+    for domain in DOMAINS:
+        weights.pop(f"{prefix}last_{domain}_item", None)
 
 
 def _last_items(interactions: Interactions) -> Tensor:

@@ -100,7 +100,8 @@ class IALS(Model):
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         users: Tensor = self.users
-        if history.of_strangers:  # an epoch's last half, for them
+        has_news = sum(len(history[each]) for each in self.domains) != self.of_users.n_interactions
+        if history.of_strangers or has_news:  # an epoch's last half, on these events
             solver = LeastSquares(history.pooled(self.domains), self.objective, users.shape[1], users.device)
             users = solver.solve(self.items)[0]
         return dot_scorer(users, self.items[history.pooled_items(self.domains, domain)])

@@ -15,18 +15,17 @@ class ItemKNN(Model):
 
     def __init__(self, history: History, domains: tuple[Domain, ...], *, neighbours: int, shrinkage: float) -> None:
         super().__init__()
-        self.domains, self.owned = domains, history.pooled(domains)
-        counts = self.owned.sum(axis=0)
+        self.domains, owned = domains, history.pooled(domains)
+        counts = owned.sum(axis=0)
 
         def cosine(together: sparse.coo_array) -> np.ndarray:
             return together.data / (np.sqrt(counts[together.row] * counts[together.col]) + shrinkage + 1e-6)
 
-        self.similarity = nearest_items(self.owned, neighbours, cosine, pooled=len(domains) > 1)
+        self.similarity = nearest_items(owned, neighbours, cosine, pooled=len(domains) > 1)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         votes = self.similarity[history.pooled_items(self.domains, domain)].T.tocsr()
-        # It then reads all that a user did before the case.
-        owned = history.pooled(self.domains) if history.sequential or history.of_strangers else self.owned
+        owned = history.pooled(self.domains)
 
         def score(user: Tensor) -> Tensor:
             return torch.from_numpy((owned[user.cpu().numpy()] @ votes).toarray())

@@ -127,8 +127,10 @@ class UniCDR(Model):
         return dropout(x, self.dropout, self.training)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
+        known = {each: Contexts(history[each], self.slices[each].start, self.items.device) for each in DOMAINS}
+
         def vectors(user: Tensor) -> Tensor:
-            contexts = {each: self.contexts[each].latest(user) for each in DOMAINS}
+            contexts = {each: known[each].latest(user) for each in DOMAINS}
             own, both = contexts[domain], Context(*(torch.cat(x, dim=1) for x in zip(*contexts.values(), strict=True)))
             specific = self.aggregators[domain](user, take(self.items, own.items), own.is_real)
             shared = self.aggregators["shared"](user, take(self.items, both.items), both.is_real)

@@ -11,11 +11,12 @@ import torch
 
 from cdrec.console import note
 from cdrec.data.audit import describe
-from cdrec.data.dataset import BEFORE_VALID, EVERYTHING, Dataset, Split
+from cdrec.data.dataset import BEFORE_TEST, BEFORE_VALID, EVERYTHING, Dataset, Split, Splits
 from cdrec.data.history import DOMAINS, TARGET_ONLY
 from cdrec.data.knowledge import Catalogue
+from cdrec.data.settings import SPLITS_WITHOUT_TIME
 from cdrec.errors import CdrecError, DivergenceError
-from cdrec.evaluation.cases import Cases
+from cdrec.evaluation.cases import Cases, input_splits
 from cdrec.evaluation.evaluator import evaluate
 from cdrec.evaluation.results import STORED_NEGATIVES, Results
 from cdrec.folders import unfinished_folder
@@ -36,16 +37,17 @@ from cdrec.training.shelf import Shelf
 from cdrec.training.stage import STOPPING_METRIC, Stage
 from cdrec.training.trainer import Trainer
 
-_SPLITS_WITHOUT_TIME = ("random", "given", "cold-user")
+
+def learnt_splits(refit: bool, final: bool) -> Splits:
+    return EVERYTHING if final else (*BEFORE_VALID, Split.VALID) if refit else (Split.TRAIN,)
 
 
 def new_trainer(
     name: str, dataset: Dataset, seed: int, device: torch.device, refit: bool = False, final: bool = False
 ) -> Trainer:
     """The one place that decides what training may see."""
-    splits = EVERYTHING if final else (*BEFORE_VALID, Split.VALID) if refit else (Split.TRAIN,)
     history, domains = (
-        dataset.history(*splits),
+        dataset.history(*learnt_splits(refit, final)),
         () if refit or final else DOMAINS if dataset.sequential else TARGET_ONLY,
     )
     # Only with windows does more than the training rows come before a validation case.
@@ -118,12 +120,13 @@ def train_run(
                 recipe, settings, dataset, plan, where, shelves, folder.work
             )
             trained = time.perf_counter()
-            test = None if final else evaluate(model, dataset, Split.TEST, where, STORED_NEGATIVES)
+            reads = input_splits(dataset, BEFORE_TEST, learnt_splits(refit, final))
+            test = None if final else evaluate(model, dataset, Split.TEST, where, STORED_NEGATIVES, reads=reads)
         except DivergenceError:
             folder.discard()  # so that the command can be repeated with another setting
             raise
         ended, facts = time.perf_counter(), describe(dataset)
-        if isinstance(model, SequenceModel) and test and facts["split"] in _SPLITS_WITHOUT_TIME:
+        if isinstance(model, SequenceModel) and test and facts["split"] in (*SPLITS_WITHOUT_TIME, "given"):
             note("This split is not by time, so an input can hold events after its test item. Use --split next-item.")
             trainer.labels.append("later events as input")
         config = plan | {

@@ -1,13 +1,15 @@
 """A stored run's model, asked for lists, reasons and vectors under the original ids."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 from cdrec.console import note, progress
@@ -20,28 +22,31 @@ from cdrec.data.strangers import strangers_history
 from cdrec.errors import CdrecError
 from cdrec.evaluation.ranking import best_unseen
 from cdrec.models.base import DotScorer, Model, Scorer
+from cdrec.runs.audience import Audience, known_users
 from cdrec.runs.reopen import Rebuilt, rebuild
 from cdrec.runs.stored import Run
 from cdrec.training.memory import memory_advice
 
 _FOR_STRANGERS = "fusion, walk, ials, itemknn, popularity and the sequence models"
 _VECTORS_AT_ONCE = 4096
+_BASES = pd.array(["model", "popular"], dtype="str")
 
 
-@dataclass(frozen=True, eq=False)
-class Audience:
-    """Those who are to get lists of a domain's items."""
+class _View(NamedTuple):
+    """A model's view of one history's users, in one domain."""
 
-    domain: Domain
-    history: History
-    users: np.ndarray
+    scorer: Scorer
+    is_known: np.ndarray
+    popularity: np.ndarray  # the scores of the others
 
 
 @dataclass(frozen=True, eq=False)
 class Recommender:
+    """Not for several threads at once: scorers and graphs keep state. `cdrec.Run` takes turns with it."""
+
     run: Run
     rebuilt: Rebuilt
-    _scorers: dict[Domain, Scorer] = field(default_factory=dict)  # for the dataset's users
+    _views: dict[Domain, _View] = field(default_factory=dict)  # of the dataset's users
 
     @classmethod
     def of(cls, run: Run, data: Path | None = None, recipe: Path | None = None, device: str = "auto") -> Recommender:
@@ -53,75 +58,87 @@ class Recommender:
         return self.run.config["model"]
 
     @cached_property
-    def _known(self) -> History:
-        """What the evaluator knows at test. Only a final model has seen the test rows."""
-        return self.rebuilt.dataset.history(*(EVERYTHING if self.run.is_final else BEFORE_TEST))
+    def _history(self) -> Callable[..., History]:
+        return cache(self.rebuilt.dataset.history)
 
     def audience(
-        self, domain: Domain, users: object = None, history: Items | None = None, date_format: str | None = None
+        self,
+        domain: Domain,
+        users: object = None,
+        history: Items | None = None,
+        date_format: str | None = None,
+        as_evaluated: bool = False,
     ) -> Audience:
         """Some of the dataset's users, or new ones with this history, or else all of the dataset's."""
         if users is not None and history is not None:
             raise CdrecError("Give users of the dataset or the history of new ones, not both.")
+        if as_evaluated and self.run.is_final:
+            raise CdrecError(f"{self.run.path} is a final model, which was not evaluated.")
         if history is not None:
-            return self._strangers(read_items(history, ("user", "domain", "time"), date_format), domain)
-        return (
-            Audience(domain, self._known, np.arange(self._known.n_users))
-            if users is None
-            else self._users(as_ids(users), domain)
-        )
+            new = self._strangers(read_items(history, ("user", "domain", "time"), date_format), domain)
+            return Audience(domain, np.arange(new.n_users), new, new, as_evaluated)
+        numbers = np.arange(len(self.rebuilt.dataset.users)) if users is None else self._numbers(as_ids(users))
+        owned = self._history(*(BEFORE_TEST if as_evaluated else EVERYTHING))
+        return Audience(domain, numbers, self._history(*self.rebuilt.reads), owned, as_evaluated)
 
-    def _users(self, ids: pd.Series, domain: Domain) -> Audience:
-        known = self._known
+    def _numbers(self, ids: pd.Series) -> np.ndarray:
+        user_ids = self.rebuilt.dataset.user_ids
         if not len(ids := ids.drop_duplicates()):
             raise CdrecError("No user was given.")
-        if len(unknown := ids[(numbers := positions(ids, known.user_ids)) < 0]):
+        if len(unknown := ids[(numbers := positions(ids, user_ids)) < 0]):
             advice = "Give a new user's history with --item or --history."
             raise CdrecError(
-                f"The dataset has no user {unknown.iloc[0]!r}. Its ids look like {known.user_ids[0]!r}. "
+                f"The dataset has no user {unknown.iloc[0]!r}. Its ids look like {user_ids[0]!r}. "
                 + (advice if self.rebuilt.model.scores_strangers else f"For new users, train one of: {_FOR_STRANGERS}.")
             )
-        return Audience(domain, known, numbers.astype(np.int64))
+        return numbers.astype(np.int64)
 
-    def _strangers(self, events: pd.DataFrame, domain: Domain) -> Audience:
+    def _strangers(self, events: pd.DataFrame, domain: Domain) -> History:
         if not self.rebuilt.model.scores_strangers:
             raise CdrecError(
                 f"{self._name} knows only the users that it was trained on. These take a new user's history: "
                 f"{_FOR_STRANGERS}."
             )
-        history = strangers_history(events, self.rebuilt.dataset, domain)
-        if not self.rebuilt.settings.serves_new_users and not history.target.user_degree.all():
-            raise CdrecError(f"This run of {self._name} ignores the source, so each history needs a target item.")
-        return Audience(domain, history, np.arange(history.n_users))
+        return strangers_history(events, self.rebuilt.dataset, domain)
 
     @torch.no_grad()
-    def _scorer(self, domain: Domain, history: History) -> Scorer:
+    def _view(self, domain: Domain, history: History) -> _View:
         model = self.rebuilt.model
         if domain not in model.domains:
             raise CdrecError(f"This run of {self._name} does not score the {domain}.")
-        if history.of_strangers:
-            return model.scorer(domain, history)
-        if domain not in self._scorers:
-            self._scorers[domain] = model.scorer(domain, history)
-        return self._scorers[domain]
+        if not history.of_strangers and domain in self._views:
+            return self._views[domain]
+        learnt = self._history(*self.rebuilt.learnt)
+        reads_source = self.rebuilt.settings.serves_new_users or domain == "source"
+        is_known = known_users(history if model.scores_strangers else learnt, learnt, reads_source)
+        view = _View(model.scorer(domain, history), is_known, learnt[domain].item_degree)
+        return view if history.of_strangers else self._views.setdefault(domain, view)
 
     def lists(self, audience: Audience, k: int, allowed: Items | None = None) -> Iterator[pd.DataFrame]:
-        """In blocks of users, with the columns user, rank, item, title and score."""
+        """In blocks of users, with the columns user, rank, item, title, score and basis."""
         domain, history = audience.domain, audience.history
-        scorer = self._scorer(domain, history)
+        view, gets_popular = self._view(domain, history), np.zeros(0, bool)
         catalogue, barred, done = self.rebuilt.dataset.items[domain], self._barred(allowed, domain), 0
-        blind = (history.target.user_degree[audience.users] == 0).sum() * (not self.rebuilt.settings.serves_new_users)
-        if blind:
-            note(f"This run ignores the source, so {blind:,} users without target rows get arbitrary lists.")
+
+        def score(user: Tensor) -> Tensor:
+            nonlocal gets_popular
+            scores = view.scorer(user)
+            # Scores that are all equal, as of a user whose items have no neighbours, would list items at random.
+            is_blank = torch.eq(*scores.aminmax(dim=1)).cpu().numpy() | ~view.is_known[user.cpu().numpy()]
+            if not (gets_popular := is_blank & (not audience.as_evaluated)).any():
+                return scores
+            rows, popularity = (torch.from_numpy(x).to(scores.device) for x in (gets_popular, view.popularity))
+            return torch.where(rows[:, None], popularity.to(scores.dtype), scores)
+
         with memory_advice(), progress("Recommending", len(audience.users)) as show:
             for users, items, scores in best_unseen(
-                scorer, audience.users, history[domain], self.rebuilt.device, k, barred
+                score, audience.users, audience.owned[domain], self.rebuilt.device, k, barred
             ):
                 row, place = np.nonzero(items >= 0)
                 chosen = {"item": "id", "title": "title"}
                 columns = {name: catalogue[column].array.take(items[row, place]) for name, column in chosen.items()}
-                user = history.user_ids.array.take(users[row])
-                yield pd.DataFrame({"user": user, "rank": place + 1, **columns, "score": scores[row, place]})
+                columns |= {"score": scores[row, place], "basis": _BASES.take(gets_popular[row].astype(int))}
+                yield pd.DataFrame({"user": history.user_ids.array.take(users[row]), "rank": place + 1, **columns})
                 show(done := done + len(users), f"{done:,} users")
 
     def _barred(self, source: Items | None, domain: Domain) -> np.ndarray:
@@ -150,6 +167,9 @@ class Recommender:
         domain, rows = audience.domain, []
         ids = dataset.item_ids(domain)
         for user, own in lists.groupby("user", sort=False):
+            if own["basis"].iloc[0] == "popular":
+                rows.append([user, "", "popularity", "", "", "", 1.0])
+                continue
             items = ids.get_indexer(own["item"])
             for kind, share, cause, item in model.explain(domain, history, history.user_ids.get_loc(user), items):
                 named = ["", "", ""] if cause is None else causes.loc[cause, ["domain", "id", "title"]].tolist()
@@ -159,7 +179,7 @@ class Recommender:
     @torch.no_grad()
     def vectors(self, domain: Domain = "target") -> tuple[pd.DataFrame, pd.DataFrame]:
         """Of the users and the items, such that a dot product is the score. An item's bias is a last coordinate."""
-        scorer, dataset = self._scorer(domain, self._known), self.rebuilt.dataset
+        scorer, dataset = self._view(domain, self._history(*self.rebuilt.reads)).scorer, self.rebuilt.dataset
         if not isinstance(scorer, DotScorer):
             raise CdrecError(
                 f"{self._name} has no vectors: its scores are not dot products. Use `cdrec recommend --all`."

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cdrec.console import note
-from cdrec.data.dataset import Dataset, Split
+from cdrec.data.dataset import Dataset, Split, Splits
 from cdrec.errors import CdrecError
 from cdrec.evaluation.results import STORED_DEPTH, STORED_NEGATIVES, Results
 from cdrec.runs.recipe import Recipe, shipped_recipes
@@ -33,8 +33,9 @@ def results_for(
     from cdrec.training.memory import memory_advice
 
     with memory_advice():
-        model, dataset, where, _ = rebuild(run, data, recipe_file, device)
-        return evaluate(model, dataset, Split.TEST, where, [negatives] if negatives else [], depth)
+        built = rebuild(run, data, recipe_file, device)
+        sampled = [negatives] if negatives else []
+        return evaluate(built.model, built.dataset, Split.TEST, built.device, sampled, depth, built.reads)
 
 
 class Rebuilt(NamedTuple):
@@ -42,18 +43,23 @@ class Rebuilt(NamedTuple):
     dataset: Dataset
     device: torch.device
     settings: TrainingSettings
+    learnt: Splits
+    reads: Splits  # for a test case, or a list
 
 
 def rebuild(run: Run, data: Path | None = None, recipe_file: Path | None = None, device: str = "auto") -> Rebuilt:
-    from cdrec.runs.execute import new_trainer
+    from cdrec.runs.execute import learnt_splits, new_trainer
+    from cdrec.runs.migrations import settings_of, splits_read
     from cdrec.training.checkpoint import load_weights
     from cdrec.training.device import choose_device, torch_for
 
     recipe, dataset, where = _recipe_of(run, recipe_file), run.dataset(data), choose_device(device)
+    known = {setting.name for setting in recipe.settings.describe()}
     stored: dict = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in run.config["settings"].items()
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in settings_of(run.config, known).items()
     }
-    if stored.keys() - {setting.name for setting in recipe.settings.describe()}:
+    if stored.keys() - known:
         raise CdrecError(f"{recipe.path} is not the recipe that trained {run.path}: their settings differ.")
     with reading(run.path / WEIGHTS) as file:
         if file_digest(file) != run.config["weights"]:
@@ -62,7 +68,9 @@ def rebuild(run: Run, data: Path | None = None, recipe_file: Path | None = None,
         trainer = new_trainer(recipe.name, dataset, run.config["seed"], where, run.config["refit"], run.is_final)
         trainer.replay(load_weights(run.path))
         settings = recipe.settings(**stored)
-        return Rebuilt(recipe.train(trainer, settings).to(where).eval(), dataset, where, settings)
+        model = recipe.train(trainer, settings).to(where).eval()
+    learnt = learnt_splits(run.config["refit"], run.is_final)
+    return Rebuilt(model, dataset, where, settings, learnt, splits_read(run.config, model, dataset, learnt))
 
 
 def _recipe_of(run: Run, file: Path | None) -> Recipe:

@@ -74,13 +74,14 @@ def as_arguments(settings: dict[str, Any]) -> list[str]:
 def _option(setting: Setting) -> click.Option:
     flag, kind, default = flag_of(setting.name), setting.kind, setting.default
     extras: dict[str, Any] = {}
-    if kind is bool:
+    if kind in (bool, bool | None):
+        kind = bool
         flag += f"/--no-{flag[2:]}"
     elif get_origin(kind) is Literal:
         kind = click.Choice(get_args(kind), case_sensitive=False)
     elif get_origin(kind) is tuple:
         kind, default, extras = _whole_numbers, ",".join(map(str, default)), {"metavar": "N,N,..."}
-    elif get_origin(kind) is UnionType:
+    elif isinstance(kind, UnionType):
         kind = get_args(kind)[0]
     return click.Option([flag], type=kind, default=default, help=setting.option.help, **extras)
 

@@ -11,7 +11,7 @@ from cdrec.errors import CdrecError
 from cdrec.evaluation.results import STORED_NEGATIVES, Results, rank_column
 from cdrec.storage import read_json, read_manifest, read_table, reading, require_keys, write_json, write_table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CONFIG = (
     "model",
     "recipe",

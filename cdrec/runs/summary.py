@@ -46,8 +46,12 @@ def print_lists(lists: pd.DataFrame, reasons: pd.DataFrame | None) -> None:
     if lists.empty:
         note("No item is left to recommend.")
     for user, own in lists.groupby("user", sort=False):
+        heading = f"For {user}" + ": popular items, since the model knows nothing of this user" * (
+            own["basis"].iloc[0] == "popular"
+        )
         _print_filled(
-            f"For {user}", own.assign(rank=own["rank"].astype("str"), score=own["score"].map("{:.4g}".format))
+            heading,
+            own.drop(columns="basis").assign(rank=own["rank"].astype("str"), score=own["score"].map("{:.4g}".format)),
         )
         if reasons is not None:
             why = reasons[reasons["user"] == user]

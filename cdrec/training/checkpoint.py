@@ -79,7 +79,10 @@ def copy_weights(model: torch.nn.Module) -> Weights:
 
 
 def put_weights(model: torch.nn.Module, weights: Weights) -> None:
-    shapes = ({name: tensor.shape for name, tensor in each.items()} for each in (model.state_dict(), weights))
-    if differing := sorted(name for name, _ in next(shapes).items() ^ next(shapes).items()):
-        raise CdrecError(f"The stored weights do not fit the model, as in {differing[0]}. Has its recipe changed?")
-    model.load_state_dict(weights)
+    own = model.state_dict()
+    differing = [name for name in own.keys() & weights.keys() if own[name].shape != weights[name].shape]
+    if not differing:
+        unmatched = model.load_state_dict(weights, strict=False)
+        differing = unmatched.missing_keys + unmatched.unexpected_keys
+    if differing:
+        raise CdrecError(f"The stored weights do not fit the model, as in {min(differing)}. Has its recipe changed?")

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from cdrec.errors import CdrecError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 _MANY_NODES = 1_000_000
+_seeding = threading.RLock()
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -45,8 +47,11 @@ def tune_allocators(nodes: int = 0) -> None:
 
 @contextmanager
 def torch_for(dataset: Dataset) -> Iterator[None]:
-    """A trainer seeds torch. The calling program's random numbers go on afterwards as if it had not."""
+    """A trainer seeds torch. The calling program's random numbers go on afterwards as if it had not.
+
+    torch has one random state for all threads, so they take turns.
+    """
     # This comes first, since torch decides on huge pages when it makes its first tensor.
     tune_allocators(len(dataset.users) + sum(map(len, dataset.items.values())))
-    with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+    with _seeding, torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
         yield

@@ -43,6 +43,10 @@ Temperature = Annotated[float, Option("Temperature of InfoNCE.", 0.001)]
 Pretrain = Annotated[bool, Option("Start from user vectors trained on the source domain.")]
 UseSource = Annotated[bool, Option("Learn from the source domain's interactions too.")]
 UseLinks = Annotated[bool, Option("Use the dataset's item links. They can reflect held-out purchases.")]
+PaperLinks = Annotated[
+    bool | None,
+    Option("Use the dataset's item links. Unless set: not under a split by time, since links have no dates."),
+]
 AverageWeights = Annotated[bool, Option("Validate and keep the mean of an epoch's weights.")]
 PretrainEpochs = Annotated[int | None, Option("Most epochs on the source domain.  [default: --epochs]", 1)]
 PretrainRate = Annotated[float, Option("Adam's learning rate on the source domain.", 0)]

@@ -75,6 +75,14 @@ class Trainer:
     def has_links(self) -> bool:
         return self.links.nnz > 0
 
+    def may_use_links(self, use_links: bool | None, cooccurrence: bool) -> bool:
+        """For a model whose paper uses links. They have no dates, so under a split by time only a request counts."""
+        if use_links and cooccurrence:
+            raise CdrecError("Give --use-links or --cooccurrence, not both.")
+        if use_links and self.catalogue.links.empty:
+            raise CdrecError("This dataset has no item links. Prepare it with --meta or --links.")
+        return not (cooccurrence or self.history.by_time) if use_links is None else use_links
+
     def use_links(self) -> sparse.csr_array:
         """The dataset's links among target items. They can reflect held-out purchases, so the run is labelled."""
         if not self.has_links:
