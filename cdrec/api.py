@@ -16,8 +16,7 @@ from cdrec.data import prepare as preparation
 from cdrec.data.audit import audit, describe
 from cdrec.data.dataset import MANIFEST, Dataset
 from cdrec.data.history import DOMAINS, Domain
-from cdrec.data.readers.columns import USUAL_NAMES
-from cdrec.data.readers.events import ReadSettings
+from cdrec.data.readers.events import ROLES, ReadSettings, take_columns
 from cdrec.data.readers.items import Items
 from cdrec.data.readers.tables import Input
 from cdrec.data.settings import PrepareSettings
@@ -197,7 +196,7 @@ def prepare(
     name: str | None = None,
     titles: Input | Sequence[Input] = (),
     links: Input | Sequence[Input] = (),
-    meta: Place | Sequence[Place] = (),
+    meta: Input | Sequence[Input] = (),
     columns: Mapping[str, str] | None = None,
     **options: Any,
 ) -> Data:
@@ -212,9 +211,9 @@ def prepare(
         "links": links,
         "meta": meta,
     }
-    given["columns"] = dict(columns or {})
-    for role in given["columns"].keys() - USUAL_NAMES.keys():
-        raise CdrecError(f"There is no column role {role!r}. {suggestion(role, USUAL_NAMES)}")
+    given["columns"] = dict(columns or {}) | take_columns(given)
+    for role in given["columns"].keys() - ROLES:
+        raise CdrecError(f"There is no column role {role!r}. {suggestion(role, ROLES)}")
     kinds = {
         kind: {field.name for field in fields(kind)} - {"reading"}
         for kind in (preparation.Inputs, ReadSettings, PrepareSettings)

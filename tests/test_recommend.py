@@ -183,7 +183,7 @@ def test_a_final_model_knows_every_row_and_has_no_test_metrics(name, small, smal
 )
 def test_lists_as_users_save_them(text, tmp_path):
     (tmp_path / "items").write_bytes(text.encode())
-    assert read_items(tmp_path / "items")["item"].tolist() == ["007", "#2"]
+    assert read_items(tmp_path / "items").tolist() == ["007", "#2"]
 
 
 def test_an_id_of_two_items_needs_its_domain(tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from cdrec.cli.options import PATH, json_option, raw_help, reading_options, take_read_settings
-from cdrec.console import Command, note, print_json, print_table
+from cdrec.console import Command, note, print_json
 from cdrec.data.pairs import default_raw_folder, load_pair
 from cdrec.data.settings import SEQUENTIAL_SPLITS
 
@@ -39,15 +39,14 @@ def download(pair: str, raw: Path | None, base_url: str | None, no_meta: bool, s
 @reading_options
 def inspect(file: Path, as_json: bool, **options: Any) -> None:
     """Say what a raw file, or a folder in C2DSR's layout, is, and count what it holds."""
+    from cdrec.data.account import print_file
     from cdrec.data.inspection import inspect_file
 
     facts = inspect_file(file, take_read_settings(options))
     if as_json:
         print_json(facts)
     else:
-        print_table(
-            str(file), ["", ""], [[key.replace("_", " "), value] for key, value in facts.items() if value is not None]
-        )
+        print_file(str(file), facts)
 
 
 @click.command(cls=Command)

@@ -12,19 +12,31 @@ if TYPE_CHECKING:
     from cdrec.data.readers.events import ReadSettings
 
 PATH = click.Path(path_type=Path)
-_ROLES = ("user", "item", "time", "rating", "text", "domain")
+_COLUMNS = {
+    "user": "The user's column, if it is not found: a name or a number from 1, or for files that differ, several.",
+    "item": "Likewise; `2-` reads lines of the form 'user item item ...'.",
+    "time": "Likewise; `none` ignores this or any column below.",
+    "rating": "Likewise.",
+    "text": "The review's text, by which its copies are found.",
+    "domain": "The domain, in a file of both.",
+    "event": "The kind of event, such as view or purchase.",
+    "label": "A label, of which 0, -1 and false are no positives.",
+    "quantity": "A quantity or an amount, which is negative for a return.",
+    "return": "A flag or a status that marks returns.",
+}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="Of the text files, such as cp1251.  [default: detected]"
+)
 raw_help = "The folder of a PAIR's raw files.  [default: ~/.cache/cdrec/raw]"
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    helps = {
-        "user": "The user's column, if its name is unusual: a name, two separated by a comma, or a number from 1.",
-        "time": "Likewise; `none` ignores times.",
-    }
-    options = [click.option(f"--{role}-column", metavar="NAME", help=helps.get(role, "Likewise.")) for role in _ROLES]
+    options = [click.option(f"--{role}-column", metavar="NAME", help=text) for role, text in _COLUMNS.items()]
     options += [
+        click.option("--goal", metavar="KIND[,KIND]", multiple=True, help="The kinds of events that count, or `all`."),
+        encoding_option,
         click.option("--date-format", metavar="FORMAT", help="How ambiguous dates are written, such as %d/%m/%Y."),
         click.option("--skip-broken", is_flag=True, help="Skip and count lines that cannot be read."),
     ]
@@ -40,7 +52,7 @@ def reopening_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def take_read_settings(options: dict[str, Any]) -> ReadSettings:
     """Remove the values of `reading_options` from a command's options."""
-    from cdrec.data.readers.events import ReadSettings
+    from cdrec.data.readers.events import ReadSettings, take_columns
 
-    columns = {role: name for role in _ROLES if (name := options.pop(f"{role}_column"))}
-    return ReadSettings(columns, options.pop("date_format"), options.pop("skip_broken"))
+    others = {name: options.pop(name) for name in ("date_format", "skip_broken", "encoding", "goal")}
+    return ReadSettings(take_columns(options), **others)

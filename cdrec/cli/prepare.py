@@ -31,7 +31,7 @@ def _setting(name: str, help: str) -> Any:
 @click.option("--source", type=PATH, help="Events of the domain that lends knowledge.")
 @click.option("--target", type=PATH, help="Events of the domain to recommend in.")
 @click.option("--out", type=PATH, required=True, help="A new folder for the dataset.")
-@click.option("--meta", type=PATH, multiple=True, help="Amazon product metadata, for titles and links. Repeatable.")
+@click.option("--meta", type=PATH, multiple=True, help="Amazon product metadata, or a table of titles. Repeatable.")
 @click.option(
     "--links", type=PATH, multiple=True, help="A table of item, related_item and optionally relation. Repeatable."
 )
@@ -53,7 +53,7 @@ def _setting(name: str, help: str) -> Any:
 @_setting("split_source", "Hold out source rows too, for models that score both domains.")
 @click.option("--source-test", type=PATH, help="The source's test rows, where the split is given.")
 @click.option("--target-test", type=PATH, help="The target's test rows. Validation is cut from its training rows.")
-@_setting("min_rating", "Drop lower ratings, and rows without one.")
+@_setting("min_rating", "Drop lower ratings, and rows without one, from files that have ratings.")
 @_setting("min_item", "Drop items with fewer rows in their domain.")
 @_setting("min_user", "Then drop a user's rows in a domain where there are fewer.")
 @_setting("core", "Repeat those filters until they remove nothing.")
@@ -71,8 +71,8 @@ def _setting(name: str, help: str) -> Any:
 def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: str | None, **options: Any) -> None:
     """Turn raw files into a two-domain dataset.
 
-    Give --source and --target: Amazon reviews or ratings of any edition, or your own CSV, TSV, Parquet, JSON Lines or
-    RecBole files, compressed or not. Or give a PAIR, such as sport-phone or the path of a definition, after
+    Give --source and --target: Amazon reviews or ratings of any edition, or your own tables as text, JSON, Parquet,
+    Feather or xlsx, packed or not. Or give a PAIR, such as sport-phone or the path of a definition, after
     `cdrec download`. Options override a PAIR's settings. PAIR can also be a folder released with C2DSR.
     """
     from cdrec.data import prepare as preparation

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cdrec.cli.options import PATH, json_option, reopening_options
+from cdrec.cli.options import PATH, encoding_option, json_option, reopening_options
 from cdrec.console import Command, note, print_json
 from cdrec.folders import require_unused
 
@@ -32,6 +32,7 @@ domain_option = click.option(
 @click.option(
     "--date-format", metavar="FORMAT", help="How the history's ambiguous dates are written, such as %d/%m/%Y."
 )
+@encoding_option
 @click.option("-k", "--k", type=click.IntRange(1, 10**8), default=10, show_default=True, help="The length of a list.")
 @click.option(
     "--allowed", type=PATH, help="Recommend only these items: an id on each line, or a table with an item column."
@@ -59,6 +60,7 @@ def recommend(
     items: tuple[str, ...],
     history: Path | None,
     date_format: str | None,
+    encoding: str | None,
     k: int,
     allowed: Path | None,
     domain: Domain,
@@ -84,6 +86,7 @@ def recommend(
         raise click.UsageError("--explain and --json print their answer, so leave out --out.")
     import pandas as pd
 
+    from cdrec.data.readers.items import read_items
     from cdrec.runs.output import format_of, write_lists
     from cdrec.runs.recommender import Recommender
     from cdrec.runs.stored import Run
@@ -94,8 +97,8 @@ def recommend(
     if as_evaluated is None and format_name == "trec" and not (recommender.run.is_final or items or history):
         as_evaluated = True
         note("A TREC run is for scoring, so these are the evaluated lists, which can hold the users' test items.")
-    audience = recommender.audience(domain, users or None, items or history, date_format, bool(as_evaluated))
-    blocks = recommender.lists(audience, k, allowed)
+    audience = recommender.audience(domain, users or None, items or history, date_format, bool(as_evaluated), encoding)
+    blocks = recommender.lists(audience, k, allowed and read_items(allowed, encoding))
     if out:
         write_lists(blocks, out, format_name)
         return note(f"Wrote {out}")

@@ -47,7 +47,32 @@ def print_account(dataset: Dataset) -> None:
         for file in provenance["inputs"]
     ]
     print_table("Inputs", ["", "file", "format", "rows", "broken lines"], files, text_columns=3)
+    _print_readings([file for file in provenance["inputs"] if "earliest" in file])
     _print_sizes(facts)
+
+
+def _print_readings(files: list[dict[str, Any]]) -> None:
+    """What was guessed about each file of events."""
+    readings = [
+        {f"{role} column": name for role, name in file["columns"].items()}
+        | {key: file[key] or "" for key in ("earliest", "latest", "encoding")}
+        | {f"{kind} events": count for kind, count in file["kinds"].items()}
+        for file in files
+    ]
+    keys = sorted(dict.fromkeys(key for each in readings for key in each), key=lambda key: not key.endswith(" column"))
+    rows = [[key, *values] for key in keys if any(values := [reading.get(key, "") for reading in readings])]
+    if rows:
+        print_table("Read as", ["", *(file["role"] for file in files)], rows, text_columns=len(files) + 1)
+
+
+def print_file(name: str, facts: dict[str, Any]) -> None:
+    labels, rows = {"columns": "{} column", "left_out": "left out: {}", "kinds": "{} events"}, []
+    for key, value in facts.items():
+        if key in labels:
+            rows += [[labels[key].format(part), each] for part, each in value.items()]
+        elif value is not None:
+            rows.append([key.replace("_", " "), value])
+    print_table(name, ["", ""], rows)
 
 
 def print_audit(facts: dict[str, Any]) -> None:

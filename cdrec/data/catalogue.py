@@ -11,6 +11,7 @@ from cdrec.data.crosslisting import IdSpace
 from cdrec.data.dataset import LINK_COLUMNS
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.readers.asins import with_leading_zeros
+from cdrec.data.readers.events import ReadSettings
 from cdrec.data.readers.items import read_titles
 from cdrec.data.readers.products import Products, read_links, read_metadata
 from cdrec.data.readers.tables import Input, origin_of
@@ -22,14 +23,18 @@ _LEAST_ITEMS_DESCRIBED, _LEAST_PRODUCTS_USED = 0.05, 0.5
 
 
 def build_catalogue(
-    item_ids: dict[Domain, pd.Index], id_space: IdSpace, meta: Sequence[Path], links: Sequence[Input], skip_broken: bool
+    item_ids: dict[Domain, pd.Index],
+    id_space: IdSpace,
+    meta: Sequence[Path],
+    links: Sequence[Input],
+    reading: ReadSettings,
 ) -> tuple[dict[Domain, pd.DataFrame], pd.DataFrame, list[dict[str, Any]]]:
     """Each domain's item table, the links table, and what was read from each file."""
     keys = {domain: with_leading_zeros(ids) for domain, ids in item_ids.items()}
     wanted = {key for domain in DOMAINS for key in keys[domain].tolist()} if meta else set()
     details, tables, account = [], [], []
     for path in meta:
-        products = read_metadata(path, wanted, skip_broken)
+        products = read_metadata(path, wanted, reading.skip_broken, reading.encoding)
         described = max(keys[domain].isin(products.details.index).mean() for domain in DOMAINS)
         if described < _LEAST_ITEMS_DESCRIBED and len(products.details) < _LEAST_PRODUCTS_USED * products.rows:
             raise CdrecError(
@@ -43,7 +48,7 @@ def build_catalogue(
     collide = id_space == "separate" and bool(links) and (positions(item_ids["source"], item_ids["target"]) >= 0).any()
     linkable: dict[Domain, pd.Index] = {"target": item_ids["target"]} if collide else item_ids
     for source in links:
-        products = read_links(source, skip_broken)
+        products = read_links(source, reading.skip_broken, reading.encoding)
         tables.append(_numbered(products.links, linkable))
         if tables[-1].empty:
             raise CdrecError(
@@ -65,9 +70,12 @@ def item_numbers(wanted: pd.Series, ids: pd.Index) -> np.ndarray:
     return found
 
 
-def add_titles(items: dict[Domain, pd.DataFrame], id_space: IdSpace, source: Input) -> None:
+def add_titles(
+    items: dict[Domain, pd.DataFrame], id_space: IdSpace, source: Input, reading: ReadSettings, as_meta: bool
+) -> dict[str, Any]:
     """Where ids merely collide, a title goes to the target's item."""
-    table = read_titles(source)
+    titles = read_titles(source, reading.encoding, reading.skip_broken, as_meta)
+    table = titles.rows.drop_duplicates("item")
     numbers = {domain: item_numbers(table["item"], pd.Index(items[domain]["id"])) for domain in DOMAINS}
     if id_space == "separate":
         numbers["source"] = np.where(numbers["target"] >= 0, -1, numbers["source"])
@@ -75,6 +83,8 @@ def add_titles(items: dict[Domain, pd.DataFrame], id_space: IdSpace, source: Inp
         raise CdrecError(f"{origin_of(source)} has a title for none of the dataset's items. Is it of other data?")
     for domain, found in numbers.items():
         items[domain].loc[found[found >= 0], "title"] = table["title"][found >= 0].to_numpy()
+    account = {"format": titles.format, "rows": len(table), "skipped": titles.skipped}
+    return account | {"encoding": titles.encoding, "columns": titles.columns}
 
 
 def _entry(products: Products, kept: pd.DataFrame) -> dict[str, Any]:

@@ -114,7 +114,7 @@ def _verify(partial: Path, complete_by_length: bool) -> None:
         raise CdrecError(
             "the server did not say how long the file is, so a cut-off copy cannot be told from a whole one."
         )
-    if file.is_parquet:
+    if file.kind != "text":
         return
     lines = file.head.strip().count("\n") + 1  # reading the head refuses HTML
     if not file.compression and (partial.name.endswith(".gz.part") or lines < _FEWEST_LINES):

@@ -1,29 +1,41 @@
 """Say what one raw file is."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cdrec.data.readers.c2dsr import FORMAT, Released, is_released_folder, read_released
 from cdrec.data.readers.columns import MissingColumnError
-from cdrec.data.readers.events import Events, ReadSettings, read_events
+from cdrec.data.readers.events import ReadSettings, read_logs
+from cdrec.data.readers.items import read_titles
+from cdrec.data.readers.parsing import Events
+from cdrec.data.readers.positives import EVERY_KIND, SIGNS, keep_positives
 from cdrec.data.readers.products import Products, is_metadata, read_links, read_metadata
+from cdrec.data.readers.times import time_range
+from cdrec.errors import CdrecError
 
 
 def inspect_file(path: Path, settings: ReadSettings) -> dict[str, Any]:
+    """A table is taken for events, or else for links, or else for titles."""
     if is_released_folder(path):
         return _describe_released(read_released(path))
-    if not settings.columns and is_metadata(path):
-        return _describe_products(read_metadata(path, None, settings.skip_broken))
+    if not settings.columns and is_metadata(path, settings.encoding):
+        return _describe_products(read_metadata(path, None, settings.skip_broken, settings.encoding))
+    required = ("domain",) * ("domain" in settings.columns)
     try:
-        return _describe_events(read_events(path, settings, optional=("time",)))
+        (events,) = read_logs([(path, required)], settings, ("time", "rating", *SIGNS), with_ratings=False)
     except MissingColumnError as no_events:
-        try:
-            return _describe_products(read_links(path, settings.skip_broken))
-        except MissingColumnError:
-            raise no_events from None
+        if not settings.columns:
+            with suppress(MissingColumnError):
+                return _describe_products(read_links(path, settings.skip_broken, settings.encoding))
+            with suppress(MissingColumnError):
+                titles = read_titles(path, settings.encoding, settings.skip_broken, as_meta=True)
+                if titles.rows["item"].is_unique:  # a log can have descriptions too
+                    return _describe_titles(titles)
+        raise no_events from None
+    return _describe_events(events, settings, str(path))
 
 
 def _describe_released(released: Released) -> dict[str, Any]:
@@ -49,23 +61,29 @@ def _describe_products(products: Products) -> dict[str, Any]:
     return {"format": products.format} | counts | {"links": len(products.links), "skipped": products.skipped}
 
 
-def _describe_events(events: Events) -> dict[str, Any]:
-    rows = events.rows
-    has_times = "time" in rows and rows["time"].notna().any()
+def _describe_titles(titles: Events) -> dict[str, Any]:
+    counts = {"rows": len(titles.rows), "users": 0, "items": len(titles.rows), "duplicates": 0, "links": 0}
+    return {"format": "titles"} | counts | {"skipped": titles.skipped, "columns": titles.columns}
+
+
+def _describe_events(events: Events, settings: ReadSettings, origin: str) -> dict[str, Any]:
+    """The counts are of the positives: of every kind of event, unless a goal is given."""
+    if set(settings.goal) - {EVERY_KIND} and "event" not in events.rows:
+        raise CdrecError(f"--goal needs a column of event kinds, and {origin} has none. Name it with --event-column.")
+    positives = keep_positives(events.rows, events.columns, settings.goal or [EVERY_KIND], origin)
+    rows = positives.rows
     return {
         "format": events.format,
+        "encoding": events.encoding,
+        "columns": events.columns,
         "rows": len(rows),
         "users": rows["user"].nunique(),
         "items": rows["item"].nunique(),
         "duplicates": int(rows.duplicated(["user", "item"]).sum()),
         "links": 0,
         "skipped": events.skipped,
+        "left_out": ({"broken lines": events.skipped} if events.skipped else {}) | positives.left_out,
+        "kinds": positives.kinds,
         "first_user": rows["user"].iloc[0],
         "first_item": rows["item"].iloc[0],
-        "earliest": _moment(rows["time"].min()) if has_times else None,
-        "latest": _moment(rows["time"].max()) if has_times else None,
-    }
-
-
-def _moment(seconds: float) -> str:
-    return f"{np.datetime64(int(seconds), 's')}Z"
+    } | time_range(rows.get("time"))

@@ -1,9 +1,7 @@
 """Raw files to a two-domain dataset."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
-from os import PathLike
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,55 +12,18 @@ from cdrec.data import filters
 from cdrec.data.catalogue import add_titles, build_catalogue
 from cdrec.data.dataset import SPLIT_NAMES, Dataset, Split
 from cdrec.data.history import DOMAINS, Domain
-from cdrec.data.readers.events import Events, ReadSettings, read_events
-from cdrec.data.readers.files import RawFile
-from cdrec.data.readers.tables import Input, origin_of
+from cdrec.data.inputs import Inputs, identify, read_inputs
+from cdrec.data.readers.products import is_metadata
+from cdrec.data.readers.tables import origin_of
 from cdrec.data.rows import Rows
 from cdrec.data.settings import PrepareSettings
 from cdrec.data.splits import assign_splits, chosen_split, cut_windows, order_events
 from cdrec.errors import CdrecError
-from cdrec.storage import file_digest
-
-
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    """Paths or data frames. With `source_domain` or `target_domain`, only rows of that domain are taken."""
-
-    source: Input
-    target: Input
-    source_test: Input | None = None
-    target_test: Input | None = None
-    source_domain: str | None = None
-    target_domain: str | None = None
-    meta: Sequence[Path | str] = ()
-    links: Sequence[Input] = ()
-    reading: ReadSettings = field(default_factory=ReadSettings)
-    titles: Sequence[Input] = ()
-
-    def __post_init__(self) -> None:
-        """Accept one file or frame in place of a list, and a number as a domain's value."""
-        for name in ("source", "target", "source_test", "target_test"):
-            if not isinstance(value := getattr(self, name), str | PathLike | pd.DataFrame | None):
-                raise CdrecError(f"{name} must be one file or one data frame, not a {type(value).__name__}.")
-        for name in ("meta", "links", "titles"):
-            if isinstance(value := getattr(self, name), str | Path | pd.DataFrame):
-                object.__setattr__(self, name, [value])
-        for name in ("source_domain", "target_domain"):
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, str(value))
 
 
 def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str | None = None) -> Dataset:
     settings = settings or PrepareSettings()
-    if _key(inputs.source) == _key(inputs.target) and None in (inputs.source_domain, inputs.target_domain):
-        raise CdrecError(
-            f"{origin_of(inputs.source)} is both source and target. If it has a domain column, give "
-            "--source-domain and --target-domain."
-        )
-    for path in (*inputs.meta, *inputs.links, *inputs.titles):
-        if not isinstance(path, pd.DataFrame):
-            RawFile(Path(path))  # a missing file should fail before the long read
-    rows, event_files = _read(inputs, settings)
+    rows, event_files = read_inputs(inputs, settings)
     rows_read = {
         domain: sum(file["rows"] + file["skipped"] for file in event_files if file["role"].startswith(domain))
         for domain in DOMAINS
@@ -95,14 +56,19 @@ def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str |
 
 def assemble(rows: Rows, inputs: Inputs, settings: PrepareSettings, account: dict[str, Any], name: str) -> Dataset:
     """Add the catalogue to rows that are ordered and split. `account` says what was read."""
-    meta = [Path(path) for path in inputs.meta]
+    meta = [Path(path) for path in inputs.meta if is_metadata(path, inputs.reading.encoding)]
     item_files = [identify("meta", path) for path in meta] + [identify("links", links) for links in inputs.links]
     events = {domain: _event_table(domain, rows.frames.pop(domain), settings) for domain in DOMAINS}
     items, links, found = build_catalogue(
-        rows.item_ids, account["cross_listing"]["item_ids"], meta, inputs.links, inputs.reading.skip_broken
+        rows.item_ids, account["cross_listing"]["item_ids"], meta, inputs.links, inputs.reading
     )
-    for titles in inputs.titles:
-        add_titles(items, account["cross_listing"]["item_ids"], titles)
+    tables = [table for table in inputs.meta if isinstance(table, pd.DataFrame) or Path(table) not in meta]
+    for role, sources in (("meta", tables), ("titles", inputs.titles)):
+        for source in sources:
+            item_files.append(identify(role, source))
+            found.append(
+                add_titles(items, account["cross_listing"]["item_ids"], source, inputs.reading, role == "meta")
+            )
     provenance = account | {
         "cdrec": __version__,
         "inputs": account["inputs"] + [file | counts for file, counts in zip(item_files, found, strict=True)],
@@ -112,52 +78,6 @@ def assemble(rows: Rows, inputs: Inputs, settings: PrepareSettings, account: dic
         "steps": rows.steps,
     }
     return Dataset(name, pd.DataFrame({"id": rows.user_ids}), items, events, links, provenance)
-
-
-def _read(inputs: Inputs, settings: PrepareSettings) -> tuple[Rows, list[dict[str, Any]]]:
-    parts: dict[Domain, dict[Split, pd.DataFrame]] = {domain: {} for domain in DOMAINS}
-    skipped, files = dict.fromkeys(DOMAINS, 0), []
-    already_read: dict[object, Events] = {}  # one file can hold both domains
-    for domain in DOMAINS:
-        label = getattr(inputs, f"{domain}_domain")
-        required = ("domain",) * (label is not None) + ("rating",) * (settings.min_rating is not None)
-        for split, role in ((Split.TRAIN, domain), (Split.TEST, f"{domain}_test")):
-            if (source := getattr(inputs, role)) is None:
-                continue
-            key = (_key(source), required)
-            events = (
-                replace(already_read[key], skipped=0)
-                if key in already_read
-                else read_events(source, inputs.reading, required, ("time", "text"))
-            )
-            already_read[key] = events
-            part = parts[domain][split] = events.rows if label is None else _rows_of_domain(events.rows, label, source)
-            skipped[domain] += events.skipped
-            files.append(
-                identify(role, source) | {"format": events.format, "rows": len(part), "skipped": events.skipped}
-            )
-    rows = Rows.of(parts, settings.seed)
-    if inputs.reading.skip_broken:
-        rows.record("broken lines", skipped)
-    return rows, files
-
-
-def _key(source: Input) -> object:
-    return id(source) if isinstance(source, pd.DataFrame) else Path(source).resolve()
-
-
-def _rows_of_domain(rows: pd.DataFrame, label: str, source: Input) -> pd.DataFrame:
-    labels = rows["domain"].cat.categories
-    chosen = rows["domain"].isin(labels[labels.str.casefold() == label.strip().casefold()])
-    if not chosen.any():
-        raise CdrecError(f"{origin_of(source)} has no rows of domain {label!r}. It has: {', '.join(labels[:20])}.")
-    return rows[chosen].drop(columns="domain")
-
-
-def identify(role: str, source: Input) -> dict[str, Any]:
-    if isinstance(source, pd.DataFrame):
-        return {"role": role, "file": None}
-    return {"role": role, "file": Path(source).name, "sha256": file_digest(RawFile(Path(source)).path)}
 
 
 def _event_table(domain: Domain, frame: pd.DataFrame, settings: PrepareSettings) -> pd.DataFrame:
@@ -172,7 +92,7 @@ def _event_table(domain: Domain, frame: pd.DataFrame, settings: PrepareSettings)
 
 
 def _short_name(inputs: Inputs, domain: Domain) -> str:
-    source, label = getattr(inputs, domain), getattr(inputs, f"{domain}_domain")
+    source, label = getattr(inputs, domain), inputs.label(domain)
     if label or isinstance(source, pd.DataFrame):
         return label or domain
     path = Path(source).resolve()

@@ -10,7 +10,8 @@ import pandas as pd
 from cdrec.data import filters
 from cdrec.data.dataset import Dataset, Split
 from cdrec.data.history import DOMAINS, Domain
-from cdrec.data.prepare import Inputs, assemble, identify
+from cdrec.data.inputs import Inputs, identify
+from cdrec.data.prepare import assemble
 from cdrec.data.readers.c2dsr import FORMAT, ITEM_LISTS, PARTS, Released, read_released
 from cdrec.data.readers.tables import Input
 from cdrec.data.rows import Rows

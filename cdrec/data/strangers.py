@@ -18,8 +18,6 @@ def strangers_history(events: pd.DataFrame, dataset: Dataset, asked: Domain) -> 
     if events.empty:
         raise CdrecError("The history is empty.")
     events = events.assign(user=events.get("user", NAMELESS), time=events.get("time", np.nan))
-    if (events["user"] == "").any():
-        raise CdrecError("The history has a row without a user.")
     if 0 < events["time"].isna().sum() < len(events):
         raise CdrecError("The history has times in some rows only. Give all, or none and the oldest row first.")
     codes, user_ids = pd.factorize(events["user"])

@@ -16,7 +16,7 @@ from cdrec.console import note, progress
 from cdrec.data.catalogue import item_numbers
 from cdrec.data.dataset import BEFORE_TEST, EVERYTHING
 from cdrec.data.history import DOMAINS, Domain, History
-from cdrec.data.readers.items import Items, as_ids, read_items
+from cdrec.data.readers.items import Items, listed_ids, read_history, read_items
 from cdrec.data.rows import positions
 from cdrec.data.strangers import strangers_history
 from cdrec.errors import CdrecError
@@ -68,6 +68,7 @@ class Recommender:
         history: Items | None = None,
         date_format: str | None = None,
         as_evaluated: bool = False,
+        encoding: str | None = None,
     ) -> Audience:
         """Some of the dataset's users, or new ones with this history, or else all of the dataset's."""
         if users is not None and history is not None:
@@ -75,9 +76,10 @@ class Recommender:
         if as_evaluated and self.run.is_final:
             raise CdrecError(f"{self.run.path} is a final model, which was not evaluated.")
         if history is not None:
-            new = self._strangers(read_items(history, ("user", "domain", "time"), date_format), domain)
+            goal = self.rebuilt.dataset.provenance["reading"].get("goal", ())
+            new = self._strangers(read_history(history, goal, date_format, encoding), domain)
             return Audience(domain, np.arange(new.n_users), new, new, as_evaluated)
-        numbers = np.arange(len(self.rebuilt.dataset.users)) if users is None else self._numbers(as_ids(users))
+        numbers = np.arange(len(self.rebuilt.dataset.users)) if users is None else self._numbers(listed_ids(users))
         owned = self._history(*(BEFORE_TEST if as_evaluated else EVERYTHING))
         return Audience(domain, numbers, self._history(*self.rebuilt.reads), owned, as_evaluated)
 
@@ -145,7 +147,7 @@ class Recommender:
         ids = self.rebuilt.dataset.item_ids(domain)
         if source is None:
             return np.zeros(0, np.int64)
-        allowed = read_items(source)["item"]
+        allowed = read_items(source)
         unknown = allowed[(numbers := item_numbers(allowed, ids)) < 0]
         if len(unknown) == len(allowed):
             example = f", such as {unknown.iloc[0][:60]!r}," if len(unknown) else ""

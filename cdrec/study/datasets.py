@@ -7,13 +7,14 @@ from pathlib import Path
 
 from cdrec.console import note
 from cdrec.data.dataset import Dataset
+from cdrec.data.inputs import Inputs
 from cdrec.data.pairs import load_pair, shipped_pairs
-from cdrec.data.prepare import Inputs, prepare
-from cdrec.data.readers.columns import USUAL_NAMES
-from cdrec.data.readers.events import ReadSettings
+from cdrec.data.prepare import prepare
+from cdrec.data.readers.events import ROLES, ReadSettings, take_columns
+from cdrec.data.readers.files import RawFile
 from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
-from cdrec.storage import digest, file_digest
+from cdrec.storage import digest
 from cdrec.study.definition import DatasetTable
 from cdrec.study.spaces import suggestion
 
@@ -63,15 +64,17 @@ def plan_datasets(name: str, table: DatasetTable, home: Path, raw: Path, out: Pa
 
 def _inputs(table: DatasetTable, home: Path, raw: Path) -> tuple[Inputs, PrepareSettings]:
     def file(name: str) -> Path:
-        if not (path := home / Path(name).expanduser()).is_file():
+        path = home / Path(name).expanduser()
+        if not (path.exists() or any(place.is_file() for place in path.parents)):
             raise CdrecError(f"there is no file {path}.")
         return path
 
-    known, chosen = [field.name for field in fields(PrepareSettings)], table.model_extra or {}
+    known, chosen = [field.name for field in fields(PrepareSettings)], dict(table.model_extra or {})
+    columns = table.columns | take_columns(chosen)
     for key in chosen.keys() - known:
         raise CdrecError(f"unknown key {key!r}. {suggestion(key, [*known, *DatasetTable.model_fields])}")
-    for role in table.columns.keys() - USUAL_NAMES.keys():
-        raise CdrecError(f"unknown column role {role!r}. {suggestion(role, USUAL_NAMES)}")
+    for role in columns.keys() - ROLES:
+        raise CdrecError(f"unknown column role {role!r}. {suggestion(role, ROLES)}")
     chosen = {key: value.lower() if isinstance(value, str) else value for key, value in chosen.items()}
     meta, settings = [file(name) for name in table.meta], PrepareSettings()
     if table.pair:
@@ -92,7 +95,7 @@ def _inputs(table: DatasetTable, home: Path, raw: Path) -> tuple[Inputs, Prepare
         table.target_domain,
         meta,
         [file(name) for name in table.links],
-        ReadSettings(table.columns, table.date_format, table.skip_broken),
+        ReadSettings(columns, table.date_format, table.skip_broken, table.encoding, table.goal),
         [file(name) for name in table.titles],
     )
     return inputs, settings.changed(**chosen)
@@ -105,6 +108,6 @@ def _content(inputs: Inputs) -> str:
     def plain(value: object) -> object:
         if isinstance(value, list):
             return list(map(plain, value))
-        return file_digest(value) if isinstance(value, Path) else value
+        return RawFile(value).sha256() if isinstance(value, Path) else value
 
     return digest({key: plain(value) for key, value in asdict(inputs).items()}, 64)

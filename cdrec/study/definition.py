@@ -62,6 +62,8 @@ class DatasetTable(_Table):
     columns: dict[str, str] = {}
     date_format: str | None = None
     skip_broken: bool = False
+    encoding: str | None = None
+    goal: Texts = []
     split_seeds: Seeds | None = None
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from cdrec.console import note
 from cdrec.data.account import print_account
 from cdrec.data.dataset import Dataset
-from cdrec.data.prepare import Inputs, prepare
+from cdrec.data.inputs import Inputs
+from cdrec.data.prepare import prepare
 from cdrec.data.settings import PrepareSettings
 from cdrec.data.synthetic import World, write_metadata, write_reviews
 from cdrec.folders import require_unused, working_folder

@@ -1,26 +1,34 @@
-"""Stream a CSV, TSV or RecBole file."""
+"""Stream a table of text: CSV, TSV, RecBole's or MovieLens's."""
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from cdrec.data.readers.columns import Batch, Roles, Table
-from cdrec.data.readers.files import CHUNK_BYTES, BrokenLines, RawFile
-from cdrec.data.readers.layout import Layout, find_layout
+from cdrec.data.readers.broken import BrokenLines
+from cdrec.data.readers.columns import Roles
+from cdrec.data.readers.files import CHUNK_BYTES, RawFile
+from cdrec.data.readers.layout import SEPARATORS, Layout, find_layout, find_separator
+from cdrec.data.readers.table import Batch, Positions, Table
 from cdrec.errors import CdrecError
 
 
-def read_delimited(file: RawFile, roles: Roles, broken: BrokenLines) -> Table:
-    layout = find_layout(file, roles)
-    return Table(layout.format, _batches(file, layout, broken))
+def open_delimited(file: RawFile, roles: Roles) -> Table:
+    separator, rows = find_separator(file, roles)
+    layout = find_layout(rows, roles, str(file.path))
+    read = partial(_csv_batches if len(separator) == 1 else _split_batches, file, separator, layout)
+    name = layout.format(SEPARATORS[separator])
+    return Table(str(file.path), name, layout.header, layout.sample, read, "line", file.encoding, layout.first_column)
 
 
-def _batches(file: RawFile, layout: Layout, broken: BrokenLines) -> Iterator[Batch]:
-    names = [str(index) for index in range(layout.width)]
+def _csv_batches(
+    file: RawFile, separator: str, layout: Layout, positions: Positions, broken: BrokenLines
+) -> Iterator[Batch]:
+    names = [str(index) for index in range(len(layout.sample))]
     uneven: list[pyarrow.csv.InvalidRow] = []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -28,25 +36,27 @@ def _batches(file: RawFile, layout: Layout, broken: BrokenLines) -> Iterator[Bat
         return "skip"
 
     read = pyarrow.csv.ReadOptions(
-        use_threads=False, block_size=CHUNK_BYTES, skip_rows=layout.skipped_lines, column_names=names
+        use_threads=False,
+        block_size=CHUNK_BYTES,
+        skip_rows=layout.skipped_lines,
+        column_names=names,
+        # pyarrow checks the text only under a name other than "utf-8", and fails on unchecked text in an uneven row.
+        encoding="utf-8-sig" if file.encoding == "utf-8" else file.encoding,
     )
     parse = pyarrow.csv.ParseOptions(
-        delimiter=layout.separator,
-        newlines_in_values=True,
-        ignore_empty_lines=False,
-        invalid_row_handler=set_aside,
+        delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
     )
-    convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()))
+    convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
     rows_read, dropped = 0, list[int]()
     try:
         with file.stream() as stream:
             for batch in pyarrow.csv.open_csv(stream, read, parse, convert):
-                _report_uneven(uneven, dropped, layout, broken)
+                _report_uneven(uneven, dropped, separator, broken)
                 lines = layout.skipped_lines + 1 + rows_read + np.arange(len(batch))
                 lines += np.searchsorted(dropped - np.arange(len(dropped)), lines, side="right")
                 rows_read += len(batch)
-                _refuse_open_quotes(batch, lines, layout, file)
-                yield _decode(batch, lines, layout, file)
+                _refuse_open_quotes(batch, lines, separator, file)
+                yield data_rows(batch.columns, lines, layout, positions)
     except pa.ArrowInvalid as error:
         if "Empty CSV file" in str(error):
             return
@@ -56,23 +66,42 @@ def _batches(file: RawFile, layout: Layout, broken: BrokenLines) -> Iterator[Bat
             else error
         )
         raise CdrecError(f"{file.path}, after line {layout.skipped_lines + rows_read}: {cause}.") from error
-    _report_uneven(uneven, dropped, layout, broken)
+    _report_uneven(uneven, dropped, separator, broken)
+
+
+def _split_batches(
+    file: RawFile, separator: str, layout: Layout, positions: Positions, broken: BrokenLines
+) -> Iterator[Batch]:
+    """For a separator of several characters, which pyarrow's reader lacks. Such files quote nothing."""
+    width = len(layout.sample)
+    for lines, text in file.text_lines():
+        fields = pc.split_pattern(text, separator)
+        widths, is_data = np.asarray(pc.list_value_length(fields)), lines > layout.skipped_lines
+        if len(uneven := np.flatnonzero(is_data & (widths != width))):
+            broken.found(lines[uneven[0]], _uneven(widths[uneven[0]], width), len(uneven))
+        fields = fields.filter(keep := is_data & (widths == width))
+        yield data_rows([pc.list_element(fields, place) for place in range(width)], lines[keep], layout, positions)
+
+
+def _uneven(fields: int, width: int) -> str:
+    return f"{fields} fields where the others have {width}"
 
 
 def _report_uneven(
-    uneven: list[pyarrow.csv.InvalidRow], dropped: list[int], layout: Layout, broken: BrokenLines
+    uneven: list[pyarrow.csv.InvalidRow], dropped: list[int], separator: str, broken: BrokenLines
 ) -> None:
-    while uneven:
-        row = uneven.pop(0)
+    rows = uneven[:]
+    del uneven[: len(rows)]
+    for row in rows:
         dropped.append(row.number)
-        if row.text.strip(layout.separator + " \t\r\x1a") and not row.text.startswith("#"):
-            broken.found(row.number, f"{row.actual_columns} fields where the others have {row.expected_columns}")
+        if row.text.strip(separator + " \t\r\x1a") and not row.text.startswith("#"):
+            broken.found(row.number, _uneven(row.actual_columns, row.expected_columns))
 
 
-def _refuse_open_quotes(batch: pa.RecordBatch, lines: np.ndarray, layout: Layout, file: RawFile) -> None:
+def _refuse_open_quotes(batch: pa.RecordBatch, lines: np.ndarray, separator: str, file: RawFile) -> None:
     """A stray quote swallows the rows after it. Prose may span lines too, but its lines are not shaped like rows."""
-    mark = re.escape(layout.separator)
-    row = rf"\n[^{mark}\n]*({mark}([^{mark}\n ][^{mark}\n]*)?){{{min(layout.width, 1000) - 1}}}(\n|$)"
+    mark = re.escape(separator)
+    row = rf"\n[^{mark}\n]*({mark}([^{mark}\n ][^{mark}\n]*)?){{{min(batch.num_columns, 1000) - 1}}}(\n|$)"
     for column in batch.columns:
         if b"\n" in column.buffers()[2].to_pybytes():
             swallowed = pc.index(pc.match_substring_regex(column, row), True).as_py()
@@ -82,24 +111,18 @@ def _refuse_open_quotes(batch: pa.RecordBatch, lines: np.ndarray, layout: Layout
                 )
 
 
-def _decode(batch: pa.RecordBatch, lines: np.ndarray, layout: Layout, file: RawFile) -> Batch:
-    columns = {}
-    for role, position in layout.positions.items():
-        try:
-            columns[role] = batch[position] if role == "text" else batch[position].cast(pa.string())
-        except pa.ArrowInvalid as error:
-            raise CdrecError(f"{file.path} is not UTF-8 text: see its {role} column. Save it as UTF-8.") from error
-    keep = ~_all_equal([pc.utf8_trim(column, " -") for column in columns.values() if column.type == pa.string()], "")
-    if not keep.all():  # an empty row has nothing in the columns that are not read either
-        keep |= ~_all_equal([pc.replace_substring_regex(column, r"[\s-]", "") for column in batch.columns], b"")
+def data_rows(cells: list[pa.Array], lines: np.ndarray, layout: Layout, positions: Positions) -> Batch:
+    """The wanted columns of text, without empty rows and repeated headers."""
+    columns = {role: cells[position] for role, position in positions.items()}
+    keys = list(positions.values())[:2]
+    keep = ~_all_equal([pc.utf8_trim(cells[key], " -") for key in keys], "")
+    if not keep.all():  # an empty row has nothing in the other columns either
+        keep |= ~_all_equal([pc.replace_substring_regex(column, r"[\s-]", "") for column in cells], "")
     if layout.header:  # files that were joined end to end repeat it
-        repeats = [
-            _all_equal([pc.utf8_trim(columns[role], " \ufeff")], layout.header[layout.positions[role]])
-            for role in list(columns)[:2]
-        ]
+        repeats = [_all_equal([pc.utf8_trim(cells[key], " \ufeff")], layout.header[key]) for key in keys]
         keep &= ~np.all(repeats, axis=0)
     return Batch(columns, lines).select(keep)
 
 
-def _all_equal(columns: list[pa.Array], value: str | bytes) -> np.ndarray:
+def _all_equal(columns: list[pa.Array], value: str) -> np.ndarray:
     return np.all([np.asarray(pc.equal(column, value)) for column in columns], axis=0)

@@ -1,23 +1,17 @@
 """Read who chose what, and when, from any supported input. Memory follows the ids, not the review text."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
+from cdrec.data.readers.columns import Roles, chosen_position
+from cdrec.data.readers.item_lists import LISTS
+from cdrec.data.readers.parsing import Events, read_columns
+from cdrec.data.readers.positives import SIGNS, holds_flags
+from cdrec.data.readers.table import Table
+from cdrec.data.readers.tables import Input, find_columns, open_table
 
-from cdrec.console import progress
-from cdrec.data.readers.asins import are_asins, are_reviewers, with_leading_zeros
-from cdrec.data.readers.columns import Batch, Roles
-from cdrec.data.readers.files import BrokenLines
-from cdrec.data.readers.tables import Input, open_table, origin_of
-from cdrec.data.readers.times import TIME_OF_DAY, numbers_to_seconds, text_to_seconds
-from cdrec.data.readers.values import MISSING, as_categories, as_numbers, as_text, renamed, text_fingerprints
-from cdrec.errors import CdrecError
-
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+ROLES = ("user", "item", "time", "rating", "text", "domain", *SIGNS)
 
 
 @dataclass(frozen=True)
@@ -25,122 +19,74 @@ class ReadSettings:
     columns: Mapping[str, str] = field(default_factory=dict)  # role -> a column's name, or its number from 1
     date_format: str | None = None
     skip_broken: bool = False
+    encoding: str | None = None
+    goal: Sequence[str] = ()  # the kinds of events that count
+
+    def __post_init__(self) -> None:
+        """Accept a goal as one text or several, each of which may list kinds."""
+        parts = self.goal if isinstance(self.goal, list | tuple | set) else [] if self.goal is None else [self.goal]
+        kinds = [kind.strip().lower() for part in parts for kind in str(part).split(",")]
+        object.__setattr__(self, "goal", tuple(dict.fromkeys(filter(None, kinds))))
+        object.__setattr__(self, "columns", {role: str(name) for role, name in self.columns.items()})
 
 
-@dataclass(frozen=True, eq=False)
-class Events:
-    format: str
-    rows: pd.DataFrame  # a column for each role that the input has
-    skipped: int
+def take_columns(options: dict[str, Any]) -> dict[str, str]:
+    """Remove options such as `user_column`, and return their values by role."""
+    chosen = {role: options.pop(f"{role}_column", None) for role in ROLES}
+    return {role: name for role, name in chosen.items() if name}
 
 
 def read_events(
     source: Input, settings: ReadSettings, required: tuple[str, ...] = (), optional: tuple[str, ...] = ()
 ) -> Events:
     """Ids become categories, `time` Unix seconds, `rating` a float and `text` a fingerprint."""
-    required = ("user", "item", *required)
-    columns = {role: str(name) for role, name in settings.columns.items()}
-    optional = tuple(role for role in optional if columns.get(role, "").lower() != "none")
-    optional += ("day",) * ("time" in optional)
-    chosen = {role: name for role, name in columns.items() if role in required + optional}
-    return read_rows(source, Roles(required, optional, chosen), settings)
+    return read_logs([(source, required)], settings, optional)[0]
 
 
-def read_rows(source: Input, roles: Roles, settings: ReadSettings, can_skip: bool = True) -> Events:
-    origin = origin_of(source)
-    broken = BrokenLines(origin, settings.skip_broken, can_skip=can_skip)
-    table = open_table(source, roles, broken)
-    pieces: dict[str, list] = {}
-    line_pieces = []
-    with progress(f"Reading {origin}", None) as show:
-        for batch in table.batches:
-            batch = _complete_rows(batch, roles, broken)
-            for role, column in batch.columns.items():
-                pieces.setdefault(role, []).append(text_fingerprints(column) if role == "text" else column)
-            line_pieces.append(batch.lines.astype(np.uint32))
-            show(0, f"{broken.unit} {batch.lines.max(initial=0):,}")
-    if not sum(map(len, line_pieces)):
-        raise CdrecError(
-            f"{origin} has no rows." + (f" {broken.count:,} broken lines were skipped." if broken.count else "")
-        )
-    lines, columns = np.concatenate(line_pieces), {}
-    readable = np.ones(len(lines), bool)
-    for role in list(pieces):
-        if role == "text":
-            columns[role] = np.concatenate(pieces.pop(role))
-        elif role in ("time", "rating"):
-            columns[role], unreadable, example = _measure(role, pieces.pop(role), settings.date_format, origin)
-            if (unreadable := unreadable & readable).any():
-                broken.found(lines[unreadable][0], f"cannot read the {role} {example[:60]!r}", int(unreadable.sum()))
-                readable &= ~unreadable
-        else:
-            columns[role] = as_categories(pieces.pop(role), f"{origin}: the {role} column")
-    pa.default_memory_pool().release_unused()
-    if "user" in roles.required:
-        columns["item"] = _restore_asins(columns["item"], columns["user"])
-    rows = pd.DataFrame(columns, copy=False)
-    return Events(table.format, rows if readable.all() else rows[readable], broken.count)
+def read_logs(
+    logs: Sequence[tuple[Input, tuple[str, ...]]],
+    settings: ReadSettings,
+    optional: tuple[str, ...],
+    with_ratings: bool = True,
+) -> list[Events]:
+    """Each log comes with the roles that it must have besides user and item."""
+    optional = tuple(role for role in optional if settings.columns.get(role, "").lower() != "none")
+    optional += ("clock",) * ("time" in optional)
+    opened = []
+    for source, required in logs:
+        required = ("user", "item", *required)
+        chosen = {role: name for role, name in settings.columns.items() if role in required + optional}
+        roles = Roles(required, optional, chosen)
+        opened.append((open_table(source, roles, settings.encoding), roles))
+    tables, plans = [table for table, _ in opened], []
+    for table, roles in opened:
+        chosen = {role: name for role, name in roles.chosen.items() if not _is_for_others(role, roles, table, tables)}
+        plans.append(find_columns(table, replace(roles, chosen=chosen)))
+    results = []
+    for table, positions in zip(tables, plans, strict=True):
+        # Ratings of 0 and 1, or of -1 and 1, are labels.
+        may_be_labels = "label" in optional and "rating" in positions and holds_flags(table.sample[positions["rating"]])
+        read = {role: place for role, place in positions.items() if role != "rating" or with_ratings or may_be_labels}
+        events = read_columns(table, read, settings.date_format, settings.skip_broken)
+        events.columns.update({role: table.names[place] for role, place in positions.items()})
+        if may_be_labels and "label" not in positions and _are_labels(events):
+            events.rows["label"], events.columns["label"] = events.rows["rating"], events.columns["rating"]
+        if may_be_labels and not with_ratings:
+            del events.rows["rating"]
+        results.append(events)
+    return results
 
 
-def _complete_rows(batch: Batch, roles: Roles, broken: BrokenLines) -> Batch:
-    """Report the rows that lack an id, and join a date to a time of day."""
+def _is_for_others(role: str, roles: Roles, table: Table, tables: list[Table]) -> bool:
+    """A chosen column need only be in one file. Where a file has no header, a number is meant for that one."""
+    choice, by_number = roles.chosen[role], all(each.header and each.format != LISTS for each in tables)
 
-    def text(role: str) -> pa.Array:
-        return as_text(batch.columns[role], f"{broken.origin}: the {role} column")
+    def applies(to: Table) -> bool:
+        return chosen_position(choice, to.names, by_number or not to.header or to.format == LISTS) is not None
 
-    columns = {
-        role: column if role in ("time", "day", "rating", "text") else text(role)
-        for role, column in batch.columns.items()
-    }
-    has_day = columns.pop("day", None) is not None and "time" in columns
-    if has_day and (is_clock := pc.match_substring_regex(text("time"), TIME_OF_DAY)).true_count:
-        joined = pc.binary_join_element_wise(text("day"), text("time"), " ")
-        columns["time"] = pc.if_else(is_clock, joined, text("time"))
-    ids = [role for role in roles.required if role != "rating"]
-    lacks = np.array([np.asarray(pc.is_in(columns[role], pa.array(["", "-"]))) for role in ids])
-    keep = lacks.sum(0) == 0
-    if not keep.all():
-        first = keep.argmin()
-        broken.found(batch.lines[first], f"no {ids[lacks[:, first].argmax()].replace('_', ' ')}", int((~keep).sum()))
-    return Batch(columns, batch.lines).select(keep)
+    return not applies(table) and any(map(applies, tables))
 
 
-def _measure(
-    role: str, pieces: list[pa.Array], date_format: str | None, origin: str
-) -> tuple[np.ndarray, np.ndarray, str]:
-    """The column as floats, which rows could not be read, and the first such value."""
-    kind = pieces[0].type
-    if pa.types.is_timestamp(kind):
-        ticks = np.concatenate([piece.cast(pa.int64()).to_numpy(zero_copy_only=False) for piece in pieces])
-        return ticks / _PER_SECOND[kind.unit], np.zeros(len(ticks), bool), ""
-    if not (role == "time" and date_format) and (numbers := _plain_numbers(pieces)) is not None:
-        return numbers_to_seconds(numbers) if role == "time" else numbers, np.zeros(len(numbers), bool), ""
-    # Dates are parsed once for each distinct spelling, and day-first or month-first is decided for the whole file.
-    encoded = (
-        pa.chunked_array([as_text(piece, f"{origin}: the {role} column") for piece in pieces])
-        .dictionary_encode()
-        .combine_chunks()
-    )
-    text, codes = pd.Index(encoded.dictionary, dtype="str"), encoded.indices.to_numpy()
-    values = text_to_seconds(text, date_format, origin) if role == "time" else as_numbers(text)
-    unreadable = np.isnan(values) & ~text.str.lower().isin(MISSING)
-    return values[codes], unreadable[codes], text[unreadable.argmax()]
-
-
-def _plain_numbers(pieces: list[pa.Array]) -> np.ndarray | None:
-    if pa.types.is_temporal(pieces[0].type):
-        return None
-    try:
-        numbers = np.concatenate(
-            [piece.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) for piece in pieces]
-        )
-    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
-        return None
-    return None if np.isinf(numbers).any() else numbers
-
-
-def _restore_asins(items: pd.Categorical, users: pd.Categorical) -> pd.Categorical:
-    ids = items.categories
-    if ids.str.len().min() < 10 and are_asins(ids, maybe_shortened=are_reviewers(users.categories)):
-        return renamed(items, with_leading_zeros(ids))
-    return items
+def _are_labels(events: Events) -> bool:
+    values = set(events.rows["rating"].dropna().unique())
+    return values <= {-1, 0, 1} and 1 in values and len(values) > 1

@@ -1,45 +1,46 @@
-"""Open a raw file, whatever its compression, and say what is wrong with one that cannot be read."""
+"""Open a raw file, whatever its packing and encoding, and say what is wrong with one that cannot be read."""
 
+import codecs
+import lzma
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import IO
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdrec.data.readers.archives import choose_member, is_workbook, require_sane_size
 from cdrec.errors import CdrecError
+from cdrec.storage import digest, file_digest
 
 MAX_LINE_BYTES = 16 << 20
 CHUNK_BYTES = 4 << 20
+ENCODING_ADVICE = "Save it as UTF-8, or name its encoding, as in --encoding cp1252"
 _HEAD_BYTES = 1 << 18
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
-_ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ")
-
-
-@dataclass
-class BrokenLines:
-    """Stops at a line that cannot be read or, on request, counts it."""
-
-    origin: str
-    skip: bool = False
-    unit: str = "line"
-    count: int = 0
-    can_skip: bool = True  # whether the command has the option
-
-    def found(self, line: int, cause: str, count: int = 1) -> None:
-        if not self.skip:
-            advice = f" --skip-broken skips and counts such {self.unit}s." * self.can_skip
-            raise CdrecError(f"{self.origin}, {self.unit} {line}: {cause}.{advice}")
-        self.count += count
+# Tables have too little prose to tell more code pages apart.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"}
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_KINDS = {b"PAR1": "parquet", b"ARROW1": "feather", b"PK\x03\x04": "xlsx"}
+_UNSUPPORTED = {
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file. Save it as xlsx or CSV",
+    b"7z\xbc\xaf": "a 7z archive. Unpack it first",
+    b"Rar!\x1a": "a RAR archive. Unpack it first",
+    b"SQLite format": "a database. Export its table as CSV or Parquet",
+}
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Whole lines of a file."""
+    """Whole lines of a file, in UTF-8."""
 
     data: bytes
     ends: np.ndarray  # where each line's newline stands
@@ -54,45 +55,137 @@ class Chunk:
         return ((number, line) for number, line in enumerate(self.data.split(b"\n"), self.first_line) if line.strip())
 
 
+def _codec_name(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except LookupError, ValueError:
+        raise CdrecError(f"There is no text encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
+    return codecs.lookup(encoding).name
+
+
 class RawFile:
-    def __init__(self, path: Path) -> None:
-        if not path.is_file():
-            raise CdrecError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    """A file, a folder of Parquet parts, or a part of a file: `data.zip/ratings.csv` or `book.xlsx/Orders`."""
+
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
-        with path.open("rb") as file:
-            magic = file.read(8)
-        if magic.startswith(_ARCHIVES):
-            raise CdrecError(f"{path} is a zip or xz archive, or a spreadsheet. Unpack it, or save it as CSV.")
-        self.is_parquet = magic.startswith(b"PAR1")
+        self.on_disk = next(place for place in (path, *path.parents) if place.exists())
+        self.part = None if self.on_disk == path else path.relative_to(self.on_disk).as_posix()
+        self.compression: str | None = None
+        self._member: ZipInfo | None = None
+        self._given_encoding = encoding and _codec_name(encoding)
+        self.kind = "folder" if self.on_disk.is_dir() else self._recognise()
+        if self.part and not self._member and self.kind != "xlsx":
+            raise CdrecError(f"{path} does not exist.")
+
+    def _recognise(self) -> str:
+        if not self.on_disk.is_file():
+            raise CdrecError(f"{self.path} is not a file.")
+        if self._magic().startswith(_ZIP):
+            with self._explained("zip"), ZipFile(self.on_disk) as archive:
+                self._member = None if is_workbook(archive) else choose_member(archive, self.on_disk, self.part)
+        magic = self._magic()
+        for start, what in _UNSUPPORTED.items():
+            if magic.startswith(start):
+                raise CdrecError(f"{self.path} is {what}.")
         self.compression = next((name for start, name in _COMPRESSIONS.items() if magic.startswith(start)), None)
+        return next((kind for start, kind in _KINDS.items() if magic.startswith(start)), "text")
+
+    def _magic(self) -> bytes:
+        with self.open() as file:
+            return file.read(16)
+
+    @property
+    def is_zipped(self) -> bool:
+        return self._member is not None
+
+    @property
+    def sheet(self) -> str | None:
+        return None if self._member else self.part
+
+    def parts(self) -> list[Path]:
+        """A folder's files, without the markers and checksums that Spark adds."""
+        files = sorted(file for file in self.path.rglob("*") if file.is_file())
+        return [file for file in files if not any(name[0] in "._" for name in file.relative_to(self.path).parts)]
+
+    def sha256(self) -> str:
+        if self.kind == "folder":
+            return digest({file.relative_to(self.path).as_posix(): file_digest(file) for file in self.parts()}, 64)
+        return digest([file_digest(self.on_disk), self.part], 64) if self.part else file_digest(self.on_disk)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """Out of its zip archive, but not decompressed."""
+        if self._member is None:
+            with self.on_disk.open("rb") as file:
+                yield file
+        else:
+            with self._explained("zip"), ZipFile(self.on_disk) as archive, archive.open(self._member) as member:
+                yield member
 
     @contextmanager
     def stream(self) -> Iterator[pa.NativeFile]:
+        """The unpacked bytes."""
+        with self._explained(self.compression), ExitStack() as stack:
+            packed = stack.enter_context(self.open() if self._member else pa.OSFile(str(self.on_disk)))
+            if self.compression == "xz":
+                stream = pa.PythonFile(stack.enter_context(lzma.open(packed)), "r")
+            else:
+                stream = pa.input_stream(packed, compression=self.compression)
+            unpacked, most_packed = 0, self.on_disk.stat().st_size
+
+            def counted(block: pa.Buffer) -> pa.Buffer:
+                nonlocal unpacked
+                unpacked += block.size
+                require_sane_size(self.path, min(packed.tell(), most_packed), unpacked)
+                return block
+
+            yield pa.TransformInputStream(stream, counted) if self.compression else stream
+
+    @contextmanager
+    def _explained(self, packing: str | None) -> Iterator[None]:
         try:
-            with pa.input_stream(self.path, compression=self.compression) as stream:
-                yield stream
-        except OSError as error:
-            if self.compression is None:
+            yield
+        except UnicodeDecodeError as error:
+            around = error.object[max(0, error.start - 20) : error.end + 20].decode(error.encoding, "backslashreplace")
+            raise CdrecError(
+                f"{self.path} is not {self.encoding} text, as in {around!r}. {ENCODING_ADVICE}."
+            ) from error
+        except NotImplementedError as error:
+            raise CdrecError(f"{self.path}: {error}. Unpack it first.") from error
+        except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error) as error:
+            if packing is None:
                 raise
             raise CdrecError(
-                f"{self.path}: the {self.compression} data is cut off or damaged, as after an interrupted download "
+                f"{self.path}: the {packing} data is cut off or damaged, as after an interrupted download "
                 f"({error}). Download it again."
             ) from error
 
     @cached_property
+    def _start(self) -> bytes:
+        if self.kind != "text":
+            raise CdrecError(f"{self.path} is not a text file.")
+        with self.stream() as stream:
+            return stream.read(CHUNK_BYTES)
+
+    @cached_property
+    def encoding(self) -> str:
+        name = self._given_encoding or chardet.detect(
+            self._start, max_bytes=CHUNK_BYTES, include_encodings=_ENCODINGS, compat_names=False
+        ).get("encoding")
+        if name is None:
+            raise CdrecError(f"{self.path} is neither text, nor Parquet, Feather or xlsx.")
+        return "utf-8" if name == "ascii" else name
+
+    @cached_property
     def head(self) -> str:
         """The first lines, from which the format is recognised."""
-        with self.stream() as stream:
-            start = stream.read(_HEAD_BYTES)
-        if len(start) == _HEAD_BYTES:
-            start = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1] or start
-        if start[257:262] == b"ustar":
+        if self._start[257:262] == b"ustar":
             raise CdrecError(f"{self.path} is a tar archive. Unpack it first.")
-        text = start.decode("utf-8-sig", "replace")
+        text = self._start[:_HEAD_BYTES].decode(self.encoding, "replace").removeprefix("\ufeff")
+        if len(self._start) > _HEAD_BYTES or len(self._start) == CHUNK_BYTES:
+            text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
         if "\0" in text:
-            raise CdrecError(
-                f"{self.path} is not UTF-8 text. If it is UTF-16 (Excel's 'Unicode text'), save it as UTF-8."
-            )
+            raise CdrecError(f"{self.path} is not {self.encoding} text. {ENCODING_ADVICE}.")
         if not text.strip():
             raise CdrecError(f"{self.path} is empty.")
         if text.lstrip().lower().startswith(("<!doctype", "<html", "<head", "<body", "<!--", "<?xml")):
@@ -101,19 +194,19 @@ class RawFile:
 
     def text_lines(self) -> Iterator[tuple[np.ndarray, pa.Array]]:
         """Batches of line numbers and trimmed lines, without blank lines and comments."""
-        if self.is_parquet or not self.head:
-            raise CdrecError(f"{self.path} is not a text file.")
+        line_end = "\n" if "\n" in self.head else r"\r\n?|\n"
         for chunk in self.chunks():
-            try:
-                lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([chunk.data.decode()]), "\n").flatten())
-            except UnicodeDecodeError as error:
-                raise CdrecError(f"{self.path} is not UTF-8 text. Save it as UTF-8.") from error
-            filled = np.flatnonzero(~np.asarray(pc.match_substring_regex(lines, r"^(#|$)")))
+            with self._explained(None):
+                text = pa.array([chunk.data.decode()])
+            split = pc.split_pattern if line_end == "\n" else pc.split_pattern_regex
+            lines = pc.utf8_trim_whitespace(split(text, line_end).flatten())
+            filled = np.flatnonzero(~np.asarray(pc.match_substring_regex(lines, r"^(#|\x1a?$)")))
             yield chunk.first_line + filled, lines.take(filled)
 
     def chunks(self) -> Iterator[Chunk]:
         """The next chunk is decompressed while the caller parses this one."""
-        with self.stream() as stream, ThreadPoolExecutor(1) as reader:
+        with self.stream() as unpacked, ThreadPoolExecutor(1) as reader:
+            stream = pa.transcoding_input_stream(unpacked, self.encoding, "utf-8")
             block, rest, line = stream.read(CHUNK_BYTES).removeprefix(b"\xef\xbb\xbf"), b"", 1
             while block or rest:
                 ahead = reader.submit(stream.read, CHUNK_BYTES)

@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,24 @@ import pyarrow as pa
 
 from cdrec.console import note
 from cdrec.data.readers.columns import USUAL_NAMES, MissingColumnError, Roles
-from cdrec.data.readers.events import ReadSettings, read_rows
 from cdrec.data.readers.files import RawFile
-from cdrec.data.readers.records import holds_records
-from cdrec.data.readers.tables import Input, origin_of
-from cdrec.data.readers.values import as_categories, as_text
+from cdrec.data.readers.ids import NULLS, as_ids, encoded
+from cdrec.data.readers.parsing import Events, read_columns
+from cdrec.data.readers.positives import EVERY_KIND, SIGNS, keep_positives
+from cdrec.data.readers.records import holds_document, holds_records
+from cdrec.data.readers.sheets import first_rows, load_sheets
+from cdrec.data.readers.table import SAMPLE_ROWS
+from cdrec.data.readers.tables import Input, find_columns, open_table
+from cdrec.data.readers.values import as_text
 from cdrec.errors import CdrecError
 
 type Items = Input | Iterable[object]
-_NAMES = USUAL_NAMES | {"item": f"{USUAL_NAMES['item']} id", "title": "title name product_name item_name product_title"}
+_NAMES = USUAL_NAMES | {"item": f"{USUAL_NAMES['item']} id"}
 _ITEM = Roles(("item",), usual=_NAMES)
-_SEPARATORS, _HEAD_LINES = ",;|\t", 200
+_SEPARATORS = ",;|\t"
 
 
-def as_ids(values: Any) -> pd.Series:
+def listed_ids(values: Any) -> pd.Series:
     """From one id or many. Numbers are read as the readers read them."""
     if isinstance(values, pd.DataFrame | Mapping):
         raise CdrecError(f"Give the ids as a list or as one column, not as a {type(values).__name__}.")
@@ -34,49 +39,86 @@ def as_ids(values: Any) -> pd.Series:
     return pd.Series(as_text(pa.array(column, from_pandas=True), "The list of ids"), dtype="str")
 
 
-def read_items(source: Items, optional: tuple[str, ...] = (), date_format: str | None = None) -> pd.DataFrame:
-    """A table with an `item` column, a file with one id on each line, or the ids themselves."""
-    if not isinstance(source, Path | str | pd.DataFrame):
-        return pd.DataFrame({"item": as_ids(source)})
-    if not isinstance(source, pd.DataFrame) and not _is_table(file := RawFile(Path(source))):
-        return pd.DataFrame({"item": _one_column(file)})
+def read_items(source: Items, encoding: str | None = None) -> pd.Series:
+    """From a table with an `item` column, a file with one id on each line, or the ids themselves."""
+    items = _read(source, (), None, encoding)
+    return items if isinstance(items, pd.Series) else items.rows["item"].dropna().astype("str")
+
+
+def read_history(
+    source: Items, goal: Sequence[str] = (), date_format: str | None = None, encoding: str | None = None
+) -> pd.DataFrame:
+    """As `read_items`, with a table's `user`, `domain` and `time`. Only its positives count, as in `prepare`."""
+    events = _read(source, ("user", "domain", "time", "clock", *SIGNS), date_format, encoding)
+    if isinstance(events, pd.Series):
+        return pd.DataFrame({"item": events})
+    positives = keep_positives(events.rows, events.columns, goal or [EVERY_KIND], "The history", is_target=False)
+    for reason, count in positives.left_out.items():
+        note(f"Left out of the history: {count:,} {reason}.")
+    return positives.rows.astype({role: "str" for role in positives.rows.columns if role != "time"})
+
+
+def read_titles(source: Input, encoding: str | None = None, skip_broken: bool = False, as_meta: bool = False) -> Events:
+    """The rows that have a title."""
+    roles = Roles(("item", "title"), usual=_NAMES)
+    table = open_table(source, roles, encoding)
+    problem = f"{table.origin} needs a header with the columns item and title."
+    if as_meta:
+        problem = (
+            f"{table.origin} is not Amazon product metadata, nor a table with the columns item and title. "
+            "Reviews go to --source and --target, and link tables to --links."
+        )
+        if Roles(("user",)).find(table.names):  # a review has a title too
+            raise MissingColumnError(problem)
     try:
-        rows = read_rows(
-            source, Roles(("item",), optional, usual=_NAMES), ReadSettings(date_format=date_format), can_skip=False
-        ).rows
+        titles = read_columns(table, find_columns(table, roles), skip_broken=skip_broken)
+    except MissingColumnError as error:
+        raise MissingColumnError(problem) from error
+    rows = titles.rows.dropna().astype("str")
+    return replace(titles, rows=rows[~rows["title"].isin(["", *NULLS])])
+
+
+def _read(
+    source: Items, optional: tuple[str, ...], date_format: str | None, encoding: str | None
+) -> Events | pd.Series:
+    if not isinstance(source, Path | str | pd.DataFrame):
+        return listed_ids(source)
+    if not isinstance(source, pd.DataFrame) and (cells := _one_column(RawFile(Path(source), encoding))) is not None:
+        return _below_header(cells, str(source))
+    roles = Roles(("item",), optional, usual=_NAMES)
+    table = open_table(source, roles, encoding)
+    try:
+        return read_columns(table, find_columns(table, roles), date_format, can_skip=False)
     except MissingColumnError as error:
         raise CdrecError(f"{error.finding} Name that column item.") from error
-    return rows.astype({role: "str" for role in rows.columns if role != "time"})
 
 
-def read_titles(source: Input) -> pd.DataFrame:
-    table = read_items(source, ("title",))
-    if "title" not in table:
-        raise CdrecError(f"{origin_of(source)} needs a header with the columns item and title.")
-    return table[table["title"] != ""].drop_duplicates("item")
-
-
-def _is_table(file: RawFile) -> bool:
-    if file.is_parquet or holds_records(file):
-        return True
-    lines = file.head.splitlines()[:_HEAD_LINES]
+def _one_column(file: RawFile) -> list[str] | None:
+    """None for a table of several."""
+    if file.kind == "xlsx":
+        sheets = [sheet for _, sheet in load_sheets(file) if sheet.height]
+        return [row[0] for row in first_rows(sheets[0], None)] if [each.width for each in sheets] == [1] else None
+    if file.kind != "text" or holds_records(file) or holds_document(file):
+        return None
+    lines = file.head.splitlines()[:SAMPLE_ROWS]
     rows = (re.split(f"[{_SEPARATORS}]", line.rstrip(_SEPARATORS + " ")) for line in lines)
-    return any(len(row) > 1 and _ITEM.find(row) for row in rows)
-
-
-def _one_column(file: RawFile) -> pd.Series:
-    """A header, and what stands above it, is left out."""
+    if any(len(row) > 1 and _ITEM.find(row) for row in rows):
+        return None
     with file.stream() as stream:
-        try:
-            lines = stream.read().decode("utf-8-sig").splitlines()
-            if lines[0] == ",0":  # pandas wrote a nameless column beside its index
-                lines = [line.partition(",")[2] for line in lines[1:]]
-            ids = [",".join(next(csv.reader([line.strip(_SEPARATORS + " \x1a")]), [])).strip() for line in lines]
-        except (UnicodeDecodeError, csv.Error) as error:
-            raise CdrecError(f"{file.path} is not UTF-8 text with an id on each line: {error}") from error
-    first = next((number for number, cell in enumerate(ids[:_HEAD_LINES], 1) if _ITEM.find([cell])), 0)
-    if any(ids[: max(0, first - 1)]):
-        note(f"{file.path}: line {first}, {ids[first - 1]!r}, is taken for a header. What is above it is left out.")
-    if not (ids := list(filter(None, ids[first:]))):
-        raise CdrecError(f"{file.path} has no rows.")
-    return pd.Series(as_categories([pa.array(ids)], str(file.path)), dtype="str")
+        lines = stream.read().decode(file.encoding).removeprefix("\ufeff").splitlines()
+    if lines[0] == ",0":  # pandas wrote a nameless column beside its index
+        lines = [line.partition(",")[2] for line in lines[1:]]
+    try:
+        return [",".join(next(csv.reader([line.strip(_SEPARATORS + " \x1a")]), [])).strip() for line in lines]
+    except csv.Error as error:
+        raise CdrecError(f"{file.path} is not text with an id on each line: {error}") from error
+
+
+def _below_header(cells: list[str], origin: str) -> pd.Series:
+    """A header, and what stands above it, is left out."""
+    first = next((number for number, cell in enumerate(cells[:SAMPLE_ROWS], 1) if _ITEM.find([cell])), 0)
+    if any(cells[: max(0, first - 1)]):
+        note(f"{origin}: line {first}, {cells[first - 1]!r}, is taken for a header. What is above it is left out.")
+    if not (ids := list(filter(None, cells[first:]))):
+        raise CdrecError(f"{origin} has no rows.")
+    return pd.Series(as_ids(encoded([pa.array(ids)]), origin), dtype="str")

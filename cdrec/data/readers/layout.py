@@ -1,4 +1,4 @@
-"""Work out a delimited file's separator, header and columns from its first lines."""
+"""Work out a table's separator, and where its header and its rows begin, from its first lines."""
 
 import csv
 import re
@@ -9,128 +9,118 @@ from itertools import islice
 from cdrec.data.readers.asins import are_asins, are_reviewers
 from cdrec.data.readers.columns import Roles
 from cdrec.data.readers.files import RawFile
+from cdrec.data.readers.table import SAMPLE_ROWS, Sample
+from cdrec.data.readers.time_columns import holds_dates, holds_unix_times
 from cdrec.errors import CdrecError
 
-_SEPARATORS = {"\t": "tsv", ";": "csv", "|": "csv", ",": "csv", " ": "table"}
-_SAMPLE_LINES = 200
+SEPARATORS = {"\t": "tsv", "::": "dat", ";": "csv", "|": "csv", ",": "csv", " ": "table"}
 _MOST_TITLES_LIKE_DATA = 2
 _SAMPLE_WIDTH = 100_000  # below the csv module's limit on a field
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
-_RATING = re.compile(r"[-+]?\d{1,3}([.,]\d+)?([eE][-+]?0+)?")
-_TIME = re.compile(r"-?\d{5,}(\.\d+)?|\d\.\d+e\+?\d+|.*\d+\W+\w+\W+\d+.*", re.IGNORECASE)
-Row = list[str]
+type Row = list[str]
 
 
 @dataclass(frozen=True)
 class Layout:
-    format: str
-    separator: str
     skipped_lines: int  # titles and the header
-    width: int
-    positions: dict[str, int]  # by role
     header: Row | None
+    sample: list[Sample]
+    first_column: int = 0
+
+    @classmethod
+    def of(cls, rows: list[Row], skipped_lines: int, width: int, header: Row | None, first_column: int = 0) -> Layout:
+        data = [row for row in rows[skipped_lines:] if _is_data(row) and len(row) == width and row != header]
+        return cls(skipped_lines, header, [[row[index] for row in data] for index in range(width)], first_column)
+
+    def format(self, plain: str) -> str:
+        """`plain`, unless the table is one of the field's own."""
+        if self.header:
+            if {"user_id", "parent_asin"} <= set(self.header):
+                return "amazon-2023-ratings"
+            return "recbole" if any(cell.endswith(":token") for cell in self.header) else plain
+        first, second = self.sample[:2]
+        if are_reviewers(second) and are_asins(first, maybe_shortened=True):
+            return "amazon-2018-ratings"
+        return "amazon-2014-ratings" if are_reviewers(first) and are_asins(second, maybe_shortened=True) else plain
 
 
-def find_layout(file: RawFile, roles: Roles) -> Layout:
-    lines = [line[:_SAMPLE_WIDTH] for line in islice(re.split(r"\r\n|\r|\n", file.head), _SAMPLE_LINES)]
-    parsed = {separator: [_split(line, separator) for line in lines] for separator in _SEPARATORS}
-    widths = {separator: _usual_width(rows) for separator, rows in parsed.items()}
+def first_lines(file: RawFile) -> list[str]:
+    return [line[:_SAMPLE_WIDTH] for line in islice(re.split(r"\r\n|\r|\n", file.head), SAMPLE_ROWS)]
+
+
+def find_separator(file: RawFile, roles: Roles) -> tuple[str, list[Row]]:
+    """With the first lines' cells."""
+    lines = first_lines(file)
+    parsed = {separator: [_split(line, separator) for line in lines] for separator in SEPARATORS}
+    widths = {separator: usual_width(rows) for separator, rows in parsed.items()}
     for separator, rows in parsed.items():
-        for index, row in enumerate(rows):
-            # The words of a title can include "user" and "item" too.
-            is_row = len(row) > 1 and (separator != " " or len(row) == widths[" "])
-            if is_row and roles.find(row).keys() >= set(roles.required):
-                if sum(len(above) == len(row) and all(above) for above in rows[:index]) > _MOST_TITLES_LIKE_DATA:
-                    raise CdrecError(f"{file.path}, line {index + 1}: a header below rows of data. Move it to the top.")
-                return _with_header(file, roles, separator, rows, index)
-    # Values can hold any separator but a tab, and most often hold spaces.
-    separator = max(widths, key=lambda mark: (widths[mark] > 1, mark == "\t", mark != " ", widths[mark]))
+        # The words of a title can include "user" and "item" too.
+        if any(names_roles(row, roles) and (separator != " " or len(row) == widths[" "]) for row in rows):
+            return separator, rows
+    # Values can hold any separator but a tab or a double colon, and most often hold spaces.
+    separator = max(widths, key=lambda mark: (widths[mark] > 1, mark == "\t", mark == "::", mark != " ", widths[mark]))
     if widths[separator] < 2:
         raise CdrecError(
             f"{file.path} is not a table that cdrec recognises. It needs at least two columns, separated by tabs, "
-            f"commas, semicolons, bars or spaces, but starts with {file.head.strip()[:60]!r}."
+            f"commas, semicolons, bars, double colons or spaces, but starts with {file.head.strip()[:60]!r}."
         )
-    rows, width = parsed[separator], widths[separator]
+    return separator, parsed[separator]
+
+
+def find_layout(rows: list[Row], roles: Roles, origin: str) -> Layout:
+    width = usual_width(rows)
+    named = [index for index, row in enumerate(rows) if names_roles(row, roles)]
+    if named:
+        index = next((index for index in named if len(rows[index]) == width), named[0])
+        header = rows[index]
+        if sum(len(above) == len(header) and all(above) for above in rows[:index]) > _MOST_TITLES_LIKE_DATA:
+            raise CdrecError(f"{origin}, line {index + 1}: a header below rows of data. Move it to the top.")
+        return Layout.of(rows, index + 1, len(header), header)
     first = next(
         index for index, row in enumerate(rows) if _is_data(row) and (len(row) == width or re.search(r"\d$", row[0]))
     )
-    data = [row for row in rows[first:] if _is_data(row) and len(row) == width]
-    if _looks_like_header(rows[first], data[1:], roles):
-        return _with_header(file, roles, separator, rows, first)
+    top, below = rows[first], Layout.of(rows, first + 1, width, None)
     # pandas numbers the columns of a frame that has no names.
-    if data[0] == list(map(str, range(width))) and data[1:] and not "".join(data[1][:2]).isdecimal():
-        first, data = first + 1, data[1:]
-    return _without_header(file, roles, separator, first, data)
+    numbers = list(map(str, range(width)))
+    if top == ["", *numbers[:-1]]:
+        return Layout.of(rows, first + 1, width, None, first_column=1)
+    if top == numbers and _cannot_be_numbers(below.sample):
+        return below
+    if _looks_like_header(top, below.sample, roles):
+        return Layout.of(rows, first + 1, len(top), top)
+    return Layout.of(rows, first, width, None)
+
+
+def names_roles(row: Row, roles: Roles) -> bool:
+    return len(row) > 1 and roles.find(row).keys() >= set(roles.required)
+
+
+def usual_width(rows: list[Row]) -> int:
+    filled = [row for row in rows if any(row)]
+    width = statistics.mode([len(row) for row in reversed(filled)] or [0])
+    return width if any(_is_data(row) and len(row) == width for row in filled) else 0
 
 
 def _split(line: str, separator: str) -> Row:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
+    cells = line.split(separator) if len(separator) > 1 else next(csv.reader([line], delimiter=separator), [])
+    return [cell.strip() for cell in cells]
 
 
 def _is_data(row: Row) -> bool:
     return sum(map(bool, row)) > 1 and not row[0].startswith("# ")
 
 
-def _usual_width(rows: list[Row]) -> int:
-    filled = [row for row in rows if any(row)]
-    width = statistics.mode([len(row) for row in reversed(filled)] or [0])
-    return width if any(_is_data(row) and len(row) == width for row in filled) else 0
+def _cannot_be_numbers(columns: list[Sample]) -> bool:
+    """Whether a row of 0, 1, 2 would be out of place above these."""
+    has_words = any(column and not column[0].isdecimal() for column in columns[:2])
+    return has_words or any(holds_dates(column) or holds_unix_times(column) for column in columns[2:])
 
 
-def _looks_like_header(row: Row, below: list[Row], roles: Roles) -> bool:
+def _looks_like_header(row: Row, below: list[Sample], roles: Roles) -> bool:
     """Whether a first row without the usual names is a header all the same."""
-    if roles.find(row) or all(re.fullmatch(r"(col|column|field) ?_?\d", cell, re.IGNORECASE) for cell in row):
+    if roles.find(row) or all(re.fullmatch(r"_?(c|v|col|column|field) ?_?\d", cell, re.IGNORECASE) for cell in row):
         return True
     if re.search(r"\d", "".join(row)):
         return False
     # Words above words could be either. Columns chosen by number then say that there is no header.
-    words_below = not any(re.search(r"\d", "".join(cells)) for cells in below)
+    words_below = not any(re.search(r"\d", "".join(column)) for column in below)
     return not (words_below and any(name.isdecimal() for name in roles.chosen.values()))
-
-
-def _with_header(file: RawFile, roles: Roles, separator: str, rows: list[Row], index: int) -> Layout:
-    header = rows[index]
-    name = "recbole" if any(cell.endswith(":token") for cell in header) else _SEPARATORS[separator]
-    if {"user_id", "parent_asin"} <= set(header):
-        name = "amazon-2023-ratings"
-    return Layout(name, separator, index + 1, len(header), roles.match(header, str(file.path)), header)
-
-
-def _without_header(file: RawFile, roles: Roles, separator: str, first: int, data: list[Row]) -> Layout:
-    """Unless the content says otherwise, the columns are user, item, then a rating and a time in either order."""
-    columns, name = list(zip(*data, strict=True)), _SEPARATORS[separator]
-    names = [str(number) for number in range(1, len(columns) + 1)]
-    if "user" not in roles.required:
-        guess = ["item", "relation", "related_item"] if len(columns) > 2 else ["item", "related_item"]
-        if len(columns) > 2 and _variety(columns[2]) < _variety(columns[1]):
-            guess = ["item", "related_item", "relation"]
-    else:
-        guess = ["user", "item", *(_guess_role(column) for column in columns[2:])]
-        if are_reviewers(columns[1]) and are_asins(columns[0], maybe_shortened=True):
-            guess[:2], name = ["item", "user"], "amazon-2018-ratings"
-        elif are_reviewers(columns[0]) and are_asins(columns[1], maybe_shortened=True):
-            name = "amazon-2014-ratings"
-        elif any(_DATE.match(cell) for cell in data[0][:2]):
-            guess = []
-    for index, role in enumerate(guess[: len(names)]):
-        if (
-            role
-            and role not in roles.chosen
-            and guess.index(role) == index
-            and names[index] not in roles.chosen.values()
-        ):
-            names[index] = role
-    return Layout(name, separator, first, len(columns), roles.match(names, f"{file.path}, which has no header,"), None)
-
-
-def _variety(column: tuple[str, ...]) -> tuple[int, bool]:
-    """Lower for relations, which are few and have no digits, than for ids."""
-    return len(set(column)), any(map(str.isdigit, column[0]))
-
-
-def _guess_role(column: tuple[str, ...]) -> str:
-    cells = [cell for cell in column if cell]
-    for role, pattern in (("rating", _RATING), ("time", _TIME)):
-        if sum(bool(pattern.fullmatch(cell[:60])) for cell in cells) > len(cells) / 2:
-            return role
-    return ""

@@ -10,9 +10,10 @@ from typing import Any
 import pandas as pd
 
 from cdrec.console import progress
+from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.columns import Roles
-from cdrec.data.readers.events import ReadSettings, read_rows
-from cdrec.data.readers.files import BrokenLines, RawFile
+from cdrec.data.readers.files import RawFile
+from cdrec.data.readers.parsing import read_columns
 from cdrec.data.readers.records import (
     describes_products,
     holds_records,
@@ -21,8 +22,7 @@ from cdrec.data.readers.records import (
     refuse_deep_nesting,
     sample_records,
 )
-from cdrec.data.readers.tables import Input
-from cdrec.errors import CdrecError
+from cdrec.data.readers.tables import Input, find_columns, open_table
 
 LINK_ROLES = Roles(("linking_item", "related_item"), ("relation",))
 _RELATIONS = {
@@ -50,20 +50,21 @@ class Products:
     links: pd.DataFrame  # item, relation, related_item: distinct, directed
 
 
-def is_metadata(path: Path) -> bool:
-    file = RawFile(path)
+def is_metadata(source: Input, encoding: str | None = None) -> bool:
+    """Whether it is Amazon's."""
+    if isinstance(source, pd.DataFrame):
+        return False
+    file = RawFile(Path(source), encoding)
     return holds_records(file) and describes_products(keys_of(sample_records(file)))
 
 
-def read_metadata(path: Path, wanted: Set[str] | None = None, skip_broken: bool = False) -> Products:
+def read_metadata(
+    path: Path, wanted: Set[str] | None = None, skip_broken: bool = False, encoding: str | None = None
+) -> Products:
     """With `wanted`, only those items' lines are parsed and only links among them are kept."""
-    file = RawFile(path)
-    keys = keys_of(sample_records(file)) if holds_records(file) else []
-    if not describes_products(keys):
-        raise CdrecError(
-            f"{path} is not Amazon product metadata. Reviews go to --source and --target, and link tables to --links."
-        )
-    broken, rows = BrokenLines(str(path), skip_broken), 0
+    file = RawFile(path, encoding)
+    keys = keys_of(sample_records(file))
+    broken, rows = BrokenLines(str(path), skip=skip_broken), 0
     details: dict[str, tuple[str, list[str]]] = {}
     links: list[tuple[str, str, list[str]]] = []
     with progress(f"Reading {path}", None) as show:
@@ -81,14 +82,16 @@ def read_metadata(path: Path, wanted: Set[str] | None = None, skip_broken: bool 
                     details[asin] = max(details.get(asin, ("", [])), _details(record))
                     links += [(asin, relation, ends) for relation, ends in _links(record, wanted)]
             show(0, f"line {rows:,}")
+    broken.settle(rows - broken.count)
     table = pd.DataFrame(links, columns=["item", "relation", "related_item"]).explode("related_item").astype("str")
     frame = pd.DataFrame(list(details.values()), pd.Index(list(details), dtype="str"), ["title", "categories"])
     return Products(_format_name(keys), rows - broken.count, broken.count, frame, table.drop_duplicates())
 
 
-def read_links(source: Input, skip_broken: bool = False) -> Products:
-    table = read_rows(source, LINK_ROLES, ReadSettings(skip_broken=skip_broken))
-    links = table.rows.astype("str").rename(columns={"linking_item": "item"})
+def read_links(source: Input, skip_broken: bool = False, encoding: str | None = None) -> Products:
+    opened = open_table(source, LINK_ROLES, encoding)
+    table = read_columns(opened, find_columns(opened, LINK_ROLES), skip_broken=skip_broken)
+    links = table.rows.dropna().astype("str").rename(columns={"linking_item": "item"})
     relation = links["relation"].str.lower().str.replace(r"[ -]", "_", regex=True) if "relation" in links else "related"
     links = links.assign(relation=relation)[["item", "relation", "related_item"]].replace({"relation": _RELATIONS})
     details = pd.DataFrame({"title": "", "categories": None}, pd.Index(links["item"].unique()))

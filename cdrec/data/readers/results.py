@@ -10,10 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.columns import USUAL_NAMES, MissingColumnError, Roles, plain_name
-from cdrec.data.readers.files import BrokenLines, RawFile
+from cdrec.data.readers.files import RawFile
+from cdrec.data.readers.ids import as_ids, encoded
 from cdrec.data.readers.tables import open_table
-from cdrec.data.readers.values import as_categories, as_text
+from cdrec.data.readers.values import as_text
 from cdrec.errors import CdrecError
 
 _SPELLINGS = {
@@ -39,7 +41,7 @@ def _spellings(metric: str) -> list[str]:
 
 def _first_lines(path: Path) -> list[str]:
     file = RawFile(path)
-    return [] if file.is_parquet else list(islice(filter(str.strip, file.head.splitlines()), _SAMPLE_LINES))
+    return [] if file.kind != "text" else list(islice(filter(str.strip, file.head.splitlines()), _SAMPLE_LINES))
 
 
 def is_trec_run(path: Path) -> bool:
@@ -82,7 +84,7 @@ def _read_trec(path: Path, roles: list[str], form: str) -> pd.DataFrame:
         for role, place in places.items():
             pieces[role].append(pc.list_element(fields, place))
     columns = {
-        role: _numbers(texts, path, role) if role in ("rank", "score") else as_categories(texts, f"{path}'s {role}")
+        role: _numbers(texts, path, role) if role in ("rank", "score") else as_ids(encoded(texts), f"{path}'s {role}")
         for role, texts in pieces.items()
     }
     return pd.DataFrame(columns)
@@ -128,12 +130,13 @@ def _read_any_table(path: Path, metrics: list[str]) -> pd.DataFrame:
 
 def _read_table(path: Path, roles: Roles) -> pd.DataFrame:
     pieces: dict[str, list[pa.Array]] = {}
-    for batch in open_table(path, roles, BrokenLines(str(path), can_skip=False)).batches:
+    table = open_table(path, roles)
+    for batch in table.read(roles.match(table), BrokenLines(table.origin, table.unit, can_skip=False)):
         for role, column in batch.columns.items():
-            pieces.setdefault(role, []).append(as_text(column, f"{path}'s {role} column"))
+            pieces.setdefault(role, []).append(as_text(column, f"{path}'s {role} column", exact=role == "user"))
     if not sum(map(len, pieces.get("user", ()))):
         raise CdrecError(f"{path} has no rows.")
-    users = np.asarray(as_categories(pieces.pop("user"), f"{path}'s user column"))
+    users = np.asarray(as_ids(encoded(pieces.pop("user")), f"{path}'s user column"))
     columns = {role: pd.array(pa.chunked_array(texts), dtype="str") for role, texts in pieces.items()}
     return pd.DataFrame({"user": users} | columns)
 

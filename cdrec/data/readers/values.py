@@ -1,4 +1,8 @@
-"""Turn a column as it was saved into ids, numbers or fingerprints of text."""
+"""Turn a column as it was saved into text, numbers or fingerprints of text."""
+
+import re
+from collections.abc import Sequence
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -8,53 +12,48 @@ import pyarrow.compute as pc
 from cdrec.data.hashing import mix
 from cdrec.errors import CdrecError
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-")
-_THOUSANDS = "[,.' \xa0\u202f][0-9]{3}"
-_EXACT_FLOATS = 2**53
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-")
+THOUSANDS = "[,.' \xa0\u202f][0-9]{3}"
+EXACT_FLOATS = 2**53
+_EXACT_UP_TO = {16: 2**11, 32: 2**24, 64: EXACT_FLOATS}  # by a float's bits
 _STOCK_PHRASE_BYTES = 14
 
 
-def as_text(column: pa.Array, what: str) -> pa.Array:
+def filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if cell.lower() not in MISSING]
+
+
+def mostly(cells: Sequence[str], pattern: str, share: float = 0.5) -> bool:
+    """Whether more than this share of the filled cells match, in any case."""
+    cells, matches = filled(cells), re.compile(pattern, re.IGNORECASE).fullmatch
+    return sum(bool(matches(cell[:100])) for cell in cells) > share * len(cells)
+
+
+def as_text(column: pa.Array, what: str, exact: bool = True) -> pa.Array:
     """Trimmed strings, empty where a value is missing. Whole numbers lose the `.0` of a float column."""
     try:
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
+        if isinstance(column.type, pa.UuidType) or column.type == pa.binary(16):
+            distinct = pc.dictionary_encode(getattr(column, "storage", column))
+            spellings = [str(UUID(bytes=value)) for value in distinct.dictionary.to_pylist()]
+            column = pa.array(spellings, pa.string()).take(distinct.indices)
         if pa.types.is_floating(column.type):
-            column = pc.if_else(pc.is_nan(column), None, column)
-            if (pc.max(pc.abs(column)).as_py() or 0) > _EXACT_FLOATS:
+            limit, column = _EXACT_UP_TO[column.type.bit_width], column.cast(pa.float64())
+            column = pc.if_else(pc.is_finite(column), column, None)
+            largest = pc.max(pc.abs(column)).as_py() or 0
+            if exact and largest > limit:
                 raise CdrecError(f"{what} holds floats too large to be exact ids. Save them as text.")
-            if pc.all(pc.equal(pc.floor(column), column), min_count=0).as_py():
-                column = column.cast(pa.int64())
+            if largest < 2**63 and pc.all(pc.equal(pc.floor(column), column), min_count=0).as_py():
+                column = column.cast(pa.int64(), safe=False)
         return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise CdrecError(f"{what} holds {column.type} values, which are neither text nor numbers.") from error
 
 
-def as_categories(pieces: list[pa.Array], what: str) -> pd.Categorical:
-    """One code a row. Empties `pieces`, since on large files they are most of the memory."""
-    encoded = pa.chunked_array(pieces, pa.string()).dictionary_encode().combine_chunks()
-    pieces.clear()
-    ids = pd.Index(encoded.dictionary, dtype="str")
-    if len(rounded := ids[ids.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")]):
-        raise CdrecError(f"{what} holds {rounded[0]!r}: a spreadsheet has rounded its ids. Export them as text.")
-    categories = pd.Categorical.from_codes(encoded.indices.to_numpy(), ids, validate=False)
-    # A column of whole numbers may have been formatted as such.
-    if ids.str.fullmatch(r"\d+(\.0)?").all():
-        return renamed(categories, ids.str.removesuffix(".0"))
-    if ids.str.fullmatch(f"[0-9]{{1,3}}({_THOUSANDS})*").all():
-        return renamed(categories, ids.str.replace(r"\D", "", regex=True))
-    return categories
-
-
-def renamed(categories: pd.Categorical, ids: pd.Index) -> pd.Categorical:
-    """Categories that get the same id become one."""
-    codes, distinct = pd.factorize(ids)
-    return pd.Categorical.from_codes(codes.astype(np.int32)[categories.codes], distinct, validate=False)
-
-
 def as_numbers(text: pd.Index) -> np.ndarray:
     """NaN for what is not a number. Reads a decimal comma, and thousands separators where there are two or more."""
-    grouped = text.str.fullmatch(f"-?[0-9]{{1,3}}({_THOUSANDS}){{2,}}")
+    grouped = text.str.fullmatch(f"-?[0-9]{{1,3}}({THOUSANDS}){{2,}}")
     text = text.where(~grouped, text.str.replace(r"[^-\d]", "", regex=True))
     text = text.where(~text.str.fullmatch(r"-?\d+,(\d{1,2}|\d{4,})"), text.str.replace(",", "."))
     numbers = pd.to_numeric(text, errors="coerce").to_numpy(np.float64)

@@ -1,0 +1,109 @@
+"""Ids as they were meant, after spreadsheets, float columns and databases have had them."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cdrec.data.readers.values import EXACT_FLOATS, THOUSANDS
+from cdrec.errors import CdrecError
+
+# By their exact spelling, since Nan can be a name.
+NULLS = [
+    "NULL",
+    "null",
+    "Null",
+    "(null)",
+    r"\N",
+    "NaN",
+    "nan",
+    "NAN",
+    "None",
+    "<NA>",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "undefined",
+]
+NOBODY = [
+    "",
+    "-",
+    "none",
+    "NONE",
+    *(spell(word) for word in ("guest", "anonymous", "unknown") for spell in (str.lower, str.title, str.upper)),
+]
+_SPREADSHEET_ERROR = r"#(REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!)"
+_WITH_EXPONENT = r"\d+([.,]\d+)?[eE][-+]?\d{1,2}"
+_ROUNDED_FROM = 1e11  # where spreadsheets begin to show an exponent
+
+
+def encoded(pieces: list[pa.Array]) -> pd.Categorical:
+    """One code a row. Empties `pieces`, since on large files they are most of the memory."""
+    column = pa.chunked_array(pieces, pa.string()).dictionary_encode().combine_chunks()
+    pieces.clear()
+    return pd.Categorical.from_codes(
+        column.indices.to_numpy(), pd.Index(column.dictionary, dtype="str"), validate=False
+    )
+
+
+def as_ids(column: pd.Categorical, what: str) -> pd.Categorical:
+    """Whole numbers lose their formatting."""
+    ids = column.categories
+    if ids.str.isdecimal().all():
+        return column
+    if ids.str.fullmatch(rf"-?\d+([.,]0+)?|{_WITH_EXPONENT}").all() and not _are_grouped(ids):
+        has_exponent, whole = ids.str.contains("[eE]"), ids.str.replace(r"[.,]0+$", "", regex=True)
+        if has_exponent.any():
+            whole = pd.Index([_written_out(each, what) for each in whole.tolist()], dtype="str")
+        return renamed(column, whole)
+    if len(rounded := ids[ids.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")]):
+        return renamed(column, ids.map(lambda each: _written_out(each, what) if each in rounded else each))
+    return renamed(column, ids.str.replace(r"\D", "", regex=True)) if _are_grouped(ids) else column
+
+
+def _are_grouped(ids: pd.Index) -> bool:
+    return bool(ids.str.fullmatch(f"[0-9]{{1,3}}({THOUSANDS})*").all()) and not ids.str.fullmatch(r"\d+\.0+").all()
+
+
+def _written_out(text: str, what: str) -> str:
+    """R writes 100000 as 1e+05, which is exact. A spreadsheet's 1.23457E+11 has lost digits."""
+    if "e" not in text.lower() or not ("+" in text or "-" in text or "." in text):
+        return text
+    number = Decimal(text.replace(",", "."))
+    has_every_digit = int(number.as_tuple().exponent) <= 0 and number < EXACT_FLOATS
+    if number >= _ROUNDED_FROM and not has_every_digit:
+        raise CdrecError(f"{what} holds {text!r}: a spreadsheet has rounded its ids. Export them as text.")
+    return str(int(number)) if number == int(number) else text
+
+
+def without_nulls(column: pd.Categorical, also: list[str]) -> pd.Categorical:
+    """NA is missing too, unless it stands among other short codes, as Namibia does among countries."""
+    ids = column.categories
+    is_null = ids.isin(NULLS + also)
+    if ids.str.startswith("#").any():
+        is_null |= ids.str.fullmatch(_SPREADSHEET_ERROR)
+    if (is_na := ids == "NA").any() and not ids[~is_null & ~is_na].str.fullmatch("[A-Z]{2,3}").mean() >= 0.5:
+        is_null |= is_na
+    return renamed(column, ids.where(~is_null)) if is_null.any() else column
+
+
+def renamed(column: pd.Categorical, ids: pd.Index) -> pd.Categorical:
+    """Categories that get the same id become one, and those that get none become missing."""
+    codes, distinct = pd.factorize(ids)
+    return pd.Categorical.from_codes(np.append(codes, -1).astype(np.int32)[column.codes], distinct, validate=False)
+
+
+def twins_but_for_zeros(padded: pd.Index, other: pd.Index) -> pd.Series:
+    """The ids with leading zeros that `other` has only without them, indexed by that shorter spelling."""
+    padded = padded[padded.str.startswith("0")]
+    padded = padded[padded.str.fullmatch(r"0\d+")]
+    short = padded.str.replace(r"^0+(\d)", r"\1", regex=True)
+    twins = pd.Series(padded, short)
+    return twins[short.isin(other) & ~padded.isin(other)] if len(twins) else twins
+
+
+def has_lost_zeros(padded: pd.Index, other: pd.Index) -> bool:
+    """Whether one file's numbers all have one width, and the other's have no leading zero, as after a spreadsheet."""
+    widths = padded[padded.str.isdecimal()].str.len()
+    return widths.min() == widths.max() and not other.str.fullmatch(r"0\d+").any()
