@@ -8,7 +8,8 @@ from torch.nn import functional as F
 
 from cdrec.cli.main import main
 from cdrec.data.history import History, Interactions
-from cdrec.data.prepare import Inputs, prepare
+from cdrec.data.inputs import Inputs
+from cdrec.data.prepare import prepare
 from cdrec.data.settings import PrepareSettings
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Triples

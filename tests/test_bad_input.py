@@ -3,6 +3,7 @@
 import errno
 import gzip
 import json
+import lzma
 
 import pandas as pd
 import pytest
@@ -55,11 +56,16 @@ BAD_TARGETS = {
     "compressed error page": (gzip.compress(b"<html>Forbidden</html>"), "HTML page"),
     "empty": ("\n", "is empty"),
     "header only": ("user,item\n", "has no rows"),
-    "spreadsheet": (b"PK\x03\x04....", "save it as CSV"),
-    "utf-16": (TABLE.encode("utf-16"), "not UTF-8"),
-    "latin-1": ((TABLE + "José,t1,5\n").encode("latin-1"), "not UTF-8"),
+    "spreadsheet": (b"PK\x03\x04....", "zip data is cut off"),
+    "old spreadsheet": (b"\xd0\xcf\x11\xe0....", "Save it as xlsx or CSV"),
+    "cut-off xz": (lzma.compress(TABLE.encode())[:-30], "cut off"),
+    "cut-off feather": (b"ARROW1\0\0....", "cut-off"),
+    "binary": (bytes(range(256)) * 9, "is neither text"),
+    "late latin-1": ((TABLE + "u1,t1,5\n" * 600_000 + "José,t1,5,5\n").encode("latin-1"), "--encoding cp1252"),
     "metadata": (METADATA, "is product metadata"),
-    "json array": (json.dumps([{"user": 1, "item": 2}]), "JSON Lines"),
+    "json array": (json.dumps([[1, 2], [3, 4]]), "not one array of records"),
+    "cut-off array": (json.dumps([{"user": 1, "item": 2}])[:-2], "is cut off"),
+    "deep array": ("[" * 10**6, "nested too deeply"),
     "one column": ("just\nwords\n", "at least two columns"),
     "unknown header": (TABLE.replace("user,item", "wer,was"), "no user column among: wer, was, time"),
     "doubled column": (TABLE.replace("time", "Item"), "two columns named"),
@@ -93,7 +99,7 @@ def test_bad_files(case, prepare, tmp_path):
     ("whole", "broken", "cause"),
     [
         (TABLE, "u1,t1", "2 fields where the others have 3"),
-        (TABLE, ",t1,5", "no user"),
+        (TABLE, "u1,,5", "no item"),
         (TABLE, ",,5", "no user"),
         (TABLE, "u1,t1,10:30:00", "cannot read the time '10:30:00'"),
         (REVIEWS, '{"user": "u1", "item": "t1"}', "no user"),
@@ -108,7 +114,8 @@ def test_a_broken_line_is_named_or_skipped_and_counted(whole, broken, cause, pre
     monkeypatch.setattr(delimited, "CHUNK_BYTES", 256)
     lines = whole.splitlines()
     arguments = prepare("\n".join([*lines[:5], "", "  ", *lines[5:47], broken, *lines[47:]]))
-    assert f"target, line 50: {cause}" in cli_error(*arguments)
+    message = cli_error(*arguments)
+    assert f"target, line 50: {cause}" in message and "--skip-broken skips such lines, which loses 1 of 81" in message
     assert nothing_left(tmp_path)
     assert "removed: broken lines" in cli(*arguments, "--skip-broken")
     assert cli_json("audit", "out")["target"]["interactions"] == len(ROWS)
@@ -144,7 +151,12 @@ def test_bad_metadata(meta, cause, prepare, tmp_path):
         (TABLE, ["--min-item", 99], "rows are left after removing items with fewer than 99 rows"),
         (TABLE, ["--min-rating", 4], "no rating column"),
         (TABLE, ["--user-column", "usr"], "no column 'usr'"),
-        (TABLE, ["--source", "target"], "both source and target"),
+        (TABLE, ["--source", "target"], "--source is given 2 times"),
+        (TABLE, ["--target", "source.csv"], "--target is given 2 times"),
+        (TABLE, ["--source-domain", "a", "--source-domain=b"], "--source-domain is given 2 times"),
+        (TABLE, ["--keep-cross-listed", "--remove-cross-listed"], "not both"),
+        (TABLE, ["--goal", "purchase"], "--goal needs a column of event kinds"),
+        (TABLE, ["--encoding", "klingon"], "no text encoding 'klingon'"),
         (TABLE, ["--links", "absent.tsv"], "absent.tsv does not exist"),
         (TABLE, ["--seed", -1], "seed must be"),
         (TABLE, ["--split", "temporal", "--time-column", "none"], "needs times"),
@@ -152,7 +164,7 @@ def test_bad_metadata(meta, cause, prepare, tmp_path):
         (
             "user,item,time\n" + "".join(f"{user},{item},7\n" for user, item, _ in ROWS),
             ["--split", "temporal"],
-            "no valid rows",
+            "three different times",
         ),
     ],
     ids=lambda value: str(value)[:12],
@@ -160,6 +172,15 @@ def test_bad_metadata(meta, cause, prepare, tmp_path):
 def test_impossible_requests(target, options, cause, prepare, tmp_path):
     assert cause in cli_error(*prepare(target), *options)
     assert nothing_left(tmp_path)
+
+
+def test_one_file_cannot_be_both_domains(prepare):
+    assert "both source and target" in cli_error(*(each.replace("source.csv", "target") for each in prepare()))
+
+
+def test_skipping_is_not_advised_where_it_would_lose_much(prepare):
+    message = cli_error(*prepare(TABLE + "u1,t1\n" * 20))
+    assert "line 82: 2 fields" in message and "20 of 100 rows are broken" in message and "--skip" not in message
 
 
 def test_an_existing_folder_is_left_alone(prepare, tmp_path):

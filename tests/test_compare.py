@@ -10,6 +10,7 @@ from reports import AWKWARD, Page, assert_compiles, compare, row_of
 from scipy import stats
 
 from cdrec.data.synthetic import World
+from cdrec.report.escaping import latex
 
 
 @pytest.mark.parametrize(
@@ -115,3 +116,7 @@ def test_names_stay_text_in_markdown(awkward_report):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(awkward_report):
     assert_compiles(awkward_report)
+
+
+def test_signs_that_latex_can_set_are_set():
+    assert latex("CMF† λ≤2 Łódź") == r"CMF\dag{} \(\lambda\)\(\leq\)2 Łódź"

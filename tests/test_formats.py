@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import cdrec
@@ -25,8 +26,17 @@ def test_a_stored_run_gives_its_metrics_and_its_ranks(folder):
     data = cdrec.Data(folder / run.config["dataset"]["relative_path"])
     assert run.evaluate().loc[("target", "all"), "mrr"] == pytest.approx(run.metrics["test"]["mrr"])
     cases = run.ranks.query("domain == 'target'")
-    again = cases[["user", "item"]].merge(run.recommend(k=1000))
+    again = cases[["user", "item"]].merge(run.recommend(k=1000, as_evaluated=True))
     # Another processor may round two close scores the other way.
     assert (again["rank"].to_numpy() == cases["rank"].to_numpy()).mean() > 0.9
     assert again["title"].str.len().all() and data.audit()["fingerprint"] == run.config["dataset"]["fingerprint"]
     assert set(cdrec.compare([run], run)["verdict"]) == {"equivalent"}
+
+
+@pytest.mark.parametrize("file", sorted(FORMATS.glob("*/lists/*")), ids=lambda file: f"{file.parts[-3]}-{file.stem}")
+def test_a_stored_run_gives_the_lists_that_it_gave(file):
+    stored_lists = pd.read_parquet(file)
+    lists = cdrec.load(file.parents[1] / "runs" / file.stem, device="cpu").recommend(as_evaluated=True)
+    assert lists[["user", "rank"]].equals(stored_lists[["user", "rank"]])
+    assert lists["score"].to_numpy() == pytest.approx(stored_lists["score"].to_numpy(), rel=1e-3, abs=1e-5)
+    assert (lists["item"] == stored_lists["item"]).mean() > 0.98

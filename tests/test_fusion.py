@@ -11,7 +11,8 @@ from helpers import CPU, assert_close, fit, history, planted_dataset, prepared, 
 
 from cdrec.data.dataset import Split
 from cdrec.data.history import DOMAINS
-from cdrec.data.prepare import Inputs, prepare
+from cdrec.data.inputs import Inputs
+from cdrec.data.prepare import prepare
 from cdrec.data.queries import Queries
 from cdrec.data.synthetic import World
 from cdrec.evaluation.evaluator import evaluate

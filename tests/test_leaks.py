@@ -1,5 +1,7 @@
 """Cross-listed products, and reviews copied across a product's variants."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from helpers import named_rows, pairs, prepared
 
 from cdrec.data.audit import audit
 from cdrec.data.synthetic import World
+from cdrec.errors import CdrecError
 
 SOURCE, TARGET = (
     frame.drop_duplicates(["user", "item"]) for frame in World(users=800, items=900, cross_listed=40).events()
@@ -57,7 +60,10 @@ def test_renumbered_twins_are_found_by_their_users(rename, missing):
         rename,
     )
     target = renamed(TARGET.sample(frac=1 - missing, random_state=1).sort_values("user"), rename)
-    dataset = prepared(source, target)
+    if missing:  # then the twins' users do not coincide, and could be those of companions
+        with pytest.raises(CdrecError, match="Cannot tell whether"):
+            prepared(source, target)
+    dataset = prepared(source, target, remove_cross_listed=bool(missing))
     kept = pairs(named_rows(dataset, "source"))
     removed = np.array([pair not in kept for pair in zip(source["user"], source["item"].astype(str), strict=True)])
     assert audit(dataset)["item_ids"] == "separate"
@@ -151,3 +157,50 @@ def test_a_copy_in_the_source_under_another_id_is_removed():
 @pytest.mark.parametrize("text", ["", "x"])
 def test_missing_or_placeholder_text_makes_no_copies(text):
     assert len(prepared(SOURCE, TARGET.assign(time=5, text=text)).events["target"]) == len(TARGET)
+
+
+def companions(share, delay):
+    """The buyers of each of 30 phones buy its case. Everyone has two other things too."""
+    random = np.random.default_rng(0)
+    phones = pd.DataFrame({"user": range(600), "item": np.arange(600) % 30, "time": random.integers(1e9, 1.1e9, 600)})
+    cases = phones.sample(frac=share, random_state=0)
+    others = pd.concat([phones, phones]).assign(item=random.integers(30, 300, 1200), time=np.arange(1200) * 1e5 + 1e9)
+    target = pd.concat([cases.assign(time=cases["time"] + delay), others]).drop_duplicates(["user", "item"])
+    return phones.assign(item=phones["item"].map("phone {}".format)), target
+
+
+@pytest.mark.parametrize("share", [0.7, 1])
+def test_a_later_purchase_of_a_companion_is_no_copy(share):
+    dataset = prepared(*companions(share, delay=3 * 86_400))
+    assert len(dataset.events["source"]) == 600 and audit(dataset)["cross_listed_items"] == 0
+
+
+def test_twins_with_the_same_users_and_times_are_copies():
+    phones, target = companions(1, delay=0)
+    source = pd.concat([phones, phones.assign(item="app", time=5)])
+    assert set(named_rows(prepared(source, target), "source")["item"]) == {"app"}
+
+
+@pytest.mark.parametrize("columns", [["user", "item"], ["user", "item", "time"]], ids=["undated", "in one basket"])
+def test_mixed_evidence_stops_with_pairs_and_both_choices(columns):
+    source, target = (frame[columns] for frame in companions(0.7, delay=0))
+    with pytest.raises(CdrecError, match="Cannot tell whether") as stop:
+        prepared(source, target)
+    notes = "\n".join(stop.value.__notes__)
+    assert re.search(r"source 'phone (\d+)' \(20 users\) and target '\1'", notes)
+    assert "--remove-cross-listed" in notes and "--keep-cross-listed" in notes
+    assert len(prepared(source, target, keep_cross_listed=True).events["source"]) == 600
+    assert len(prepared(source, target, remove_cross_listed=True).events["source"]) < 250
+
+
+def test_a_view_before_a_purchase_is_no_copy():
+    views = TARGET.assign(time=TARGET["time"] + 3_600)
+    purchases = views[::2].assign(time=views["time"] + 600)
+    assert len(prepared(views, purchases).events["source"]) == len(views)
+
+
+@pytest.mark.parametrize("stock", ["Five Stars", "Works as described, and it came quickly."])
+def test_stock_texts_on_unrelated_products_are_no_copies(stock):
+    """Each user rates everything on one day, and most write the same words."""
+    texts = np.where(np.arange(len(TARGET)) % 5, stock, [f"My own review, number {n}" for n in range(len(TARGET))])
+    assert len(prepared(SOURCE[~COPIES], TARGET.assign(time=86_400, text=texts)).events["target"]) == len(TARGET)

@@ -147,3 +147,12 @@ def test_lists_of_sampled_candidates_do_not_pass_as_full_ranking(small, run_of, 
         for user, rows in test.groupby("user")
     }
     assert "sampled candidates" in refusal(run_of("cmf").path, trec(lists))
+
+
+def test_identical_tables_are_equivalent(tmp_path):
+    scores = pd.DataFrame({"user": range(200), "recall@10": np.arange(200) % 3 == 0}).astype(int)
+    scores["ndcg@10"] = scores["recall@10"] / np.log2(scores["user"] % 9 + 2)
+    scores.to_csv(tmp_path / "a.csv")
+    scores[::-1].to_csv(tmp_path / "b.csv")
+    report, _ = compare(tmp_path / "report", tmp_path / "a.csv", tmp_path / "b.csv")
+    assert [row["verdict"] for row in report["comparisons"]] == ["equivalent"] * 2

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from cdrec.data.audit import audit
 from cdrec.data.dataset import Dataset
-from cdrec.data.prepare import Inputs, prepare
+from cdrec.data.inputs import Inputs
+from cdrec.data.prepare import prepare
 from cdrec.data.settings import PrepareSettings
 from cdrec.data.synthetic import World, write_metadata, write_reviews
 
@@ -144,7 +145,7 @@ def test_one_file_with_a_domain_column(tmp_path):
         "--out",
         tmp_path / "data",
     )
-    assert cli_json("audit", tmp_path / "data")["fingerprint"] == prepared(source, target).fingerprint
+    assert cli_json("audit", tmp_path / "data")["fingerprint"] == prepared(source, target, "auto").fingerprint
 
 
 def test_frames_with_numbered_domains_and_one_table_of_links():

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import json
+from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
@@ -160,7 +161,12 @@ def test_columns_and_date_spellings_can_be_named(tmp_path):
 @pytest.mark.parametrize(
     ("written", "meant"),
     [
-        (["007", "7", "NA", "null"], ["007", "7", "NA", "null"]),
+        (["007", "7", "Nan"], ["007", "7", "Nan"]),
+        (["DE", "NA", "FR"], ["DE", "NA", "FR"]),
+        (["1e+05", "1.002000000000000000e+03", "7"], ["100000", "1002", "7"]),
+        (["12e3", "12000"], ["12e3", "12000"]),
+        (["7.000", "1200.000"], ["7", "1200"]),
+        ([Decimal("7.00"), Decimal("0.0000000000")], ["7", "0"]),
         (["7.0", "1200.0"], ["7", "1200"]),
         ([7.0, 1200.0], ["7", "1200"]),
         (["7", "1,200"], ["7", "1200"]),

@@ -5,7 +5,8 @@ import pytest
 from helpers import cli_error, cli_json, named_rows, prepared
 
 from cdrec.data.audit import audit
-from cdrec.data.prepare import Inputs, prepare
+from cdrec.data.inputs import Inputs
+from cdrec.data.prepare import prepare
 from cdrec.data.settings import PrepareSettings
 
 COUNTS = {

@@ -1,5 +1,6 @@
 import csv
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,7 @@ def test_lists_are_in_the_evaluators_order_and_vectors_give_their_scores(name, r
     run = cdrec.load(run_of(name).path, device="cpu")
     for domain, cases in run.ranks.groupby("domain"):
         lists, seen = (
-            run.recommend(k=1000, domain=domain),
+            run.recommend(k=1000, domain=domain, as_evaluated=True),
             events_of(small, "train", "valid").query("domain == @domain"),
         )
         assert cases[["user", "item"]].merge(lists)["rank"].tolist() == cases["rank"].tolist()
@@ -61,11 +62,40 @@ def test_a_stranger_with_a_users_history_gets_much_the_same_list(name, run_of, s
         with pytest.raises(cdrec.CdrecError, match="These take a new user's history"):
             run.recommend(history=history)
         return
-    new, known = run.recommend(history=history.assign(user="new " + history["user"])), run.recommend(history["user"])
+    new = run.recommend(history=history.assign(user="new " + history["user"]))
+    known = run.recommend(history["user"], as_evaluated=True)
     assert len(new) == len(known) > 30
     # A walk from a stranger also passes through the user whom it copies.
     common = new.assign(user=new["user"].str.removeprefix("new ")).merge(known, on=["user", "item"])
     assert len(common) / len(new) > (0.7 if name in ("walk", "fusion") else 0.97)
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_lists_for_people_hold_nothing_that_they_have_and_threads_get_the_same(name, run_of, small):
+    run, rows = cdrec.load(run_of(name).path, device="cpu"), named_rows(small, "target")
+    users = small.user_ids[:24]
+    with ThreadPoolExecutor(8) as pool:  # before any other call, so that they race to load it too
+        together = list(pool.map(run.recommend, users))
+    assert all(own.equals(run.recommend(user)) for own, user in zip(together, users, strict=True))
+    lists = run.recommend(k=1000)
+    assert lists.merge(rows).empty and len(lists) + len(rows) == len(small.users) * len(small.items["target"])
+
+
+@pytest.mark.parametrize("name", ["bprmf", "lightgcn", "itemknn", "ials"])
+def test_a_user_whom_the_model_knows_nothing_about_gets_popular_items(name, run_of, small):
+    run, rows = cdrec.load(run_of(name).path, device="cpu"), named_rows(small, "target")
+    counts = rows["item"][rows["split"] == "train"].value_counts()
+    user = small.user_ids.difference(rows["user"])[0]
+    own = run.recommend(user, k=5)
+    assert counts[own["item"]].tolist() == counts[:5].tolist() and set(own["basis"]) == {"popular"}
+    assert "popular items" in cli("recommend", run.path, "--user", user)
+    assert set(run.recommend(rows["user"].value_counts().index[:9])["basis"]) == {"model"}
+
+
+def test_only_a_historys_positives_count(run_of, small):
+    run, items = cdrec.load(run_of("itemknn").path), small.item_ids("target")[:3]
+    history = pd.DataFrame({"item": items, "quantity": [1, -1, 2], "label": [1, 1, 0]})
+    assert run.recommend(history=history).equals(run.recommend(history=items[:1]))
 
 
 def test_the_command(run_of, small, tmp_path):
@@ -195,8 +225,7 @@ def test_an_id_of_two_items_needs_its_domain(tmp_path):
     )
     with pytest.raises(cdrec.CdrecError, match="domain column"):
         run.recommend(history=[3])
-    with pytest.raises(cdrec.CdrecError, match="ignores the source"):
-        run.recommend(history=pd.DataFrame({"item": [3], "domain": "Source"}))
+    assert set(run.recommend(history=pd.DataFrame({"item": [3], "domain": "Source"}))["basis"]) == {"popular"}
     assert "3" not in run.recommend(history=pd.DataFrame({"item": [3], "domain": "target"}), k=100)["item"].tolist()
 
 

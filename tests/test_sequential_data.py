@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from cdrec.data.audit import audit
 from cdrec.data.dataset import Dataset, Split
 from cdrec.data.history import DOMAINS
-from cdrec.data.prepare import Inputs, prepare
+from cdrec.data.inputs import Inputs
+from cdrec.data.prepare import prepare
 from cdrec.data.sequences import PADDING, Sequences
 from cdrec.data.synthetic import World
 from cdrec.errors import CdrecError
@@ -64,7 +65,7 @@ def test_a_users_first_event_stays_in_training():
 
 @pytest.mark.parametrize("split", ["next-item", "windows"])
 def test_data_without_times_is_refused(split):
-    with pytest.raises(CdrecError, match="needs times, and the source has none"):
+    with pytest.raises(CdrecError, match="needs times in both domains, and the source has none"):
         prepared(EVENTS[0].drop(columns="time"), EVENTS[1], split=split)
 
 

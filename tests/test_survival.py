@@ -215,8 +215,8 @@ def test_a_damaged_encoder_and_a_newer_run_are_refused(run_of, small_folder, tmp
     assert "checksum" in cli_error(
         "train", "sgl", "--pretrained", run, "--data", small_folder, "--out", tmp_path / "new"
     )
-    (run / "config.json").write_text(json.dumps(run_of("sgl").config | {"format_version": 2}))
-    assert "run format 2" in cli_error("evaluate", run)
+    (run / "config.json").write_text(json.dumps(run_of("sgl").config | {"format_version": 99}))
+    assert "run format 99" in cli_error("evaluate", run)
 
 
 def test_a_crashs_leftovers_do_not_expose_a_users_files(tiny, tmp_path):

@@ -13,9 +13,8 @@ from cdrec.training.search import Range
 
 
 def tune(data, out, *options, model="lightgcn", trials=4):
-    printed = cli(
-        "tune", model, "--data", data, "--out", out, "--trials", trials, "--epochs", 4, "--device", "cpu", *options
-    )
+    epochs = () if "--epochs" in options else ("--epochs", 4)
+    printed = cli("tune", model, "--data", data, "--out", out, "--trials", trials, *epochs, "--device", "cpu", *options)
     found = json.loads((out / "tuning.json").read_text())["trials"]
     return [trial | {"seconds": None} for trial in found], printed
 

@@ -137,6 +137,8 @@ def _split_at_two_moments(rows: Rows) -> None:
     # Where many rows share a time, a moment steps back so that rows are left after it.
     test_after = min(test_after, times.max(where=times < times.max(), initial=-np.inf))
     valid_after = min(valid_after, times.max(where=times < test_after, initial=-np.inf))
+    if valid_after == -np.inf:
+        raise CdrecError("A temporal split needs three different times in the target. Use --split random.")
     for frame in rows.frames.values():
         frame["split"] = np.searchsorted([valid_after, test_after], frame["time"]).astype(np.int8)
 

@@ -28,7 +28,7 @@ def products_of(item: np.ndarray, review: np.ndarray, text: np.ndarray, n_items:
     repeats = repeats.iloc[np.lexsort((repeats["item"], -size[repeats["item"]]))]
     repeats["parent"] = repeats.groupby("review")["item"].transform("first")
     children = repeats[repeats["item"] != repeats["parent"]]
-    links = pd.concat([_to_main_parent(repeats, children, size), _to_all_parents(children, size)])
+    links = pd.concat([_to_main_parent(repeats, children, size), _of_mere_copies(repeats, children, size)])
     graph = binary_matrix(links["item"].to_numpy(), links["parent"].to_numpy(), (n_items, n_items))
     return connected_components(graph, directed=False)[1]
 
@@ -42,10 +42,11 @@ def _to_main_parent(repeats: pd.DataFrame, children: pd.DataFrame, size: np.ndar
     links = rows.groupby(["item", "parent"])["is_original"].agg(["any", "size"]).reset_index()
     share = links["size"] / size[links["item"]]
     by_stock_texts = (links["size"] >= _LEAST_STOCK_REVIEWS) & (share >= _LEAST_STOCK_SHARE)
+    by_stock_texts &= links["size"] >= 0.5 * size[links["parent"]]  # a rare item's buyers may all have a bestseller
     return links[(links["any"] & (share > 0.5)) | by_stock_texts]
 
 
-def _to_all_parents(children: pd.DataFrame, size: np.ndarray) -> pd.DataFrame:
-    """Items that have nothing but original reviews of others."""
-    originals = children[children["is_original"]]
-    return originals[originals.groupby("item")["item"].transform("size") == size[originals["item"]]]
+def _of_mere_copies(repeats: pd.DataFrame, children: pd.DataFrame, size: np.ndarray) -> pd.DataFrame:
+    """The links of items that have nothing but original reviews which others have too."""
+    is_mere_copy = np.bincount(repeats["item"][repeats["is_original"]], minlength=len(size)) == size
+    return children[is_mere_copy[children["item"]] | is_mere_copy[children["parent"]]]

@@ -117,7 +117,8 @@ def _can_pass_over(line: bytes, wanted: Set[str] | None) -> bool:
     if wanted is None or not line.endswith((b"}", b"}\r")):
         return False
     asins = _ASIN_FIELD.findall(line)
-    return bool(asins) and wanted.isdisjoint(_padded(asin.decode(errors="replace")) for asin in asins)
+    is_plain = bool(asins) and b"\\" not in b"".join(asins)
+    return is_plain and wanted.isdisjoint(_padded(asin.decode(errors="replace")) for asin in asins)
 
 
 def _strings(value: Any) -> list[str]:
