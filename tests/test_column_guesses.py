@@ -79,7 +79,12 @@ def test_the_time_is_found_among_other_columns(columns, times_of):
 
 
 def test_other_numbers_are_no_times(times_of):
-    assert times_of(order_id=SECONDS, play_time=SECONDS % 900, version="1.2.10", length=spelt("%M:%S")) is None
+    assert (
+        times_of(
+            order_id=SECONDS, play_time=SECONDS % 900, version="1.2.10", update_count=45_000, length=spelt("%M:%S")
+        )
+        is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -90,7 +95,9 @@ def test_other_numbers_are_no_times(times_of):
         ({"signup_date": TIMES}, "may have its events' times in signup_date"),
         ({"x": SECONDS}, "may have its events' times in x"),
         ({"purchase_date": "last spring"}, "may have its events' times in purchase_date"),
-        ({"year": 2020, "month": 1, "day": 5}, "may have its events' times in day"),
+        ({"year": 2020, "month": 1, "day": 5}, "has a year, a month and a day"),
+        ({"period": spelt("%Y-%m")}, "may have its events' times in period"),
+        ({"time": spelt("%H%M%S")}, "times of day, as hhmmss"),
         ({"date": spelt("%F"), "time": range(40)}, "dates in date, and numbers in time"),
     ],
     ids=lambda value: str(list(value))[:30],
@@ -116,7 +123,7 @@ def test_an_unclear_spelling_needs_a_format(spelling, rows, date_format, times_o
     with pytest.raises(CdrecError, match="--date-format"):
         times_of(time=column)
     expected = SECONDS[chosen] if "%H" in spelling else SECONDS[chosen] // 86_400 * 86_400
-    assert times_of(time=column, date_format=date_format) == expected.tolist()
+    assert times_of("time", date_format, time=column) == expected.tolist()
 
 
 def headerless(path, *columns, **options):

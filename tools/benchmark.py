@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 import pandas as pd
+from containers import CONTAINERS, random_log
 from timing import TOOLS, peer, run_python, train
 from workloads import REVIEW_WORDS
 
@@ -76,7 +77,21 @@ def generate(scratch: Path, size: str) -> tuple[Path, list[list[str]]]:
     """A dataset, and the table row of the `cdrec prepare` that made it."""
     source, target, data = scratch / "source.parquet", scratch / "target.parquet", scratch / f"generated {size}"
     run_python(WORKLOADS, "long-tailed", *size.split(","), source, target)
-    done = run_python("-m", "cdrec", "prepare", "--source", source, "--target", target, "--name", size, "--out", data)
+    done = run_python(
+        "-m",
+        "cdrec",
+        "prepare",
+        "--source",
+        source,
+        "--target",
+        target,
+        "--name",
+        size,
+        "--out",
+        data,
+        "--split",
+        "random",
+    )
     return data, [["prepare", "", "", f"{done.seconds:.2f}", f"{done.peak_gb:.2f}"]]
 
 
@@ -274,6 +289,25 @@ def reading(scratch: Path, reviews: int) -> None:
         rows.append([kind, f"{file.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x"])
     header = ["file", "gzipped MB", "seconds", "peer's seconds", "speed-up"]
     print_table("Reading; a tenth of the metadata's items are wanted", header, rows)
+
+
+@benchmark.command(cls=Command)
+@click.option("--rows", "sizes", type=int, multiple=True, default=[100_000, 1_000_000], show_default=True)
+@click.pass_obj
+def containers(scratch: Path, sizes: tuple[int, ...]) -> None:
+    """A log in each container, beside pandas reading it with its ids as categories. Needs openpyxl."""
+    rows = []
+    for name, container in CONTAINERS.items():
+        row = [name]
+        for size in sizes:
+            container.write(random_log(size), file := scratch / f"{size}-{name}")
+            started = time.perf_counter()
+            read_events(file, ReadSettings(), optional=("time",))
+            between = time.perf_counter()
+            container.read_with_pandas(file)[["user", "item"]].astype("str").astype("category")
+            row += [f"{between - started:.2f}", f"{time.perf_counter() - between:.2f}"]
+        rows.append(row)
+    print_table("Seconds to read", ["", *(each for size in sizes for each in (f"{size:,} rows", "pandas"))], rows)
 
 
 @benchmark.command(cls=Command)

@@ -11,7 +11,7 @@ from cdrec.errors import CdrecError
 _USER = """reviewer_id user_id user uid customer_id customer reviewer visitor_id member_id client_id user_name
     account_id buyer_id shopper_id cust_id customer_no customer_number person_id player_id user_pseudo_id"""
 _ITEM = """parent_asin asin item_id item iid product_id product sku product_sku movie_id book_id business_id article_id
-    isbn isbn13 stock_code sku_id product_code item_code item_no item_number prod_id ean upc gtin barcode
+    isbn isbn13 stock_code sku_id lineitem_sku product_code item_code item_no item_number prod_id ean upc gtin barcode
     track_id song_id video_id film_id anime_id game_id app_id news_id recipe_id content_id course_id
     venue_id poi_id location_id place_id album_id artist_id movie film book track song game artist"""
 _TITLE = """title name product_name item_name product_title item_title movie_title book_title movie_name track_name

@@ -12,7 +12,7 @@ import pyarrow.csv
 from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.columns import Roles
 from cdrec.data.readers.files import CHUNK_BYTES, RawFile
-from cdrec.data.readers.layout import SEPARATORS, Layout, find_layout, find_separator
+from cdrec.data.readers.layout import ANY_SPACE, SEPARATORS, Layout, find_layout, find_separator
 from cdrec.data.readers.table import Batch, Positions, Table
 from cdrec.errors import CdrecError
 
@@ -21,7 +21,7 @@ def open_delimited(file: RawFile, roles: Roles) -> Table:
     separator, rows = find_separator(file, roles)
     layout = find_layout(rows, roles, str(file.path))
     read = partial(_csv_batches if len(separator) == 1 else _split_batches, file, separator, layout)
-    name = layout.format(SEPARATORS[separator])
+    name = layout.format(SEPARATORS.get(separator, "table"))
     return Table(str(file.path), name, layout.header, layout.sample, read, "line", file.encoding, layout.first_column)
 
 
@@ -29,11 +29,16 @@ def _csv_batches(
     file: RawFile, separator: str, layout: Layout, positions: Positions, broken: BrokenLines
 ) -> Iterator[Batch]:
     names = [str(index) for index in range(len(layout.sample))]
-    uneven: list[pyarrow.csv.InvalidRow] = []
+    rows_read, dropped, refusals = 0, list[int](), list[CdrecError]()
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        uneven.append(row)
-        return "skip"
+        dropped.append(row.number)
+        try:
+            if row.text.strip(separator + " \t\r\x1a") and not row.text.startswith("#"):
+                broken.found(row.number, _uneven(row.actual_columns, row.expected_columns))
+        except CdrecError as refusal:  # which pyarrow would print and pass over
+            refusals.append(refusal)
+        return "error" if refusals else "skip"
 
     read = pyarrow.csv.ReadOptions(
         use_threads=False,
@@ -47,17 +52,18 @@ def _csv_batches(
         delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
     )
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
-    rows_read, dropped = 0, list[int]()
     try:
         with file.stream() as stream:
             for batch in pyarrow.csv.open_csv(stream, read, parse, convert):
-                _report_uneven(uneven, dropped, separator, broken)
                 lines = layout.skipped_lines + 1 + rows_read + np.arange(len(batch))
-                lines += np.searchsorted(dropped - np.arange(len(dropped)), lines, side="right")
+                gaps = np.array(dropped, np.int64)
+                lines += np.searchsorted(gaps - np.arange(len(gaps)), lines, side="right")
                 rows_read += len(batch)
                 _refuse_open_quotes(batch, lines, separator, file)
                 yield data_rows(batch.columns, lines, layout, positions)
     except pa.ArrowInvalid as error:
+        if refusals:
+            raise refusals[0] from None
         if "Empty CSV file" in str(error):
             return
         cause = (
@@ -66,7 +72,6 @@ def _csv_batches(
             else error
         )
         raise CdrecError(f"{file.path}, after line {layout.skipped_lines + rows_read}: {cause}.") from error
-    _report_uneven(uneven, dropped, separator, broken)
 
 
 def _split_batches(
@@ -75,7 +80,7 @@ def _split_batches(
     """For a separator of several characters, which pyarrow's reader lacks. Such files quote nothing."""
     width = len(layout.sample)
     for lines, text in file.text_lines():
-        fields = pc.split_pattern(text, separator)
+        fields = pc.utf8_split_whitespace(text) if separator == ANY_SPACE else pc.split_pattern(text, separator)
         widths, is_data = np.asarray(pc.list_value_length(fields)), lines > layout.skipped_lines
         if len(uneven := np.flatnonzero(is_data & (widths != width))):
             broken.found(lines[uneven[0]], _uneven(widths[uneven[0]], width), len(uneven))
@@ -84,18 +89,7 @@ def _split_batches(
 
 
 def _uneven(fields: int, width: int) -> str:
-    return f"{fields} fields where the others have {width}"
-
-
-def _report_uneven(
-    uneven: list[pyarrow.csv.InvalidRow], dropped: list[int], separator: str, broken: BrokenLines
-) -> None:
-    rows = uneven[:]
-    del uneven[: len(rows)]
-    for row in rows:
-        dropped.append(row.number)
-        if row.text.strip(separator + " \t\r\x1a") and not row.text.startswith("#"):
-            broken.found(row.number, _uneven(row.actual_columns, row.expected_columns))
+    return f"{fields} field{'s' * bool(fields != 1)} where the others have {width}"
 
 
 def _refuse_open_quotes(batch: pa.RecordBatch, lines: np.ndarray, separator: str, file: RawFile) -> None:

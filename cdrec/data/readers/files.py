@@ -185,7 +185,9 @@ class RawFile:
         if len(self._start) > _HEAD_BYTES or len(self._start) == CHUNK_BYTES:
             text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
         if "\0" in text:
-            raise CdrecError(f"{self.path} is not {self.encoding} text. {ENCODING_ADVICE}.")
+            raise CdrecError(
+                f"{self.path} holds NUL bytes, so it is damaged or not {self.encoding}. {ENCODING_ADVICE}."
+            )
         if not text.strip():
             raise CdrecError(f"{self.path} is empty.")
         if text.lstrip().lower().startswith(("<!doctype", "<html", "<head", "<body", "<!--", "<?xml")):

@@ -25,6 +25,8 @@ NULLS = [
     "n/a",
     "#N/A",
     "undefined",
+    "inf",
+    "Infinity",
 ]
 NOBODY = [
     "",
@@ -34,7 +36,7 @@ NOBODY = [
     *(spell(word) for word in ("guest", "anonymous", "unknown") for spell in (str.lower, str.title, str.upper)),
 ]
 _SPREADSHEET_ERROR = r"#(REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!)"
-_WITH_EXPONENT = r"\d+([.,]\d+)?[eE][-+]?\d{1,2}"
+_WITH_EXPONENT = r"\d([.,]\d+[eE][-+]?|[eE][-+])\d{1,2}"
 _ROUNDED_FROM = 1e11  # where spreadsheets begin to show an exponent
 
 
@@ -51,15 +53,19 @@ def as_ids(column: pd.Categorical, what: str) -> pd.Categorical:
     """Whole numbers lose their formatting."""
     ids = column.categories
     if ids.str.isdecimal().all():
+        return column if ids.str.isascii().all() else renamed(column, ids.str.normalize("NFKC"))  # full-width digits
+    if _are_grouped(ids):
+        return renamed(column, ids.str.replace(r"\D", "", regex=True))
+    if not ids.str.contains(r"\d[.,]\d|\d[eE][-+]\d").any():
         return column
-    if ids.str.fullmatch(rf"-?\d+([.,]0+)?|{_WITH_EXPONENT}").all() and not _are_grouped(ids):
-        has_exponent, whole = ids.str.contains("[eE]"), ids.str.replace(r"[.,]0+$", "", regex=True)
-        if has_exponent.any():
-            whole = pd.Index([_written_out(each, what) for each in whole.tolist()], dtype="str")
-        return renamed(column, whole)
-    if len(rounded := ids[ids.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")]):
-        return renamed(column, ids.map(lambda each: _written_out(each, what) if each in rounded else each))
-    return renamed(column, ids.str.replace(r"\D", "", regex=True)) if _are_grouped(ids) else column
+    has_exponent = ids.str.fullmatch(_WITH_EXPONENT)
+    if has_exponent.any():
+        ids = pd.Index(
+            [_written_out(each, what) if flag else each for each, flag in zip(ids.tolist(), has_exponent, strict=True)]
+        )
+    if not ids.str.fullmatch(r"\d+[.,]\d*[1-9]\d*").any():  # beside 1.5, 1.0 is a version
+        ids = ids.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    return renamed(column, ids)
 
 
 def _are_grouped(ids: pd.Index) -> bool:
@@ -68,8 +74,6 @@ def _are_grouped(ids: pd.Index) -> bool:
 
 def _written_out(text: str, what: str) -> str:
     """R writes 100000 as 1e+05, which is exact. A spreadsheet's 1.23457E+11 has lost digits."""
-    if "e" not in text.lower() or not ("+" in text or "-" in text or "." in text):
-        return text
     number = Decimal(text.replace(",", "."))
     has_every_digit = int(number.as_tuple().exponent) <= 0 and number < EXACT_FLOATS
     if number >= _ROUNDED_FROM and not has_every_digit:

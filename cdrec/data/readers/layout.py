@@ -14,6 +14,7 @@ from cdrec.data.readers.time_columns import holds_dates, holds_unix_times
 from cdrec.errors import CdrecError
 
 SEPARATORS = {"\t": "tsv", "::": "dat", ";": "csv", "|": "csv", ",": "csv", " ": "table"}
+ANY_SPACE = "  "  # columns that are aligned with spaces
 _MOST_TITLES_LIKE_DATA = 2
 _SAMPLE_WIDTH = 100_000  # below the csv module's limit on a field
 type Row = list[str]
@@ -51,11 +52,14 @@ def find_separator(file: RawFile, roles: Roles) -> tuple[str, list[Row]]:
     """With the first lines' cells."""
     lines = first_lines(file)
     parsed = {separator: [_split(line, separator) for line in lines] for separator in SEPARATORS}
+    aligned = [line.split() for line in lines]
+    if '"' not in file.head and aligned != parsed[" "] and _even_rows(aligned) >= _even_rows(parsed[" "]):
+        parsed[" "] = aligned
     widths = {separator: usual_width(rows) for separator, rows in parsed.items()}
     for separator, rows in parsed.items():
         # The words of a title can include "user" and "item" too.
         if any(names_roles(row, roles) and (separator != " " or len(row) == widths[" "]) for row in rows):
-            return separator, rows
+            return ANY_SPACE if rows is aligned else separator, rows
     # Values can hold any separator but a tab or a double colon, and most often hold spaces.
     separator = max(widths, key=lambda mark: (widths[mark] > 1, mark == "\t", mark == "::", mark != " ", widths[mark]))
     if widths[separator] < 2:
@@ -63,7 +67,7 @@ def find_separator(file: RawFile, roles: Roles) -> tuple[str, list[Row]]:
             f"{file.path} is not a table that cdrec recognises. It needs at least two columns, separated by tabs, "
             f"commas, semicolons, bars, double colons or spaces, but starts with {file.head.strip()[:60]!r}."
         )
-    return separator, parsed[separator]
+    return ANY_SPACE if parsed[separator] is aligned else separator, parsed[separator]
 
 
 def find_layout(rows: list[Row], roles: Roles, origin: str) -> Layout:
@@ -98,6 +102,10 @@ def usual_width(rows: list[Row]) -> int:
     filled = [row for row in rows if any(row)]
     width = statistics.mode([len(row) for row in reversed(filled)] or [0])
     return width if any(_is_data(row) and len(row) == width for row in filled) else 0
+
+
+def _even_rows(rows: list[Row]) -> int:
+    return list(map(len, rows)).count(usual_width(rows))
 
 
 def _split(line: str, separator: str) -> Row:

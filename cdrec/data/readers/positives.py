@@ -19,7 +19,8 @@ _NO = ("false", "f", "no", "n", "dislike", "disliked", "negative", "neg", "down"
 _FLAG = "|".join((r"[-+]?[01]([.,]0+)?", *_YES, *_NO))
 _NUMBER = r"[-+(\N{MINUS SIGN}]?[$€£]?[-+]?[\d.,' \xa0]+(e[-+]?\d+)?[-)]?"
 _RETURN = re.compile(
-    r"(?<!not[ _])(?<!no[ _])(?<![a-z])(return(s|ed)?|refund(s|ed)?|cancel(l?ed|lation)?|chargeback|voided)(?![a-z])",
+    r"(?<!not[ _])(?<!no[ _])(?<!partially[ _])(?<![a-z])"
+    r"(return(s|ed)?|refund(s|ed)?|cancel(l?ed|lation)?|chargeback|voided)(?![a-z])",
     re.IGNORECASE,
 )
 _MOST_KINDS = 30
@@ -29,10 +30,11 @@ _LABELS = plain_names(
     """clicked like liked purchase purchased bought buy converted conversion positive relevant recommended voted_up
     watched interaction interacted response feedback outcome target y"""
 )
-_QUANTITIES = plain_names("quantity qty units order_quantity order_qty item_quantity quantity_ordered")
+_QUANTITIES = plain_names(
+    "quantity qty units order_quantity order_qty item_quantity lineitem_quantity quantity_ordered"
+)
 _AMOUNTS = plain_names("amount sales revenue total total_amount line_total sales_amount price")
 _RETURN_FLAGS = plain_names("return returned refund refunded cancel cancelled canceled cancellation return_flag")
-_STATUSES = plain_names("status order_status item_status line_status return_status")
 _EVENTS = plain_names(
     """event event_type event_name event_kind action action_type behavior behaviour behavior_type behaviour_type
     interaction_type activity activity_type transaction_type btag"""
@@ -73,7 +75,8 @@ def find_signs(table: Table, roles: Roles, found: Positions) -> Positions:
         if role == "return":  # an order can be returned by one column, and cancelled by another
             found |= {f"return {count}" if count > 1 else role: place for count, place in enumerate(places, 1)}
         elif role == "quantity" and places:
-            found[role] = min(places, key=lambda place: (_QUANTITIES + _AMOUNTS).index(names[place]))
+            best = min(places, key=lambda place: (_QUANTITIES + _AMOUNTS).index(names[place]))
+            found["amount" if names[best] in _AMOUNTS else role] = best
         elif len(places) > 1:
             raise CdrecError(
                 f"{table.origin} has several {role} columns: {', '.join(table.names[place] for place in places[:10])}. "
@@ -99,7 +102,7 @@ def _is_event(name: str, column: Sample) -> bool:
     """An `event` with many values is a concert, and an `action` of 0 or 1 a film's genre."""
     if name in _EVENTS:
         return len(set(column)) <= _MOST_KINDS and not (name == "action" and holds_flags(column))
-    return holds_event_kinds(column) and name not in _STATUSES
+    return holds_event_kinds(column) and not name.endswith("status")
 
 
 def _is_quantity(name: str, column: Sample) -> bool:
@@ -109,7 +112,7 @@ def _is_quantity(name: str, column: Sample) -> bool:
 def _is_return(name: str, column: Sample) -> bool:
     if re.sub("^(is|has|was)", "", name) in _RETURN_FLAGS:
         return not filled(column) or holds_flags(column) or not mostly(column, r".*\d.*")
-    return name in _STATUSES and not holds_flags(column) and not mostly(column, _NUMBER)
+    return name.endswith("status") and not holds_flags(column) and not mostly(column, _NUMBER)
 
 
 def keep_positives(
@@ -125,15 +128,15 @@ def keep_positives(
     is_return, kinds = np.zeros(len(rows), bool), {}
     if "label" in rows:
         reasons["rows labelled as negative"] = ~(_numbers(rows["label"], names["label"], origin) > 0)
-    if "quantity" in rows:
-        quantity = _numbers(rows["quantity"], names["quantity"], origin, strict=False)
+    for role in rows.columns.intersection(["quantity", "amount"]):
+        quantity = _numbers(rows[role], names[role], origin, strict=False)
         if (quantity < 0).mean() > 0.5:
             raise CdrecError(
-                f"{origin}: most values of {names['quantity']} are negative, which would make the rows returns. "
+                f"{origin}: most values of {names[role]} are negative, which would make the rows returns. "
                 "If they are not, give --quantity-column none."
             )
         is_return |= quantity < 0
-        if "event" not in rows and plain_name(names["quantity"]) not in _AMOUNTS:
+        if "event" not in rows and role == "quantity":
             reasons["rows of quantity 0"] = quantity == 0
     for role in [role for role in rows.columns if role.startswith("return")]:
         text = rows[role].cat.categories
@@ -153,7 +156,7 @@ def keep_positives(
             keep &= ~applies
     if not keep.any():
         raise CdrecError(f"{origin} has only {' and '.join(left_out)}.")
-    rows = rows.drop(columns=[role for role in rows.columns if role.split()[0] in SIGNS])
+    rows = rows.drop(columns=[role for role in rows.columns if role.split()[0] in (*SIGNS, "amount")])
     return Positives(rows if keep.all() else rows[keep], left_out, kinds)
 
 

@@ -24,12 +24,17 @@ _DATE = rf"""(\d\d?:\d\d\S*(\ [ap]m)?,?\ )? ([^\W\d]{{2,10}}\.?,?\ )? (
     | {_MONTH} [-/\ ]+ \d\d? (st|nd|rd|th)? [-/,\ ]+ (\d{{4}}|\d\d)
     | (19|20)\d\d (0[1-9]|1[0-2]) (0[1-9]|[12]\d|3[01]) (([01]\d|2[0-3]) [0-5]\d ([0-5]\d)?)? (\.0)?
 ) ([T\ ,:_].{{0,60}})?"""
+_MONTH_OF_YEAR = r"(19|20)\d\d-(0[1-9]|1[0-2])"
+_TELLING_CLOCKS = 20
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?(\s?[a-z+-].{0,15})?"
 _RUN_TOGETHER_CLOCK = r"(([01]?\d|2[0-3])?[0-5]\d|\d)?[0-5]\d|\d"
 
 # Parts of columns' names, in lower case and with words separated by spaces.
-_OF_A_TIME = re.compile(r"time|date|stamp|epoch|unix|created|\b(ts|t|dt|dat|day|when|at|on|utc)\b")
+_OF_A_TIME = re.compile(
+    r"time|(?<!up)(?<!li)(?<!di)date|stamp|epoch|unix|created|updated|\b(ts|t|dt|dat|day|when|at|on|utc)\b"
+)
 _OF_A_DATE = re.compile(r"\b(date|datetime|timestamp)\b")
+_OF_A_MOMENT = re.compile(r"\b(date|datetime|timestamp|at|on)$")
 _OF_A_CLOCK = re.compile(r"time|hour|clock|hhmm|hms|zeit|heure|hora")
 _OF_A_DURATION = re.compile(r"watch|play|duration|run|length|spent|dwell|stay|elapsed|prep|cook|zone")
 _OF_AN_ID = re.compile(r"id$|\b(id|no|nr|number|code|key|sku|isbn|phone|order|invoice|session|transaction)$")
@@ -77,9 +82,22 @@ def find_time(table: Table, found: Positions, is_chosen: bool) -> Positions:
         if named is not None and named not in dates + clocks and mostly(table.sample[named], r"\d{1,6}"):
             raise _question(table, f"has dates in {table.names[time]}, and numbers in {table.names[named]}", time)
         return others | {"time": time}
+    if {"year", "month", "day"} <= set(words.values()) and named is None:
+        raise CdrecError(
+            f"{table.origin} has a year, a month and a day. Join them in one column, or give --time-column none."
+        )
+    if named in clocks and not is_clock(table.sample[named]) and len(set(table.sample[named])) >= _TELLING_CLOCKS:
+        raise CdrecError(
+            f"{table.origin} seems to have times of day, as hhmmss, in {table.names[named]}, and no dates. If they are "
+            "seconds or dates, give --time-column and for dates --date-format. Else give --time-column none."
+        )
     if doubts := [place for place in words if place != named and _may_be_time(table, place, words[place], named)]:
         raise _question(table, f"may have its events' times in {table.names[doubts[0]]}", doubts[0])
-    return found
+    # A column that is empty in the first rows is known by its name alone.
+    late = [place for place in words if not filled(table.sample[place]) and _OF_A_MOMENT.search(words[place])]
+    return (
+        found | {"time": late[0]} if late and named is None and not _OF_A_USER_OR_ITEM.search(words[late[0]]) else found
+    )
 
 
 def _words(name: str) -> str:
@@ -90,7 +108,7 @@ def _words(name: str) -> str:
 def _is_date_column(column: Sample, words: str) -> bool:
     """Numbers need a name that speaks of time, since ids can look like them."""
     if _OF_A_TIME.search(words) and not words.endswith("id"):
-        is_day = bool(re.search("date|day|timestamp|^time$", words)) and holds_spreadsheet_days(column)
+        is_day = bool(re.search(r"date\b|\bdate|day\b|timestamp|^time$", words)) and holds_spreadsheet_days(column)
         return is_day or holds_dates(column) or holds_unix_times(column)
     return holds_dates(column) and not (_OF_AN_ID.search(words) and mostly(column, r"\S+"))
 
@@ -108,8 +126,9 @@ def _may_be_time(table: Table, place: int, words: str, named: int | None) -> boo
         return False
     if _OF_A_DATE.search(words) or _is_date_column(column, words):
         return True
-    is_in_parts = words == "day" and {"year", "month"} <= set(map(plain_name, table.names))
-    return named is None and (is_in_parts or (holds_unix_times(column) and not _OF_AN_ID.search(words)))
+    return (
+        named is None and not _OF_AN_ID.search(words) and (holds_unix_times(column) or mostly(column, _MONTH_OF_YEAR))
+    )
 
 
 def _only_date(table: Table, places: list[int], words: dict[int, str]) -> int:

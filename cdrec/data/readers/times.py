@@ -86,7 +86,7 @@ def text_to_seconds(text: pd.Index, date_format: str | None, origin: str) -> np.
     seconds = np.full(len(text), np.nan)
     is_number = text.str.fullmatch(_NUMBER)
     seconds[is_number] = numbers_to_seconds(as_numbers(text[is_number]), origin)
-    left = np.isnan(seconds) & text.str.match(r"\d{4}(-\d\d?-\d|\d{4}[T ]\d)")
+    left = np.isnan(seconds) & text.str.match(r"\d{4}(-\d\d$|-\d\d?-\d|\d{4}[T ]\d)")
     seconds[left] = _parse(text[left], "ISO8601")
     left = np.flatnonzero(np.isnan(seconds) & (text.str.len() < 80))
     text = _year_first(_in_plain_form(text[left]), origin)
