@@ -17,7 +17,7 @@ from cdrec.training import loop
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These install, start servers or take timings.
-NOT_RUN = ("make ", "source ", "pip ", "ray ", "recbole/", "python -m venv", "python tools/benchmark.py")
+NOT_RUN = ("make ", "source ", "pip ", "ray ", "recbole/", "python3.12 -m venv", "python tools/benchmark.py")
 PLACEHOLDERS = {"MODEL": "lightgcn", "SEED": "0", "DATA": "data", "/shared/": ""}
 
 

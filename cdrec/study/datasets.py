@@ -55,6 +55,8 @@ def plan_datasets(name: str, table: DatasetTable, home: Path, raw: Path, out: Pa
     if table.split_seeds and "seed" in table.model_fields_set:
         raise CdrecError("give seed or split_seeds, not both.")
     seeds, datasets = list(dict.fromkeys(table.split_seeds or [settings.seed])), []
+    if len(seeds) > 1 and settings.split == "auto":
+        settings = replace(settings, split="random")  # a temporal split is the same for every seed
     for seed in seeds:
         chosen, label = replace(settings, seed=seed), f"{name}, split {seed}" if len(seeds) > 1 else name
         folder = out / "data" / f"{slug(name)}-{digest([_content(inputs), asdict(chosen)])}"
