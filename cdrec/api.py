@@ -1,9 +1,9 @@
 """The whole job from Python. docs/python.md is its manual. Only training and recommending load torch."""
 
+import logging
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from html import escape
 from numbers import Integral
 from pathlib import Path
@@ -11,28 +11,29 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cdrec.console import note, printable
-from cdrec.data import prepare as preparation
 from cdrec.data.audit import audit, describe
-from cdrec.data.dataset import MANIFEST, Dataset
+from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS, Domain
-from cdrec.data.readers.events import ROLES, ReadSettings, take_columns
+from cdrec.data.manifest import MANIFEST
+from cdrec.data.prepare.job import PrepareJob
 from cdrec.data.readers.items import Items
 from cdrec.data.readers.tables import Input
-from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
-from cdrec.evaluation.results import protocol_name
+from cdrec.evaluation.results import per_user_table, protocol_name
 from cdrec.folders import is_unused, require_unused
 from cdrec.runs import stored
 from cdrec.runs.recipe import Recipe
-from cdrec.runs.reopen import results_for
-from cdrec.runs.summary import per_user_table
+from cdrec.runs.records import RunConfig, RunMetrics
+from cdrec.runs.results import results_for
+from cdrec.spelling import printable
 from cdrec.stats.margin import Margin
-from cdrec.study.spaces import suggestion, typed_settings
+from cdrec.tuning.spaces import typed_settings
 
 if TYPE_CHECKING:
-    from cdrec.runs.audience import Audience
-    from cdrec.runs.recommender import Recommender
+    from cdrec.serving.recommender import Recommender
+    from cdrec.serving.request import Request
+
+logger = logging.getLogger(__name__)
 
 Place = str | Path
 Users = str | int | Iterable[str | int]
@@ -58,7 +59,8 @@ class Data:
 
     def events(self, domain: Domain = "target") -> pd.DataFrame:
         """With the original ids, and each row's split."""
-        rows, users = self._dataset.events[_domain(domain)], self._dataset.user_ids
+        rows = self._dataset.events[_domain(domain)]
+        users = self._dataset.user_ids
         named = {"user": users[rows["user"]], "item": self._dataset.item_ids(domain)[rows["item"]]}
         return rows[["user", "item", "split"]].assign(**named, time=pd.to_datetime(rows["time"], unit="s", utc=True))
 
@@ -96,11 +98,11 @@ class Run:
         vars(self).update(state, _turn=threading.Lock(), _loaded=None)
 
     @property
-    def config(self) -> dict[str, Any]:
+    def config(self) -> RunConfig:
         return self._stored.config
 
     @property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> RunMetrics:
         return self._stored.metrics
 
     @property
@@ -144,8 +146,8 @@ class Run:
         `as_evaluated` gives the lists behind the test metrics, which can hold the users' test items.
         """
         with self._recommender() as recommender:
-            audience = recommender.audience(_domain(domain), users, history, as_evaluated=as_evaluated)
-            return _lists(recommender, audience, k, allowed)
+            request = recommender.request(_domain(domain), users, history, as_evaluated=as_evaluated)
+            return _lists(recommender, request, k, allowed)
 
     def explain(
         self,
@@ -161,8 +163,8 @@ class Run:
         if users is None and history is None:
             raise CdrecError("Give the users to explain, or a history.")
         with self._recommender() as recommender:
-            audience = recommender.audience(_domain(domain), users, history, as_evaluated=as_evaluated)
-            return recommender.reasons(audience, _lists(recommender, audience, k, allowed))
+            request = recommender.request(_domain(domain), users, history, as_evaluated=as_evaluated)
+            return recommender.reasons(request, _lists(recommender, request, k, allowed))
 
     def vectors(self, domain: Domain = "target") -> tuple[pd.DataFrame, pd.DataFrame]:
         """Users x coordinates, and items x coordinates, by id. `users @ items.T` gives the scores."""
@@ -173,7 +175,7 @@ class Run:
     @contextmanager
     def _recommender(self) -> Iterator[Recommender]:
         """One request at a time, since any model, a user's own too, may keep state while it scores."""
-        from cdrec.runs.recommender import Recommender
+        from cdrec.serving.recommender import Recommender
 
         with self._turn:
             self._loaded = self._loaded or Recommender.of(self._stored, *self._reopening)
@@ -188,43 +190,15 @@ class Run:
         return _card(f"{title}: a final model") if self._stored.is_final else _card(title, self.evaluate())
 
 
-def prepare(
-    source: Input,
-    target: Input,
-    *,
-    out: Place,
-    name: str | None = None,
-    titles: Input | Sequence[Input] = (),
-    links: Input | Sequence[Input] = (),
-    meta: Input | Sequence[Input] = (),
-    columns: Mapping[str, str] | None = None,
-    **options: Any,
-) -> Data:
+def prepare(source: Input | None = None, target: Input | None = None, *, out: Place, **options: Any) -> Data:
     """Turn data frames or files into a dataset. `options` are those of `cdrec prepare`, such as `split="temporal"`.
 
     `columns` names unusual columns by role: `{"user": "shopper"}`. The very same dataset at `out` is no error.
     """
-    given: dict[str, Any] = options | {
-        "source": source,
-        "target": target,
-        "titles": titles,
-        "links": links,
-        "meta": meta,
-    }
-    given["columns"] = dict(columns or {}) | take_columns(given)
-    for role in given["columns"].keys() - ROLES:
-        raise CdrecError(f"There is no column role {role!r}. {suggestion(role, ROLES)}")
-    kinds = {
-        kind: {field.name for field in fields(kind)} - {"reading"}
-        for kind in (preparation.Inputs, ReadSettings, PrepareSettings)
-    }
-    for key in given.keys() - (known := set().union(*kinds.values())):
-        raise CdrecError(f"prepare has no option {key!r}. {suggestion(key, sorted(known))}")
-    inputs, reading, settings = ({key: given[key] for key in keys & given.keys()} for keys in kinds.values())
+    job = PrepareJob.resolve(options | {"source": source, "target": target})
     if not (out := _path(out)).joinpath(MANIFEST).exists():
         require_unused(out)
-    files = preparation.Inputs(**inputs, reading=ReadSettings(**reading))
-    dataset = preparation.prepare(files, PrepareSettings().changed(**settings), name)
+    dataset = job.run()
     if is_unused(out) or not dataset.is_like(Dataset.load(out)):
         dataset.save(out)
     return Data(out)
@@ -249,7 +223,8 @@ def train(
 
     recipe = Recipe.load(str(model))
     settings = {name: str(_path(each)) if isinstance(each, Run | Path) else each for name, each in settings.items()}
-    chosen, seed = recipe.settings(**typed_settings(recipe, settings)), _count("seed", seed, least=0)
+    chosen = recipe.settings(**typed_settings(recipe, settings))
+    seed = _count("seed", seed, least=0)
     train_run(recipe, chosen, _path(data), _path(out), seed, device, refit, final=final, reuse=True)
     return Run(
         out, data=data, recipe=None if recipe.is_shipped and recipe.name == model else recipe.path, device=device
@@ -274,9 +249,9 @@ def compare(
 
     The metrics default to Recall@10 and NDCG@10. With `out`, the report is written too.
     """
+    from cdrec.comparison.compare import compare_runs
     from cdrec.report.comparison import write_report
     from cdrec.report.prose import caveats
-    from cdrec.study.comparison import compare_runs
 
     given = [reference, *([runs] if isinstance(runs, Run | Place) else runs)]
     chosen, *paths = (each.path if isinstance(each, Run) else Path(each).expanduser() for each in given)
@@ -286,14 +261,14 @@ def compare(
     if out is not None:
         write_report(report, _path(out))
     for caveat in caveats(report):
-        note(f"Note: {printable(caveat)}")
+        logger.warning(f"Note: {printable(caveat)}")
     table = pd.DataFrame(report.comparisons)
     first = ["model", "domain", "metric", "group", "reference_mean", "difference", "p_difference_holm", "verdict"]
     return table[[*first, *table.columns.difference(first, sort=False)]]
 
 
-def _lists(recommender: Recommender, audience: Audience, k: int, allowed: Items | None) -> pd.DataFrame:
-    return pd.concat(recommender.lists(audience, _count("k", k), allowed), ignore_index=True)
+def _lists(recommender: Recommender, request: Request, k: int, allowed: Items | None) -> pd.DataFrame:
+    return pd.concat(recommender.lists(request, _count("k", k), allowed), ignore_index=True)
 
 
 def _path(place: Data | Run | Place) -> Path:

@@ -1,5 +1,9 @@
 """The errors that users are meant to read."""
 
+import logging
+
+logger = logging.getLogger(__name__)
+
 
 class CdrecError(Exception):
     """Bad input or an impossible request. Commands print the message and no traceback."""
@@ -11,3 +15,11 @@ class WriteError(CdrecError):
 
 class DivergenceError(CdrecError):
     """Training left the finite numbers, as it would again with the same settings."""
+
+
+def reported(error: Exception) -> str:
+    """One line about an error that the work survives. An unexpected one is logged with its traceback."""
+    if isinstance(error, CdrecError):
+        return str(error)
+    logger.error("Unexpected error", exc_info=error)
+    return f"{type(error).__name__}: {error}"

@@ -13,7 +13,10 @@ import filelock
 from cdrec.errors import CdrecError
 from cdrec.storage import UNFINISHED, digest, flush, read_json, replace_json, scratch_beside, writing
 
-_LOCK, _JOB, _RESULT, _NAMES = ".lock", "job.json", "result", "names.json"
+_LOCK = ".lock"
+_JOB = "job.json"
+_RESULT = "result"
+_NAMES = "names.json"
 _RANDOM_PART = "[0-9a-f]" * 8 + ".partial"
 _SCRATCH = f".*.{_RANDOM_PART}"
 
@@ -62,7 +65,8 @@ class Unfinished:
     """A folder that is being filled. Readers refuse it until `publish` has ended."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.work = path, path / UNFINISHED
+        self.path = path
+        self.work = path / UNFINISHED
 
     @contextmanager
     def publish(self) -> Iterator[Path]:
@@ -96,7 +100,8 @@ def unfinished_folder(path: Path, job: Mapping[str, Any] | None = None) -> Itera
             )
 
     require_ours()  # so that no lock file appears in a stranger's folder
-    folder, is_new = Unfinished(path), not path.exists()
+    folder = Unfinished(path)
+    is_new = not path.exists()
     try:
         with _locked(path):
             require_ours()

@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from cdrec.errors import CdrecError, WriteError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from pydantic import TypeAdapter
 
 WEIGHTS = "weights.safetensors"
 UNFINISHED = ".unfinished"
@@ -106,6 +108,26 @@ def require_keys(record: Any, keys: Iterable[str]) -> None:
     """For use while `reading`."""
     if lacking := [key for key in keys if key not in record]:
         raise ValueError(f"it lacks {', '.join(lacking)}")
+
+
+def checked[Record](kind: type[Record], stored: Any) -> Record:
+    """Stored JSON as a record of this `TypedDict`. For use while `reading`."""
+    from pydantic import ValidationError
+
+    try:
+        _validator(kind).validate_python(stored)  # type: ignore[arg-type]
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise ValueError(f"it lacks {place}" if first["type"] == "missing" else f"{place}: {first['msg']}") from error
+    return stored
+
+
+@cache
+def _validator(kind: type) -> TypeAdapter[Any]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
 
 
 def digest(value: object, length: int = 8) -> str:

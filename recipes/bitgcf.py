@@ -7,7 +7,7 @@ Networks", CIKM 2020.
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.bitgcf import BiTGCF
+from cdrec.models.transfer.bitgcf import BiTGCF
 from cdrec.runs.script import main
 from cdrec.training.sampling import TwoDomainSampler
 from cdrec.training.search import Range

@@ -7,7 +7,7 @@ UAI 2009.
 from dataclasses import dataclass
 
 from cdrec.data.history import DOMAINS, TARGET_ONLY
-from cdrec.models.bprmf import BPRMF
+from cdrec.models.classic.bprmf import BPRMF
 from cdrec.runs.script import main
 from cdrec.training.sampling import PooledSampler
 from cdrec.training.search import Range

@@ -6,12 +6,13 @@ Cao, Cong, Sheng, Liu and Wang, "Contrastive Cross-Domain Sequential Recommendat
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.c2dsr import C2DSR, Losses, Objective
-from cdrec.models.sequence import Shape
+from cdrec.models.sequential.base import Shape
+from cdrec.models.sequential.c2dsr import C2DSR, Losses, Objective
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
 from cdrec.training.search import Range
 from cdrec.training.settings import (
+    SEQUENCE_SEARCH,
     Layers,
     Option,
     SequenceSettings,
@@ -29,13 +30,7 @@ class Settings(SequenceSettings):
     binary_edges: Annotated[bool, Option("Count a transition once, however often it occurs.")] = False
 
 
-SEARCH = {
-    "lr": Range(0.0003, 0.003, log=True),
-    "item_lr": Range(0.001, 0.02, log=True),
-    "dropout": Range(0.1, 0.7),
-    "weight_decay": [0, 0.000001, 0.00001, 0.0001],
-    "prediction_weight": Range(0.1, 0.9),
-}
+SEARCH = {**SEQUENCE_SEARCH, "prediction_weight": Range(0.1, 0.9)}
 
 
 def train(trainer: Trainer, settings: Settings) -> C2DSR:

@@ -5,7 +5,7 @@ Loni, Shi, Larson and Hanjalic, "Cross-Domain Collaborative Filtering with Facto
 
 from dataclasses import dataclass
 
-from cdrec.models.cdmf import CDMF
+from cdrec.models.transfer.cdmf import CDMF
 from cdrec.runs.script import main
 from cdrec.training.sampling import TripleSampler
 from cdrec.training.search import Range

@@ -6,7 +6,7 @@ Hu, Zhang and Yang, "CoNet: Collaborative Cross Networks for Cross-Domain Recomm
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.conet import CoNet
+from cdrec.models.transfer.conet import CoNet
 from cdrec.runs.script import main
 from cdrec.training.sampling import UserPairSampler
 from cdrec.training.search import Range

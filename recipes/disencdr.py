@@ -7,7 +7,7 @@ SIGIR 2022.
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from cdrec.models.disencdr import Depth, DisenCDR
+from cdrec.models.transfer.disencdr import Depth, DisenCDR
 from cdrec.runs.script import main
 from cdrec.training.sampling import TwoDomainSampler
 from cdrec.training.search import Range

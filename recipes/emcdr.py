@@ -10,8 +10,8 @@ import numpy as np
 
 from cdrec.data.history import Domain
 from cdrec.errors import CdrecError
-from cdrec.models.bprmf import BPRMF
-from cdrec.models.emcdr import EMCDR, Mapped
+from cdrec.models.classic.bprmf import BPRMF
+from cdrec.models.transfer.emcdr import EMCDR, Mapped
 from cdrec.runs.script import main
 from cdrec.training.holdouts import stopping_cases
 from cdrec.training.sampling import RowSampler, TripleSampler
@@ -42,15 +42,16 @@ def train(trainer: Trainer, settings: Settings) -> EMCDR:
 
     def factorise(domain: Domain) -> BPRMF:
         """Validation can stop this stage only if its users have rows in the domain."""
-        validates = domain == "target" and history.split != "cold-user"
+        validates = domain == "target" and not history.protocol.holds_out_users
         cases = None if validates else stopping_cases(history, domain, trainer.rng)
         sampler = TripleSampler((cases.history if cases else history)[domain], settings.train_negatives)
         model = BPRMF(history, (domain,), dim=settings.dim, l2=settings.l2)
         return trainer.fit(model, sampler, settings, domain, [cases] if cases else None)
 
-    source, target = factorise("source"), factorise("target")
+    source = factorise("source")
+    target = factorise("target")
     model = EMCDR(history, source, target, hidden=settings.map_width, mapped=settings.map_users)
-    maps_most = history.split == "cold-user" or settings.map_users == "all"
+    maps_most = history.protocol.holds_out_users or settings.map_users == "all"
     schedule = replace(settings, batch_size=settings.map_batch_size)
     return trainer.fit(model, RowSampler(shared), schedule, "map", None if maps_most else "loss")
 

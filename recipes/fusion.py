@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from cdrec.data.history import History
-from cdrec.models.fusion import Fusion, Ranker, Sources
-from cdrec.models.sasrec import SASRec
-from cdrec.models.sequence import Shape
+from cdrec.models.fusion.model import Fusion, Retriever, signal_places, signals_at
+from cdrec.models.fusion.ranker import Ranker
+from cdrec.models.fusion.signals import SIGNALS
+from cdrec.models.sequential.base import Shape
+from cdrec.models.sequential.sasrec import SASRec
 from cdrec.runs.script import main
-from cdrec.training.checkpoint import Weights
-from cdrec.training.holdouts import rehearsals
+from cdrec.training.holdouts import inner_holdouts
 from cdrec.training.reranking import fit_ranker
 from cdrec.training.sampling import SequenceSampler
 from cdrec.training.search import Range
@@ -30,8 +31,10 @@ from cdrec.training.settings import (
     WeightDecay,
 )
 from cdrec.training.trainer import Trainer
+from cdrec.training.weights import Weights
 
-LARGE_CATALOGUE, SAMPLED_ITEMS = 50_000, 8192
+LARGE_CATALOGUE = 50_000
+SAMPLED_ITEMS = 8192
 
 
 @dataclass(frozen=True)
@@ -67,17 +70,21 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
         return trainer.fit(model, SequenceSampler(history, own.max_length), own, stage)
 
     def learn() -> Weights:
-        inner = rehearsals(trainer.history, settings.cases, trainer.rng)
-        unspoilt = replace(sources, sequence_model=sasrec(inner[-1].history, "inner sequences") if inner else None)
-        return fit_ranker(trainer, unspoilt, inner, settings, settings.width).state_dict()
+        inner = inner_holdouts(trainer.history, settings.cases, trainer.rng)
+        without_cases = replace(
+            retriever, sequence_model=sasrec(inner[-1].history, "inner sequences") if inner else None
+        )
+        return fit_ranker(trainer, without_cases, inner, settings, settings.width).state_dict()
 
     links = trainer.use_links() if settings.use_links else None
-    sources = Sources(trainer.history, links, sasrec(trainer.history, "sequences"), trainer.device, settings.candidates)
-    sources.modes = trainer.remember("factors", sources.find_modes)
+    signals = signals_at(trainer.remember("signals", lambda: signal_places(SIGNALS), draws=False))
+    sequence_model = sasrec(trainer.history, "sequences")
+    retriever = Retriever(signals, trainer.history, links, sequence_model, trainer.device, settings.candidates)
+    retriever.fitted = trainer.remember("factors", retriever.fit_signals)
     weights = trainer.remember("fusion", learn)
     ranker = Ranker(weights["mean"], weights["spread"], settings.width)
     ranker.load_state_dict(weights)
-    return Fusion(sources, ranker)
+    return Fusion(retriever, ranker)
 
 
 if __name__ == "__main__":

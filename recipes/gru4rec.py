@@ -6,12 +6,12 @@ Hidasi, Karatzoglou, Baltrunas and Tikk, "Session-based Recommendations with Rec
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.gru4rec import GRU4Rec
-from cdrec.models.sequence import Shape
+from cdrec.models.sequential.base import Shape
+from cdrec.models.sequential.gru4rec import GRU4Rec
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.search import Range
 from cdrec.training.settings import (
+    SEQUENCE_SEARCH,
     Option,
     SequenceSettings,
 )
@@ -23,12 +23,7 @@ class Settings(SequenceSettings):
     state_size: Annotated[int, Option("Size of the GRU's state.", 1, 4096)] = 128
 
 
-SEARCH = {
-    "lr": Range(0.0003, 0.003, log=True),
-    "item_lr": Range(0.001, 0.02, log=True),
-    "dropout": Range(0.1, 0.7),
-    "weight_decay": [0, 0.000001, 0.00001, 0.0001],
-}
+SEARCH = SEQUENCE_SEARCH
 
 
 def train(trainer: Trainer, settings: Settings) -> GRU4Rec:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from cdrec.data.history import DOMAINS, TARGET_ONLY
-from cdrec.models.ials import IALS, Objective
+from cdrec.models.classic.ials import IALS
+from cdrec.models.classic.least_squares import Objective
 from cdrec.runs.script import main
 from cdrec.training.search import Range
 from cdrec.training.settings import Dim, Epochs, Option, Patience, TrainingSettings, UseSource

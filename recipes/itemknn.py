@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from cdrec.data.history import DOMAINS, TARGET_ONLY
-from cdrec.models.itemknn import ItemKNN
+from cdrec.models.classic.itemknn import ItemKNN, item_similarity
+from cdrec.nn.sparse import packed, unpacked
 from cdrec.runs.script import main
 from cdrec.training.search import Range
 from cdrec.training.settings import Option, TrainingSettings, UseSource
 from cdrec.training.trainer import Trainer
+from cdrec.training.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,13 @@ SEARCH = {"neighbours": Range(20, 1000, log=True), "shrinkage": Range(1, 500, lo
 
 def train(trainer: Trainer, settings: Settings) -> ItemKNN:
     domains = DOMAINS if settings.use_source else TARGET_ONLY
-    return ItemKNN(trainer.history, domains, neighbours=settings.neighbours, shrinkage=settings.shrinkage)
+
+    def similarity() -> Weights:
+        return packed(
+            item_similarity(trainer.history, domains, neighbours=settings.neighbours, shrinkage=settings.shrinkage)
+        )
+
+    return ItemKNN(domains, unpacked(trainer.remember("similarity", similarity)))
 
 
 if __name__ == "__main__":

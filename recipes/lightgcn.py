@@ -6,8 +6,8 @@ He et al., "LightGCN: Simplifying and Powering Graph Convolution Network for Rec
 from dataclasses import dataclass
 
 from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.graph_model import GraphModel
-from cdrec.models.lightgcn import LightGCN
+from cdrec.models.graph.graph_model import GraphModel
+from cdrec.models.graph.lightgcn import LightGCN
 from cdrec.runs.script import main
 from cdrec.training.pretraining import pretrain
 from cdrec.training.sampling import TripleSampler

@@ -6,13 +6,14 @@ Ma et al., "Mixed Information Flow for Cross-domain Sequential Recommendations",
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.mifn import MIFN
-from cdrec.models.sequence import Shape
-from cdrec.models.subgraphs import KnowledgeGraph
+from cdrec.models.sequential.base import Shape
+from cdrec.models.sequential.mifn import MIFN
+from cdrec.models.sequential.subgraphs import KnowledgeGraph, cooccurrence_relation, flow_learners
+from cdrec.nn.sparse import packed, unpacked
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.search import Range
 from cdrec.training.settings import (
+    SEQUENCE_SEARCH,
     Option,
     PaperLinks,
     SequenceEncoder,
@@ -30,20 +31,17 @@ class Settings(SequenceSettings):
     cooccurrence: Annotated[bool, Option("Link items by training co-occurrence even if the dataset has links.")] = False
 
 
-SEARCH = {
-    "lr": Range(0.0003, 0.003, log=True),
-    "item_lr": Range(0.001, 0.02, log=True),
-    "dropout": Range(0.1, 0.7),
-    "weight_decay": [0, 0.000001, 0.00001, 0.0001],
-}
+SEARCH = SEQUENCE_SEARCH
 
 
 def train(trainer: Trainer, settings: Settings) -> MIFN:
-    history, categories = trainer.history, trainer.catalogue.memberships()
+    history = trainer.history
+    categories = trainer.catalogue.memberships()
     if trainer.may_use_links(settings.use_links, settings.cooccurrence) and (links := trainer.use_all_links()):
         graph = KnowledgeGraph(links, categories)
     else:
-        graph = KnowledgeGraph.of_cooccurrence(history, categories)
+        relation = trainer.remember("cooccurrence", lambda: packed(cooccurrence_relation(history)), draws=False)
+        graph = KnowledgeGraph([unpacked(relation)], categories, flow_learners(history))
         trainer.labels.append("co-occurrence graph")
     shape = Shape.of(settings)
     model = MIFN(history, shape, settings.encoder, graph, nodes=settings.nodes, graph_targets=settings.graph_targets)

@@ -6,7 +6,7 @@ He, Liao, Zhang, Nie, Hu and Chua, "Neural Collaborative Filtering", WWW 2017.
 from dataclasses import dataclass
 
 from cdrec.data.history import DOMAINS, TARGET_ONLY
-from cdrec.models.ncf import NCF
+from cdrec.models.classic.ncf import NCF
 from cdrec.runs.script import main
 from cdrec.training.sampling import TripleSampler, TwoDomainSampler
 from cdrec.training.search import Range
@@ -42,7 +42,8 @@ SEARCH = {
 
 
 def train(trainer: Trainer, settings: Settings) -> NCF:
-    history, negatives = trainer.history, settings.train_negatives
+    history = trainer.history
+    negatives = settings.train_negatives
     domains = DOMAINS if settings.use_source else TARGET_ONLY
     model = NCF(history, domains, dim=settings.dim, hidden=settings.hidden, l2=settings.l2)
     if settings.use_source:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.graph_model import GraphModel
-from cdrec.models.ngcf import NGCF, ReleasedNGCF
+from cdrec.models.graph.graph_model import GraphModel
+from cdrec.models.graph.ngcf import NGCF, ReleasedNGCF
 from cdrec.runs.script import main
 from cdrec.training.pretraining import pretrain
 from cdrec.training.sampling import TripleSampler
@@ -37,7 +37,8 @@ def train(trainer: Trainer, settings: Settings) -> GraphModel:
         encoder = kind(settings.layers, settings.dim, dropout=settings.dropout, node_dropout=settings.node_dropout)
         return GraphModel(graph, encoder, dim=settings.dim, l2=settings.l2)
 
-    target, name = trainer.history.target, "ngcf" if settings.layer == "paper" else "released ngcf"
+    target = trainer.history.target
+    name = "ngcf" if settings.layer == "paper" else "released ngcf"
     model = build(InteractionGraph(target, trainer.device))
     trainer.labels += [] if settings.layer == "paper" else ["authors' layer"]
     if settings.pretrain:

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.prompts import PromptGraph
-from cdrec.models.graph_model import GraphModel
-from cdrec.models.hard_prompts import PromptRanking, choose_hard_prompts, cooccurrence_links
-from cdrec.models.pgprec import PGPRec, freeze, new_encoder
-from cdrec.models.sgl import Contrast, ContrastOnly
+from cdrec.models.graph.graph_model import GraphModel
+from cdrec.models.graph.sgl import Contrast, ContrastOnly
+from cdrec.models.pgprec.hard_prompts import PromptRanking, choose_hard_prompts, cooccurrence_links
+from cdrec.models.pgprec.model import PGPRec, freeze, new_encoder
 from cdrec.runs.script import main
 from cdrec.training.pretraining import pretrain
 from cdrec.training.sampling import TripleSampler
@@ -28,6 +28,7 @@ from cdrec.training.settings import (
     PaperLinks,
     PretrainingSettings,
     PretrainRate,
+    Role,
     Temperature,
 )
 from cdrec.training.trainer import Trainer
@@ -42,8 +43,12 @@ class Settings(PretrainingSettings):
     drop_rate: DropRate = 0.1
     temperature: Temperature = 0.2
     encoder: Annotated[Literal["lightgcn", "ngcf", "gat"], Option("The graph encoder.")] = "lightgcn"
-    pretrain: Annotated[bool, Option("Freeze an encoder trained on the source, and not a random one.")] = True
-    pretrain_loss: Annotated[Literal["contrast", "bpr"], Option("Objective on the source domain.")] = "contrast"
+    pretrain: Annotated[
+        bool, Option("Freeze an encoder trained on the source, and not a random one.", role=Role.SOURCE_SWITCH)
+    ] = True
+    pretrain_loss: Annotated[
+        Literal["contrast", "bpr"], Option("Objective on the source domain.", role=Role.PRETRAINING)
+    ] = "contrast"
     user_norm: Annotated[float, Option("Mean length of the frozen user vectors, under LightGCN.", 0.001)] = 2.0
     hard_prompts: Annotated[int, Option("Most hard prompts of a user.", 0)] = 5
     soft_prompts: Annotated[int, Option("Soft prompts, shared by all users.", 0, 100)] = 3
@@ -71,7 +76,8 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
     contrast = Contrast(settings.contrast_weight, settings.drop_rate, settings.temperature)
 
     def source_model(graph: InteractionGraph) -> GraphModel:
-        encoder, dim = new_encoder(settings.encoder, settings.layers, settings.dim), settings.dim
+        encoder = new_encoder(settings.encoder, settings.layers, settings.dim)
+        dim = settings.dim
         if settings.pretrain_loss == "bpr":
             return GraphModel(graph, encoder, dim=dim, l2=settings.l2)
         return ContrastOnly(graph, encoder, dim=dim, drop_rate=settings.drop_rate, temperature=settings.temperature)

@@ -6,13 +6,13 @@ Sequential Recommendations", SIGIR 2019.
 
 from dataclasses import dataclass
 
-from cdrec.models.pinet import FilterBridge
-from cdrec.models.sequence import Shape
-from cdrec.models.two_flows import TwoFlows
+from cdrec.models.sequential.base import Shape
+from cdrec.models.sequential.pinet import FilterBridge
+from cdrec.models.sequential.two_flows import TwoFlows
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.search import Range
 from cdrec.training.settings import (
+    SEQUENCE_SEARCH,
     Roles,
     SequenceEncoder,
     SequenceSettings,
@@ -26,12 +26,7 @@ class Settings(SequenceSettings):
     roles: Roles = 5
 
 
-SEARCH = {
-    "lr": Range(0.0003, 0.003, log=True),
-    "item_lr": Range(0.001, 0.02, log=True),
-    "dropout": Range(0.1, 0.7),
-    "weight_decay": [0, 0.000001, 0.00001, 0.0001],
-}
+SEARCH = SEQUENCE_SEARCH
 
 
 def train(trainer: Trainer, settings: Settings) -> TwoFlows:

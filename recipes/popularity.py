@@ -3,7 +3,7 @@
 Nothing is trained, so the training options have no effect.
 """
 
-from cdrec.models.popularity import Popularity
+from cdrec.models.classic.popularity import Popularity
 from cdrec.runs.script import main
 from cdrec.training.settings import TrainingSettings
 from cdrec.training.trainer import Trainer

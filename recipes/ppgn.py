@@ -6,7 +6,7 @@ Zhao, Li and Fu, "Cross-Domain Recommendation via Preference Propagation GraphNe
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.ppgn import PPGN
+from cdrec.models.transfer.ppgn import PPGN
 from cdrec.runs.script import main
 from cdrec.training.sampling import UserPairSampler
 from cdrec.training.search import Range

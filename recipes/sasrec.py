@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from cdrec.errors import CdrecError
-from cdrec.models.sasrec import SASRec
-from cdrec.models.sequence import Shape
+from cdrec.models.sequential.base import Shape
+from cdrec.models.sequential.sasrec import SASRec
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.search import Range
 from cdrec.training.settings import (
+    SEQUENCE_SEARCH,
     Option,
     SequenceSettings,
 )
@@ -30,12 +30,7 @@ class Settings(SequenceSettings):
             raise CdrecError(f"--heads {self.heads} must divide --dim {self.dim}.")
 
 
-SEARCH = {
-    "lr": Range(0.0003, 0.003, log=True),
-    "item_lr": Range(0.001, 0.02, log=True),
-    "dropout": Range(0.1, 0.7),
-    "weight_decay": [0, 0.000001, 0.00001, 0.0001],
-}
+SEARCH = SEQUENCE_SEARCH
 
 
 def train(trainer: Trainer, settings: Settings) -> SASRec:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.lightgcn import LightGCN
-from cdrec.models.sgl import SGL, Augmentation, Contrast, Rivals
+from cdrec.models.graph.lightgcn import LightGCN
+from cdrec.models.graph.sgl import SGL, Augmentation, Contrast, Rivals
 from cdrec.runs.script import main
 from cdrec.training.pretraining import pretrain
 from cdrec.training.sampling import TripleSampler

@@ -5,12 +5,12 @@ Wu, Tang, Zhu, Wang, Xie and Tan, "Session-based Recommendation with Graph Neura
 
 from dataclasses import dataclass
 
-from cdrec.models.sequence import Shape
-from cdrec.models.srgnn import SRGNN
+from cdrec.models.sequential.base import Shape
+from cdrec.models.sequential.srgnn import SRGNN
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.search import Range
 from cdrec.training.settings import (
+    SEQUENCE_SEARCH,
     Layers,
     SequenceSettings,
     WeightDecay,
@@ -24,12 +24,7 @@ class Settings(SequenceSettings):
     layers: Layers = 1
 
 
-SEARCH = {
-    "lr": Range(0.0003, 0.003, log=True),
-    "item_lr": Range(0.001, 0.02, log=True),
-    "dropout": Range(0.1, 0.7),
-    "weight_decay": [0, 0.000001, 0.00001, 0.0001],
-}
+SEARCH = SEQUENCE_SEARCH
 
 
 def train(trainer: Trainer, settings: Settings) -> SRGNN:

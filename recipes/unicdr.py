@@ -6,7 +6,7 @@ Cao, Li, Yu, Guo, Liu and Wang, "Towards Universal Cross-Domain Recommendation",
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from cdrec.models.unicdr import UniCDR, Weighting
+from cdrec.models.transfer.unicdr import UniCDR, Weighting
 from cdrec.runs.script import main
 from cdrec.training.sampling import TwoDomainSampler
 from cdrec.training.search import Range
@@ -36,7 +36,7 @@ SEARCH = {
 
 
 def train(trainer: Trainer, settings: Settings) -> UniCDR:
-    usual: Weighting = "mean" if trainer.history.split == "cold-user" else "attention"
+    usual: Weighting = "mean" if trainer.history.protocol.holds_out_users else "attention"
     model = UniCDR(
         trainer.history,
         trainer.device,

@@ -6,12 +6,12 @@ Its few weights are chosen on the validation cases, so of the training options o
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.walk import Mixture, Walk
+from cdrec.models.fusion.walk import Mixture, Walk
 from cdrec.runs.script import main
-from cdrec.training.mixing import choose_mixture
 from cdrec.training.search import Range
 from cdrec.training.settings import Option, TrainingSettings, UseLinks, UseSource
 from cdrec.training.trainer import Trainer
+from cdrec.training.walk_weights import choose_mixture
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cdrec.errors import CdrecError
 from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.xsimgcl import NoisyContrast, XSimGCL
+from cdrec.models.graph.xsimgcl import NoisyContrast, XSimGCL
 from cdrec.runs.script import main
 from cdrec.training.sampling import TripleSampler
 from cdrec.training.search import Range

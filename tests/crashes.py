@@ -13,10 +13,8 @@ from pathlib import Path
 import torch
 
 from cdrec.cli.main import main
-from cdrec.data import account, prepare, released  # noqa: F401
 from cdrec.graph.backend import use_threads
-from cdrec.runs import execute, summary  # noqa: F401
-from cdrec.training import resumption
+from cdrec.training import checkpoints
 
 MET_NO_FAULT = 77
 
@@ -50,7 +48,7 @@ def attempt(out, fault=None, at=0):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    resumption._LEAST_SECONDS_APART = resumption._WORK_FOR_A_SAVE = 0
+    checkpoints._LEAST_SECONDS_APART = checkpoints._WORK_FOR_A_SAVE = 0
     use_threads(1)
     torch.optim.Adam([torch.zeros(1)]).zero_grad()
     for number in count(1):

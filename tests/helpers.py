@@ -8,9 +8,13 @@ from torch.nn import functional as F
 
 from cdrec.cli.main import main
 from cdrec.data.history import History, Interactions
-from cdrec.data.inputs import Inputs
-from cdrec.data.prepare import prepare
+from cdrec.data.prepare.inputs import Inputs
+from cdrec.data.prepare.pipeline import prepare
+from cdrec.data.protocols.base import protocol_of
 from cdrec.data.settings import PrepareSettings
+from cdrec.data.split import Split
+from cdrec.evaluation.evaluator import evaluate, scorers_for
+from cdrec.evaluation.ranking import Scorers, rank_cases
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Triples
 from cdrec.runs.execute import new_trainer, train_run
@@ -25,9 +29,21 @@ def interactions(matrix):
     return Interactions(user, item, np.arange(len(user)), np.full(len(user), np.nan), *np.shape(matrix))
 
 
+def protocol(split):
+    return protocol_of(PrepareSettings(split=split))
+
+
+def results_on_test(model, dataset, device, negatives=()):
+    return evaluate(scorers_for(model, dataset, Split.TEST), dataset, Split.TEST, device, negatives)
+
+
+def ranking_of(model, cases, device, *rest, **options):
+    return rank_cases(Scorers(model, cases.input)[cases.domain], cases, device, *rest, **options)
+
+
 def history(source, target):
     users, items = (pd.RangeIndex(count).astype("str") for count in np.shape(source))
-    return History(interactions(source), interactions(target), users, items)
+    return History(interactions(source), interactions(target), users, items, {"source": len(items)}, protocol("random"))
 
 
 SOURCE = [[1, 1, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 0, 1, 1]]
@@ -62,7 +78,8 @@ def dense_adjacency(matrix):
     matrix = torch.as_tensor(np.asarray(matrix), dtype=torch.float64)
     users, items = matrix.shape
     adjacency = torch.zeros(users + items, users + items, dtype=torch.float64)
-    adjacency[:users, users:], adjacency[users:, :users] = matrix, matrix.T
+    adjacency[:users, users:] = matrix
+    adjacency[users:, :users] = matrix.T
     return adjacency
 
 
@@ -87,10 +104,8 @@ def assert_same_loss(model, ours, plain):
 def planted_dataset(world, absent=0, split="random", **settings):
     source, target = world.events()
     users = source["user"].unique()
-    source, target = (
-        source[~source["user"].isin(users[:absent])],
-        target[~target["user"].isin(users[absent : 2 * absent])],
-    )
+    source = source[~source["user"].isin(users[:absent])]
+    target = target[~target["user"].isin(users[absent : 2 * absent])]
     return prepare(Inputs(source, target, links=[world.links()]), PrepareSettings(split=split, **settings), "Planted")
 
 
@@ -113,7 +128,8 @@ def pairs(frame):
 
 def fit(name, dataset, seed=0, device=CPU, **options):
     """The trained model and its trainer, with nothing stored."""
-    recipe, trainer = Recipe.load(name), new_trainer(name, dataset, seed, device)
+    recipe = Recipe.load(name)
+    trainer = new_trainer(name, dataset, seed, device)
     return recipe.train(trainer, recipe.settings(**options)).to(device), trainer
 
 

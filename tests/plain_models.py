@@ -20,7 +20,8 @@ def affine(layer, x):
 
 
 def labelled_bce(scores):
-    positive, negative = scores[:, 0], scores[:, 1:]
+    positive = scores[:, 0]
+    negative = scores[:, 1:]
     return F.binary_cross_entropy_with_logits(positive, torch.ones_like(positive)) + F.binary_cross_entropy_with_logits(
         negative, torch.zeros_like(negative)
     )
@@ -30,20 +31,21 @@ class PlainPPGN:
     def __init__(self, model, history):
         owned = history.pooled(DOMAINS)
         adjacency = sparse.block_array([[None, owned], [owned.T, None]]) + sparse.eye_array(sum(owned.shape))
-        self.model, self.means = model, row_normalised(adjacency.tocsr())
+        self.model = model
+        self.means = row_normalised(adjacency.tocsr())
 
     def loss(self, batch):
-        model, layers, total = self.model, [self.model.table], 0
+        model = self.model
+        layers = [self.model.table]
+        total = 0
         for convolution in model.convolutions:
             layer = F.leaky_relu(affine(convolution, self.means @ layers[-1]), 0.2)
             layers.append(F.dropout(layer, model.dropout, model.training))
         nodes = torch.cat(layers, dim=1)
         for side, domain in enumerate(DOMAINS):
             has_rows = batch.share[:, side, 0] > 0
-            items, labels = (
-                nodes[batch.items[has_rows, side] + model.graph.first_item[domain]],
-                batch.labels[has_rows, side],
-            )
+            items = nodes[batch.items[has_rows, side] + model.graph.first_item[domain]]
+            labels = batch.labels[has_rows, side]
             x = torch.cat([nodes[batch.user[has_rows], None].expand_as(items), items], dim=2)
             *hidden, output = model.towers[domain]
             for layer in hidden:
@@ -54,7 +56,8 @@ class PlainPPGN:
 
 class PlainDisenCDR:
     def __init__(self, model, history, noise=torch.randn_like):
-        self.model, self.noise = model, noise
+        self.model = model
+        self.noise = noise
         self.to_users = {domain: row_normalised(history[domain].matrix) for domain in DOMAINS}
         self.to_items = {domain: row_normalised(history[domain].matrix.T.tocsr()) for domain in DOMAINS}
         source, target = (torch.from_numpy(history[domain].user_degree[:, None]) for domain in DOMAINS)
@@ -81,7 +84,8 @@ class PlainDisenCDR:
 
     def shared(self):
         sides = self.model.sides
-        x, last = {domain: side.shared_users for domain, side in sides.items()}, len(sides["source"].shared_blocks) - 1
+        x = {domain: side.shared_users for domain, side in sides.items()}
+        last = len(sides["source"].shared_blocks) - 1
         for layer in range(last + 1):
             source, target = (
                 self.block(
@@ -96,7 +100,9 @@ class PlainDisenCDR:
         return self.normal(*(self.k * one + (1 - self.k) * other for one, other in zip(source, target, strict=True)))
 
     def specific(self, domain):
-        side, to_items, to_users = self.model.sides[domain], self.to_items[domain], self.to_users[domain]
+        side = self.model.sides[domain]
+        to_items = self.to_items[domain]
+        to_users = self.to_users[domain]
         users = self.encode(side.of_users, to_items, to_users, side.users)
         return users, self.encode(side.of_items, to_users, to_items, side.items)
 
@@ -107,10 +113,12 @@ class PlainDisenCDR:
         def sample(normal):
             return normal.mean + normal.stddev * self.noise(normal.mean)
 
-        model, shared = self.model, self.shared()
+        model = self.model
+        shared = self.shared()
         total = model.kl_weight * (1 - model.beta) * kl(shared)
         for domain, side in model.sides.items():
-            (users, items), (user, chosen) = self.specific(domain), batch[domain]
+            (users, items) = self.specific(domain)
+            (user, chosen) = batch[domain]
             auxiliary = self.encode(side.auxiliary, self.to_items[domain], self.to_users[domain], side.users, False)
             scores = ((sample(shared) + sample(users))[user, None] * sample(items)[chosen]).sum(-1)
             divergence = kl(users) + kl(items) + model.beta * kl(shared, auxiliary)
@@ -135,7 +143,8 @@ def unicdr_loss(model, batch):
     total = 0
     for side, (domain, other) in enumerate((DOMAINS, DOMAINS[::-1])):
         user, items = batch[domain]
-        own, foreign = model.contexts[domain].masked(user, items[:, 0]), model.contexts[other].masked(user)
+        own = model.contexts[domain].masked(user, items[:, 0])
+        foreign = model.contexts[other].masked(user)
         x = drop(aggregate(model.aggregators[domain], user, model.items[own.items], own.is_real))
         y = drop(aggregate(model.aggregators["shared"], user, model.items[foreign.items], foreign.is_real))
         prediction = labelled_bce(((x + y)[:, None] * drop(model.items[model.slices[domain]][items])).sum(-1))

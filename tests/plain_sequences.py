@@ -4,12 +4,13 @@ import torch
 from torch.nn import functional as F
 
 from cdrec.data.history import DOMAINS
-from cdrec.models.psjnet import SplitJoinBridge
+from cdrec.models.sequential.psjnet import SplitJoinBridge
 
 
 def gru(layer, inputs):
     """Every state, after the zero state."""
-    states, weights = [torch.zeros(layer.gru.hidden_size)], layer.gru.all_weights[0]
+    states = [torch.zeros(layer.gru.hidden_size)]
+    weights = layer.gru.all_weights[0]
     for x in inputs:
         states.append(torch.gru_cell(x[None], states[-1][None], *weights)[0])
     return states
@@ -46,7 +47,8 @@ def plain_flows(model, prefix):
         states.append(list((gru if hasattr(encoder, "gru") else attention)(encoder, model.table[own(prefix, domain)])))
     sent = []
     for side, bridge in enumerate(model.bridges):
-        others, places = states[1 - side], [at for at, item in enumerate(prefix) if domain_of(item) == DOMAINS[side]]
+        others = states[1 - side]
+        places = [at for at, item in enumerate(prefix) if domain_of(item) == DOMAINS[side]]
         events = [
             (x, others[len(own(prefix[:at], DOMAINS[1 - side]))])
             for x, at in zip(states[side][1:], places, strict=True)

@@ -25,7 +25,9 @@ def row_of(report, **place):
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.text, self.addresses = set(), "", []
+        self.tags = set()
+        self.text = ""
+        self.addresses = []
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):

@@ -24,7 +24,8 @@ PLACEHOLDERS = {"MODEL": "lightgcn", "SEED": "0", "DATA": "data", "/shared/": ""
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     """Every file that an example names."""
-    folder, world = tmp_path_factory.mktemp("manual"), World(users=120, items=40, tastes=4, cross_listed=0)
+    folder = tmp_path_factory.mktemp("manual")
+    world = World(users=120, items=40, tastes=4, cross_listed=0)
     source, target = world.events()
 
     def renamed(ids, prefix):

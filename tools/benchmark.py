@@ -13,8 +13,9 @@ from containers import CONTAINERS, random_log
 from timing import TOOLS, peer, run_python, train
 from workloads import REVIEW_WORDS
 
-from cdrec.console import Command, note, print_table
-from cdrec.data.dataset import MANIFEST, Dataset
+from cdrec.cli.terminal import Command, note, print_table
+from cdrec.data.dataset import Dataset
+from cdrec.data.manifest import MANIFEST
 from cdrec.data.readers.events import ReadSettings, read_events
 from cdrec.data.readers.products import read_metadata
 from cdrec.data.synthetic import World, write_metadata, write_reviews
@@ -24,7 +25,8 @@ from cdrec.storage import WEIGHTS, read_json
 WORKLOADS = TOOLS / "workloads.py"
 # Seconds of peers that do not install beside cdrec, measured on data of STATED_STEPS steps an epoch, on a machine where
 # an epoch of PyG's LightGCN took STATED_PYG.
-STATED_PYG, STATED_STEPS = 5.9, 86
+STATED_PYG = 5.9
+STATED_STEPS = 86
 STATED_EPOCHS = {
     "sgl": ("SELFRec", 19.2),
     "xsimgcl": ("SELFRec", 9.1),
@@ -63,7 +65,8 @@ SEQUENCE_MODELS = {"sasrec": "SASRec", "gru4rec": "GRU4Rec", "srgnn": "SRGNN"} |
 AT_ANY_SIZE = {"fusion": "--cases 1000", "disencdr": "--warm-up 0"} | dict.fromkeys(
     SEQUENCE_MODELS, "--sampled-softmax 1024"
 )
-_RECBOLE_STEPS, _TESTED_USERS = 5, 250
+_RECBOLE_STEPS = 5
+_TESTED_USERS = 250
 device_option = click.option("--device", default="cpu", show_default=True, help="cpu or cuda.")
 
 
@@ -75,7 +78,9 @@ def benchmark(context: click.Context) -> None:
 
 def generate(scratch: Path, size: str) -> tuple[Path, list[list[str]]]:
     """A dataset, and the table row of the `cdrec prepare` that made it."""
-    source, target, data = scratch / "source.parquet", scratch / "target.parquet", scratch / f"generated {size}"
+    source = scratch / "source.parquet"
+    target = scratch / "target.parquet"
+    data = scratch / f"generated {size}"
     run_python(WORKLOADS, "long-tailed", *size.split(","), source, target)
     done = run_python(
         "-m",
@@ -117,14 +122,17 @@ def models(
     if importlib.util.find_spec("torch_geometric") is None:
         raise click.ClickException('The benchmark needs PyG: pip install -e ".[benchmark]"')
     data = data or generate(scratch, "9928,39008,95369")[0]
-    (few_cases, _), on_cpu = sampled(scratch, data), device == "cpu"
-    (pyg_step,), (*products, adam) = peer("pyg", data, device, epochs), peer("floor", data, device)
+    (few_cases, _) = sampled(scratch, data)
+    on_cpu = device == "cpu"
+    (pyg_step,) = peer("pyg", data, device, epochs)
+    (*products, adam) = peer("floor", data, device)
     peers = {"lightgcn": ("PyG", pyg_step)} | {
         model: (f"{name}, stated", pyg_step * seconds / STATED_PYG)
         for model, (name, seconds) in STATED_EPOCHS.items()
         if on_cpu
     }
-    rows, rankings = [], []
+    rows = []
+    rankings = []
     for model in only or LIKE_THE_PEERS:
         options = f"{LIKE_THE_PEERS[model]} --batch-size 1024 --epochs {epochs} --device {device}"
         metrics, _ = train(model, few_cases, scratch / model, options, steps)
@@ -185,7 +193,8 @@ def sizes(
         raise click.UsageError("Give --data or --generate.")
     for each in (*data, *generated):
         folder, rows = (each, []) if isinstance(each, Path) else generate(scratch, str(each))
-        copies, runs = sampled(scratch, folder), Path(tempfile.mkdtemp(dir=scratch))
+        copies = sampled(scratch, folder)
+        runs = Path(tempfile.mkdtemp(dir=scratch))
         for model in only or shipped_recipes():
             options = f"{AT_ANY_SIZE.get(model, '')} --epochs {epochs} --device {device}"
             metrics, done = train(model, copies[model in SEQUENCE_MODELS], runs / model, options, steps)
@@ -215,7 +224,9 @@ def whole(scratch: Path, data: Path, device: str, only: tuple[str, ...]) -> None
     rows = []
     for model in only or [name for name in shipped_recipes() if name not in SEQUENCE_MODELS]:
         metrics, done = train(model, data, scratch / model, f"--device {device}", None)
-        stages, to_best, share = list(metrics["stages"].values()), "", ""
+        stages = list(metrics["stages"].values())
+        to_best = ""
+        share = ""
         if stages and model != "fusion":  # whose time goes into its examples
             seconds = sum(stage["seconds"] for stage in stages)
             training = sum(epoch["seconds"] for epoch in read_json(scratch / model / "history.json")["epochs"])
@@ -245,7 +256,8 @@ def sequences(
     options: str,
 ) -> None:
     """Sequence models, through `cdrec train`, beside RecBole's."""
-    dataset, rows = Dataset.load(data), []
+    dataset = Dataset.load(data)
+    rows = []
     events = pd.concat(
         frame.assign(item=domain + frame["item"].astype("str")) for domain, frame in dataset.events.items()
     )
@@ -255,12 +267,16 @@ def sequences(
     for model in only or SEQUENCE_MODELS:
         arguments = f"{options} --epochs {epochs} --device {device} --valid-users 500"
         metrics, finished = train(model, data, scratch / model, arguments, None)
-        seconds, name, theirs = metrics["seconds_per_epoch"], "", 0.0
+        seconds = metrics["seconds_per_epoch"]
+        name = ""
+        theirs = 0.0
         if recbole and SEQUENCE_MODELS[model]:
             script = ("-W", "ignore", TOOLS / "recbole_peer.py", SEQUENCE_MODELS[model], scratch, _RECBOLE_STEPS)
-            name, theirs = "RecBole", float(run_python(*script, python=recbole).output)
+            name = "RecBole"
+            theirs = float(run_python(*script, python=recbole).output)
         elif model in ("pinet", "psjnet", "mifn"):
-            name, (theirs,) = "plain torch", peer("plain-flows", scratch / model)
+            name = "plain torch"
+            (theirs,) = peer("plain-flows", scratch / model)
         against = [name, f"{theirs:.0f}", f"{theirs / seconds:.1f}x"] if theirs else [""] * 3
         step = f"{1000 * seconds / metrics['steps_per_epoch']:.0f}"
         rows.append([model, f"{seconds:.1f}", step, *against, f"{finished.peak_gb:.2f}"])
@@ -274,7 +290,9 @@ def sequences(
 def reading(scratch: Path, reviews: int) -> None:
     """Gzipped 2014 reviews and metadata, beside the usual Python loops."""
     world = World(users=reviews // 18, items=reviews // 10)
-    review_file, metadata_file, links = scratch / "reviews.json.gz", scratch / "meta.json.gz", world.links(each=60)
+    review_file = scratch / "reviews.json.gz"
+    metadata_file = scratch / "meta.json.gz"
+    links = world.links(each=60)
     write_reviews(world.events()[0], review_file, REVIEW_WORDS)
     write_metadata(links, metadata_file)
     wanted = set(links["item"].unique()[::10])
@@ -283,7 +301,8 @@ def reading(scratch: Path, reviews: int) -> None:
         ("reviews", review_file, lambda: read_events(review_file, ReadSettings(), optional=("time", "text"))),
         ("metadata", metadata_file, lambda: read_metadata(metadata_file, wanted)),
     ):
-        (theirs,), started = peer(kind, file), time.perf_counter()
+        (theirs,) = peer(kind, file)
+        started = time.perf_counter()
         read()
         ours = time.perf_counter() - started
         rows.append([kind, f"{file.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x"])
@@ -320,7 +339,9 @@ def scale(scratch: Path, reviews: tuple[int, ...]) -> None:
     rows = []
     for index, count in enumerate(reviews):
         note(f"Generating about {count:,} reviews")
-        source, target, data = scratch / "source.json.gz", scratch / "target.json.gz", scratch / f"data-{index}"
+        source = scratch / "source.json.gz"
+        target = scratch / "target.json.gz"
+        data = scratch / f"data-{index}"
         run_python(WORKLOADS, "reviews", count, source, target)
         os.sync()  # or the disk would still be writing them while they are read
         prepared = run_python("-m", "cdrec", "prepare", "--source", source, "--target", target, "--out", data)

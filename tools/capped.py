@@ -1,7 +1,7 @@
-"""`cdrec` with every epoch cut short, so that large data can be timed. Arguments: the steps to take, then the command.
+"""`cdrec train` with every epoch cut short, so that large data can be timed.
 
-The steps that are skipped count as the mean of the later half of those that were taken. That is rough for sequence
-models, whose batches differ in length.
+Arguments: the steps to take, the model, and its options. The steps that are skipped count as the mean of the later half
+of those that were taken. That is rough for sequence models, whose batches differ in length.
 """
 
 import statistics
@@ -11,38 +11,67 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
-from cdrec.cli.main import main
-from cdrec.training import loop
+from cdrec.cli.train import recipe_command
+from cdrec.models.base import Model
+from cdrec.runs.recipe import Recipe
+from cdrec.training.sampling import Sampler, default_batch_size
+from cdrec.training.settings import TrainingSettings
+from cdrec.training.trainer import Trainer
 
 
-def cap_epochs(most: int) -> None:
-    run_epoch, epoch = loop._run_epoch, loop.Epoch
-    skipped_seconds, steps = 0.0, 1
+class CappedSampler:
+    """The first batches of another sampler. It notes each epoch's steps, and the seconds that it skipped."""
 
-    def capped_epoch(model: Any, sampler: Any, *arguments: Any) -> tuple[float, int]:
-        def first_batches(rng: Any, size: int, device: torch.device) -> Iterator[Any]:
-            nonlocal skipped_seconds, steps
-            seconds = list[float]()
-            for steps, batch in enumerate(sampler(rng, size, device), 1):
-                if steps <= most:
-                    started = time.perf_counter()
-                    yield batch
-                    if device.type == "cuda":
-                        torch.cuda.synchronize(device)
-                    seconds.append(time.perf_counter() - started)
-            skipped_seconds = statistics.mean(seconds[len(seconds) // 2 :]) * (steps - len(seconds))
+    def __init__(self, sampler: Sampler, most: int) -> None:
+        self.sampler = sampler
+        self.most = most
+        self.epochs: list[tuple[int, float]] = []
 
-        return run_epoch(model, None if sampler is None else first_batches, *arguments)
+    def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[Any]:
+        seconds = []
+        steps = 0
+        for steps, batch in enumerate(self.sampler(rng, size, device), 1):
+            if steps <= self.most:
+                started = time.perf_counter()
+                yield batch
+                if device.type == "cuda":
+                    torch.cuda.synchronize(device)
+                seconds.append(time.perf_counter() - started)
+        self.epochs.append((steps, statistics.mean(seconds[len(seconds) // 2 :]) * (steps - len(seconds))))
 
-    def whole_epoch(*fields: Any) -> Any:
-        taken = epoch(*fields)
-        return replace(taken, steps=steps, seconds=taken.seconds + skipped_seconds)
 
-    vars(loop).update(_run_epoch=capped_epoch, Epoch=whole_epoch)
+def capped(recipe: Recipe, most: int) -> Recipe:
+    def train(trainer: Trainer, settings: TrainingSettings) -> Model:
+        whole_fit = trainer.fit
+
+        def fit(
+            model: Model,
+            sampler: Sampler | None,
+            schedule: TrainingSettings,
+            stage: str = "train",
+            *rest: Any,
+            **options: Any,
+        ) -> Model:
+            if sampler is None:
+                return whole_fit(model, sampler, schedule, stage, *rest, **options)
+            short = CappedSampler(sampler, most)
+            schedule = replace(schedule, batch_size=schedule.batch_size or default_batch_size(sampler))
+            whole_fit(model, short, schedule, stage, *rest, **options)
+            record = trainer.stages[stage]
+            record.epochs = [
+                replace(epoch, steps=steps, seconds=epoch.seconds + skipped)
+                for epoch, (steps, skipped) in zip(record.epochs, short.epochs, strict=True)
+            ]
+            return model
+
+        vars(trainer)["fit"] = fit
+        return recipe.train(trainer, settings)
+
+    return replace(recipe, train=train)
 
 
 if __name__ == "__main__":
-    cap_epochs(int(sys.argv[1]))
-    main(sys.argv[2:])
+    recipe_command(capped(Recipe.load(sys.argv[2]), int(sys.argv[1])))(sys.argv[3:])

@@ -16,7 +16,8 @@ class Container(NamedTuple):
 
 def random_log(rows: int) -> pd.DataFrame:
     random = np.random.default_rng(0)
-    users, items = np.sort(random.integers(rows // 10, size=rows)), random.integers(rows // 20, size=rows)
+    users = np.sort(random.integers(rows // 10, size=rows))
+    items = random.integers(rows // 20, size=rows)
     return pd.DataFrame({"user": users, "item": items, "time": random.integers(15 * 10**8, 16 * 10**8, rows)})
 
 

@@ -1,6 +1,6 @@
 """Record every recipe's ranks and lists under every split, or check that the code still gives them.
 
-It is for changes that must leave results alone. Results repeat exactly only on one machine, so record before the change.
+It is for changes that must leave results alone. Results repeat exactly only on one machine, so record there first.
 """
 
 import tempfile
@@ -59,7 +59,8 @@ def results(split: str, scratch: Path) -> Iterator[tuple[str, pd.DataFrame]]:
 @click.option("--split", "splits", type=click.Choice(list(SPLITS)), multiple=True, default=list(SPLITS))
 def golden(action: str, folder: Path, splits: tuple[str, ...]) -> None:
     folder.mkdir(exist_ok=True)
-    differing, count = [], 0
+    differing = []
+    count = 0
     with tempfile.TemporaryDirectory() as scratch:
         for split in splits:
             for name, table in results(split, Path(scratch)):

@@ -15,10 +15,11 @@ import click
 import numpy as np
 import pandas as pd
 
-from cdrec.data.dataset import Dataset, Split
+from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS
 from cdrec.data.sequences import Sequences
-from cdrec.runs.reopen import rebuild
+from cdrec.data.split import Split
+from cdrec.runs.loading import load_model
 from cdrec.runs.stored import Run
 
 
@@ -44,9 +45,11 @@ def pyg(data: Path, device: str, epochs: int) -> None:
     edges, weights = gcn_norm(torch.cat([pairs, pairs.flip(0)], dim=1), num_nodes=nodes, add_self_loops=False)
     adjacency = to_torch_csr_tensor(edges, weights, nodes)
     model = LightGCN(nodes, 64, 3, normalize=False).to(device)
-    optimizer, seconds = torch.optim.Adam(model.parameters(), fused=True), []
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    seconds = []
     for _ in range(epochs):
-        started, batches = time.perf_counter(), pairs[:, torch.randperm(len(rows))].split(1024, dim=1)
+        started = time.perf_counter()
+        batches = pairs[:, torch.randperm(len(rows))].split(1024, dim=1)
         for positives in batches:
             negatives = torch.stack([positives[0], torch.randint_like(positives[1], rows.n_users, nodes)])
             labelled = torch.cat([positives, negatives], dim=1)
@@ -99,13 +102,14 @@ def floor(data: Path, device: str) -> None:
 def ranking(run: Path, data: Path, device: str) -> None:
     """Our own full ranking of all test cases of `data`, without its lists and sampled negatives."""
     from cdrec.evaluation.cases import Cases
-    from cdrec.evaluation.ranking import rank_cases
+    from cdrec.evaluation.ranking import Scorers, rank_cases
     from cdrec.graph.backend import load_dgl
 
-    model, _, where, *_ = rebuild(Run.load(run), device=device)
+    loaded = load_model(Run.load(run), device=device)
     load_dgl()  # an import is no part of ranking, here or for the peer
-    cases, started = Cases.of(Dataset.load(data), "target", Split.TEST), time.perf_counter()
-    rank_cases(model, cases, where)
+    cases = Cases.of(Dataset.load(data), "target", Split.TEST)
+    started = time.perf_counter()
+    rank_cases(Scorers(loaded.model, cases.input)["target"], cases, loaded.device)
     click.echo(time.perf_counter() - started)
 
 
@@ -118,9 +122,15 @@ def plain(run: Path) -> None:
     from cdrec.training.sampling import TwoDomainSampler, UserPairSampler
 
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    versions, stored = importlib.import_module("plain_models"), Run.load(run)
-    model, dataset, cpu, *_ = rebuild(stored, device="cpu")
-    history, name, settings = dataset.history(Split.TRAIN), stored.config["model"], stored.config["settings"]
+    versions = importlib.import_module("plain_models")
+    stored = Run.load(run)
+    loaded = load_model(stored, device="cpu")
+    model = loaded.model
+    dataset = loaded.dataset
+    cpu = loaded.device
+    history = dataset.history(Split.TRAIN)
+    name = stored.config["model"]
+    settings = stored.config["settings"]
     if name == "unicdr":
         loss = partial(versions.unicdr_loss, model)
     else:
@@ -145,8 +155,11 @@ def plain_flows(run: Path) -> None:
 
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     flows = importlib.import_module("plain_sequences").plain_flows
-    model, dataset, *_ = rebuild(Run.load(run), device="cpu")
-    sequences, started = Sequences.of(dataset.history(Split.TRAIN)), time.perf_counter()
+    loaded = load_model(Run.load(run), device="cpu")
+    model = loaded.model
+    dataset = loaded.dataset
+    sequences = Sequences.of(dataset.history(Split.TRAIN))
+    started = time.perf_counter()
     rows = [row.tolist() for row in np.split(sequences.item, sequences.end)[:3]]
     prefixes = [row[:end] for row in rows for end in range(1, len(row))]
     for prefix in prefixes:

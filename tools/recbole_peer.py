@@ -26,7 +26,8 @@ def seconds_an_epoch(model_name: str, folder: str, steps: int) -> float:
     config = Config(model_name, "events", config_dict=settings)
     batches = data_preparation(config, create_dataset(config))[0]
     model = get_model(model_name)(config, batches._dataset)
-    optimizer, ends = torch.optim.Adam(model.parameters()), []
+    optimizer = torch.optim.Adam(model.parameters())
+    ends = []
     for batch in islice(batches, 1 + steps):
         optimizer.zero_grad()
         model.calculate_loss(batch).backward()

@@ -36,6 +36,6 @@ def peer(*arguments: object) -> list[float]:
 
 def train(model: str, data: Path, out: Path, options: str, steps: int | None) -> tuple[dict[str, Any], Finished]:
     """`cdrec train`, with at most `steps` of each epoch. Gives the run's metrics too."""
-    command = (TOOLS / "capped.py", steps) if steps else ("-m", "cdrec")
-    finished = run_python(*command, "train", model, "--data", data, "--out", out, *options.split())
+    command = (TOOLS / "capped.py", steps) if steps else ("-m", "cdrec", "train")
+    finished = run_python(*command, model, "--data", data, "--out", out, *options.split())
     return read_json(out / "metrics.json"), finished

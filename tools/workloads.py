@@ -34,14 +34,16 @@ def reviews(count: int, files: tuple[Path, Path]) -> None:
 @click.argument("files", type=Path, nargs=2)
 def long_tailed(sizes: tuple[int, int, int], files: tuple[Path, Path]) -> None:
     """Each domain has these users, items and rows. Activity is log-normal, and popularity follows a power law."""
-    (users, items, rows), rng = sizes, np.random.default_rng(0)
+    (users, items, rows) = sizes
+    rng = np.random.default_rng(0)
 
     def draw(weights: np.ndarray) -> np.ndarray:
         counts = 1 + rng.multinomial(rows - len(weights), weights / weights.sum())
         return rng.permutation(np.repeat(np.arange(len(weights)), counts))
 
     for side, path in enumerate(files):
-        user, item = draw(rng.lognormal(0, 0.7, users)), draw((np.arange(items) + _HEAD * items) ** -0.8)
+        user = draw(rng.lognormal(0, 0.7, users))
+        item = draw((np.arange(items) + _HEAD * items) ** -0.8)
         pd.DataFrame({"user": user, "item": item + side * items}).to_parquet(path)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cdrec.cli.options import PATH
-from cdrec.console import Command, note
+from cdrec.cli.terminal import Command, note
 from cdrec.folders import require_unused
 from cdrec.stats.margin import Margin
 
@@ -44,11 +44,12 @@ def compare(
     A RUN can also be another toolkit's TREC run, or its table of scores with a row for each user. Write NAME=FILE to
     name it; files of one name are the seeds of one model.
     """
-    from cdrec.report.comparison import print_report, write_report
-    from cdrec.study.comparison import compare_runs
+    from cdrec.cli.show_report import print_tables
+    from cdrec.comparison.compare import compare_runs
+    from cdrec.report.comparison import brief_report, write_report
 
     require_unused(out)
     report = compare_runs(runs, reference, metrics, negatives, Margin.parse(margin), data, qrels)
     write_report(report, out)
-    print_report(report)
+    print_tables(*brief_report(report))
     note(f"Wrote {out / 'report.html'}, with .md, .tex and .json beside it")

@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 from cdrec.cli.options import PATH, json_option, raw_help, reading_options, take_read_settings
-from cdrec.console import Command, note, print_json
+from cdrec.cli.terminal import Command, note, print_json
 from cdrec.data.pairs import default_raw_folder, load_pair
-from cdrec.data.settings import SEQUENTIAL_SPLITS
 
 
 @click.command(cls=Command)
@@ -27,8 +26,9 @@ def download(pair: str, raw: Path | None, base_url: str | None, no_meta: bool, s
 
     definition = load_pair(pair)
     options = f" --raw {raw}" * bool(raw) + " --no-meta" * no_meta
-    if sequential and definition.settings.split not in SEQUENTIAL_SPLITS:
-        definition, options = definition.changed(split="next-item"), f"{options} --split next-item"
+    if sequential and not definition.is_sequential:
+        definition = definition.changed(split="next-item")
+        options = f"{options} --split next-item"
     download_pair(definition, raw or default_raw_folder(), base_url, metadata=not no_meta)
     note(f"Next: cdrec prepare {pair}{options} --out DATA")
 
@@ -39,7 +39,7 @@ def download(pair: str, raw: Path | None, base_url: str | None, no_meta: bool, s
 @reading_options
 def inspect(file: Path, as_json: bool, **options: Any) -> None:
     """Say what a raw file, or a folder in C2DSR's layout, is, and count what it holds."""
-    from cdrec.data.account import print_file
+    from cdrec.cli.show_data import print_file
     from cdrec.data.inspection import inspect_file
 
     facts = inspect_file(file, take_read_settings(options))
@@ -54,7 +54,7 @@ def inspect(file: Path, as_json: bool, **options: Any) -> None:
 @json_option
 def audit(data: Path, as_json: bool) -> None:
     """Show a dataset's sizes, overlap, cold users and leaks."""
-    from cdrec.data.account import print_audit
+    from cdrec.cli.show_data import print_audit
     from cdrec.data.audit import audit as audit_dataset
     from cdrec.data.dataset import Dataset
 

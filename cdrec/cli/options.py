@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cdrec.runs.script import device_option
-
 if TYPE_CHECKING:
     from cdrec.data.readers.events import ReadSettings
 
@@ -25,6 +23,12 @@ _COLUMNS = {
     "return": "A flag or a status that marks returns.",
 }
 
+data_option = click.option(
+    "--data", required=True, type=click.Path(path_type=Path), help="A folder written by `cdrec prepare`."
+)
+device_option = click.option(
+    "--device", default="auto", show_default=True, help="cpu, cuda or cuda:N. auto takes the GPU when there is one."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 encoding_option = click.option(
     "--encoding", metavar="NAME", help="Of the text files, such as cp1251.  [default: detected]"
@@ -56,3 +60,9 @@ def take_read_settings(options: dict[str, Any]) -> ReadSettings:
 
     others = {name: options.pop(name) for name in ("date_format", "skip_broken", "encoding", "goal")}
     return ReadSettings(take_columns(options), **others)
+
+
+def given_options(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user gave, without those that stand at their defaults."""
+    source_of = click.get_current_context().get_parameter_source
+    return {name: value for name, value in options.items() if source_of(name) != click.core.ParameterSource.DEFAULT}

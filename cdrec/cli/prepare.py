@@ -1,29 +1,28 @@
 """`cdrec prepare`."""
 
-from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_type_hints
 
 import click
-from click.core import ParameterSource
 
-from cdrec.cli.options import PATH, raw_help, reading_options, take_read_settings
-from cdrec.console import Command, note
-from cdrec.data.pairs import default_raw_folder, load_pair
+from cdrec.cli.options import PATH, given_options, raw_help, reading_options
+from cdrec.cli.terminal import Command, note
+from cdrec.data.protocols import split_summaries
 from cdrec.data.settings import PrepareSettings
 from cdrec.folders import require_unused
-from cdrec.training.settings import flag_of
+from cdrec.spelling import flag_of
 
 
 def _setting(name: str, help: str) -> Any:
     """The option for a field of `PrepareSettings`, with that field's type and default."""
-    kind, default = get_type_hints(PrepareSettings)[name], getattr(PrepareSettings, name)
-    flag = flag_of(name)
+    kind = get_type_hints(PrepareSettings)[name]
     if kind is bool:
-        return click.option(flag, is_flag=True, help=help)
-    number = int if kind is int else float
-    parser = click.Choice(get_args(kind), case_sensitive=False) if isinstance(default, str) else number
-    return click.option(flag, type=parser, default=default, show_default=True, help=help)
+        return click.option(flag_of(name), is_flag=True, help=help)
+    choices = PrepareSettings.choices(name)
+    parser = click.Choice(choices, case_sensitive=False) if choices else int if kind is int else float
+    return click.option(
+        flag_of(name), type=parser, default=getattr(PrepareSettings, name), show_default=True, help=help
+    )
 
 
 @click.command(cls=Command)
@@ -42,10 +41,7 @@ def _setting(name: str, help: str) -> Any:
 @_setting("users", "Keep every user, or only those with events in both domains.")
 @_setting(
     "split",
-    "auto: temporal where the target has times, else random. "
-    "random: 8:1:1 of the target's rows. leave-one-out: each user's last two there. temporal: 8:1:1 by time. "
-    "next-item: each user's last two events in either domain. cold-user: all target rows of some shared users. "
-    "windows: C2DSR's, the end of a user's last window.",
+    " ".join(["auto: temporal where the target has times, else random.", *split_summaries()]),
 )
 @_setting("cold_share", "The share of the shared users that cold-user holds out: half for validation, half for test.")
 @_setting("window_days", "The length of a window.")
@@ -68,42 +64,18 @@ def _setting(name: str, help: str) -> Any:
 @click.option("--source-domain", metavar="VALUE", help="For one file with a domain column: the source's value.")
 @click.option("--target-domain", metavar="VALUE", help="The target's value. --target then defaults to --source.")
 @reading_options
-def prepare(pair: str | None, out: Path, raw: Path | None, no_meta: bool, name: str | None, **options: Any) -> None:
+def prepare(out: Path, **options: Any) -> None:
     """Turn raw files into a two-domain dataset.
 
     Give --source and --target: Amazon reviews or ratings of any edition, or your own tables as text, JSON, Parquet,
     Feather or xlsx, packed or not. Or give a PAIR, such as sport-phone or the path of a definition, after
     `cdrec download`. Options override a PAIR's settings. PAIR can also be a folder released with C2DSR.
     """
-    from cdrec.data import prepare as preparation
-    from cdrec.data.account import print_account
-    from cdrec.data.readers.c2dsr import is_released_folder
-    from cdrec.data.released import prepare_released
+    from cdrec.cli.show_data import print_account
+    from cdrec.data.prepare.job import PrepareJob
 
     require_unused(out)
-    context, settings = click.get_current_context(), PrepareSettings()
-    chosen = {field.name: options.pop(field.name) for field in fields(settings)}
-    chosen = {
-        key: value for key, value in chosen.items() if context.get_parameter_source(key) != ParameterSource.DEFAULT
-    }
-    if pair and (options["source"] or options["target"]):
-        raise click.UsageError("Give either a PAIR, or --source and --target.")
-    if pair and is_released_folder(Path(pair)):
-        meta, links = options.pop("meta"), options.pop("links")
-        if given := [key for key, value in options.items() if value]:
-            raise click.UsageError(f"{flag_of(given[0])} does not apply to a folder in C2DSR's layout.")
-        dataset = prepare_released(Path(pair), replace(settings, **chosen), name, meta, links)
-    else:
-        if pair:
-            definition = load_pair(pair).changed(**chosen)
-            options["source"], options["target"], *meta = definition.paths(raw or default_raw_folder(), not no_meta)
-            options["meta"], settings, name = (*meta, *options["meta"]), definition.settings, name or definition.name
-        elif options["target_domain"]:
-            options["target"] = options["target"] or options["source"]
-        if not (options["source"] and options["target"]):
-            raise click.UsageError("Give --source and --target, or a PAIR.")
-        inputs = preparation.Inputs(reading=take_read_settings(options), **options)
-        dataset = preparation.prepare(inputs, settings.changed(**chosen), name)
+    dataset = PrepareJob.resolve(given_options(options)).run()
     dataset.save(out)
     print_account(dataset)
     note(f"Wrote {out}")

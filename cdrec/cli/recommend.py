@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cdrec.cli.options import PATH, encoding_option, json_option, reopening_options
-from cdrec.console import Command, note, print_json
+from cdrec.cli.terminal import Command, note, print_json
 from cdrec.folders import require_unused
 
 if TYPE_CHECKING:
@@ -86,24 +86,24 @@ def recommend(
         raise click.UsageError("--explain and --json print their answer, so leave out --out.")
     import pandas as pd
 
+    from cdrec.cli.show_run import print_lists
     from cdrec.data.readers.items import read_items
-    from cdrec.runs.output import format_of, write_lists
-    from cdrec.runs.recommender import Recommender
     from cdrec.runs.stored import Run
-    from cdrec.runs.summary import print_lists
+    from cdrec.serving.output import format_of, write_lists
+    from cdrec.serving.recommender import Recommender
 
     format_name = format_of(out, format_name) if out else ""
     recommender = Recommender.of(Run.load(folder), data, recipe, device)
     if as_evaluated is None and format_name == "trec" and not (recommender.run.is_final or items or history):
         as_evaluated = True
         note("A TREC run is for scoring, so these are the evaluated lists, which can hold the users' test items.")
-    audience = recommender.audience(domain, users or None, items or history, date_format, bool(as_evaluated), encoding)
-    blocks = recommender.lists(audience, k, allowed and read_items(allowed, encoding))
+    request = recommender.request(domain, users or None, items or history, date_format, bool(as_evaluated), encoding)
+    blocks = recommender.lists(request, k, allowed and read_items(allowed, encoding))
     if out:
         write_lists(blocks, out, format_name)
         return note(f"Wrote {out}")
     lists = pd.concat(blocks)
-    reasons = recommender.reasons(audience, lists) if explain else None
+    reasons = recommender.reasons(request, lists) if explain else None
     if as_json:
         tables = {"recommendations": lists} | ({} if reasons is None else {"reasons": reasons})
         print_json({name: table.to_dict("records") for name, table in tables.items()})
@@ -131,9 +131,9 @@ def export(
 
     The dot product of two is the model's score. Models that score in another way have no vectors.
     """
-    from cdrec.runs.output import write_vectors
-    from cdrec.runs.recommender import Recommender
     from cdrec.runs.stored import Run
+    from cdrec.serving.output import write_vectors
+    from cdrec.serving.recommender import Recommender
 
     require_unused(out)
     write_vectors(Recommender.of(Run.load(folder), data, recipe, device).vectors(domain), out, format_name)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cdrec.cli.options import PATH, json_option, reopening_options
-from cdrec.console import Command, note, plain_errors, print_json
-from cdrec.runs.recipe import Recipe, shipped_recipes, summary_line
-from cdrec.runs.script import recipe_command
+from cdrec.cli.terminal import Command, note, plain_errors, print_json
+from cdrec.cli.train import recipe_command
+from cdrec.registry import summary_line
+from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.storage import new_file, write_table
 
 if TYPE_CHECKING:
@@ -78,10 +79,11 @@ def evaluate(
     The run's stored ranks answer full ranking and 99 or 999 negatives, for k up to 100. Anything else loads the
     dataset and the model again.
     """
+    from cdrec.cli.show_run import print_results
     from cdrec.evaluation.metrics import CUTOFFS
-    from cdrec.runs.reopen import results_for
+    from cdrec.evaluation.results import per_user_table
+    from cdrec.runs.results import results_for
     from cdrec.runs.stored import Run
-    from cdrec.runs.summary import per_user_table, print_results
 
     run = Run.load(folder)
     results = results_for(run, negatives, max(cutoffs or CUTOFFS), data, recipe, device)

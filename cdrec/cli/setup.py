@@ -5,20 +5,25 @@ from pathlib import Path
 
 import click
 
-from cdrec.cli.options import PATH, json_option
-from cdrec.console import Command, print_json, print_table
-from cdrec.runs.script import device_option
+from cdrec.cli.options import PATH, device_option, json_option
+from cdrec.cli.terminal import Command, note, print_json, print_table
 
 
 @click.command(cls=Command)
 @click.option("--out", type=PATH, help="A new folder.  [default: demo, or else demo-2, demo-3, ...]")
+@click.option("--epochs", type=click.IntRange(1), default=40, show_default=True, help="Most epochs of each model.")
 @device_option
-def demo(out: Path | None, device: str) -> None:
-    """Run the whole job, offline, on synthetic data."""
+def demo(out: Path | None, epochs: int, device: str) -> None:
+    """Run the whole job on synthetic data."""
+    from cdrec.cli.show_data import print_account
+    from cdrec.cli.show_report import print_tables
+    from cdrec.report.comparison import brief_report
     from cdrec.study.demo import run_demo
 
     folders = (Path("demo" if number == 1 else f"demo-{number}") for number in count(1))
-    run_demo(out or next(folder for folder in folders if not folder.exists()), device)
+    out = out or next(folder for folder in folders if not folder.exists())
+    print_tables(*brief_report(run_demo(out, device, epochs, print_account)))
+    note(f"\nOpen {out / 'report' / 'report.html'}")
 
 
 @click.command(cls=Command)

@@ -2,11 +2,17 @@
 
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from cdrec.cli.options import PATH, raw_help
-from cdrec.console import Command
+from cdrec.cli.terminal import Command, note, print_table
+from cdrec.errors import CdrecError
+from cdrec.folders import require_workable
+
+if TYPE_CHECKING:
+    from cdrec.study.plan import Plan
 
 
 @click.command(cls=Command)
@@ -44,14 +50,45 @@ def study(
     FILE is a study's .toml file, or a shipped study: `fusion`, `transfer`, or the papers' `pgprec` and `c2dsr`.
     Finished runs are skipped, and those whose settings or data changed are done again.
     """
-    from cdrec.study.conduct import conduct, print_dry_run
+    from cdrec.cli.show_report import print_tables
+    from cdrec.report.study_document import brief_study
     from cdrec.study.definition import find_study
     from cdrec.study.executors import local_executor, ray_executor
     from cdrec.study.plan import load_plan
+    from cdrec.study.runner import run_study
 
     given = {key: value for key, value in overrides.items() if value is not None}
     plan = load_plan(find_study(file), out, data, raw, **given)
     if dry_run:
-        print_dry_run(plan)
-    else:
-        conduct(plan, partial(partial(ray_executor, ray) if ray else local_executor, device, workers, threads))
+        return _print_dry_run(plan)
+    folder = plan.out / "report"
+    verb = "Replaced" if folder.exists() else "Wrote"
+    report = run_study(plan, partial(partial(ray_executor, ray) if ray else local_executor, device, workers, threads))
+    print_tables(*brief_study(report))
+    note(f"{verb} {folder / 'report.html'}, with .md, .tex, .json and figures beside it")
+    if report.failures:
+        raise CdrecError(f"{len(report.failures)} of the study's tasks failed. The report lists them.")
+
+
+def _print_dry_run(plan: Plan) -> None:
+    from cdrec.study.schedule import Cell
+
+    require_workable(plan.out, "study")
+    rows = list[list[object]]()
+    trials_left = 0
+    runs_left = 0
+    for dataset in plan.datasets:
+        fingerprint = dataset.open().fingerprint if dataset.folder.exists() else ""
+        for model in plan.models:
+            cell = Cell(plan, dataset, fingerprint, model)
+            trials = plan.trials_of(model)
+            left = trials - len(cell.trials()), cell.runs_left()
+            trials_left = trials_left + left[0]
+            runs_left = runs_left + left[1]
+            searched = ", ".join(model.search.space) if trials else ""
+            runs = len(cell.points) * len(plan.seeds)
+            name = dataset.name + " (to prepare)" * (not fingerprint)
+            rows.append([name, model.name, model.search.recipe.name, searched, trials, left[0], runs, left[1]])
+    header = ["Dataset", "Model", "Recipe", "Searches", "Trials", "To do", "Runs", "To do"]
+    legend = f"{trials_left:,} trials and at most {runs_left:,} runs are left. Nothing was written."
+    print_table(f"{plan.title} ({plan.file})", header, rows, text_columns=4, legend=legend)

@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
-from cdrec.cli.options import PATH
+from cdrec.cli.options import PATH, data_option, device_option, given_options
 from cdrec.cli.runs import Recipes
-from cdrec.console import Command, print_table
+from cdrec.cli.terminal import Command, print_table
+from cdrec.cli.train import as_arguments, setting_options
 from cdrec.errors import CdrecError
 from cdrec.folders import working_folder
 from cdrec.runs.recipe import Recipe
-from cdrec.runs.script import as_arguments, data_option, device_option, setting_options
 
 
 def _tune_command(recipe: Recipe) -> click.Command:
@@ -38,15 +37,10 @@ def _tune_command(recipe: Recipe) -> click.Command:
     )
     @device_option
     def command(data: Path, out: Path, trials: int, seed: int, changes: list[str], device: str, **values: Any) -> None:
-        from cdrec.study.spaces import parse_changes, search_space
-        from cdrec.study.tuning import FILE, Search, best_trial, tune
+        from cdrec.tuning.search import FILE, Search, best_trial, tune
+        from cdrec.tuning.spaces import parse_changes, search_space
 
-        context = click.get_current_context()
-        fixed = {
-            name: value
-            for name, value in values.items()
-            if context.get_parameter_source(name) != ParameterSource.DEFAULT
-        }
+        fixed = given_options(values)
         search = Search(recipe, fixed, search_space(recipe, fixed, parse_changes(changes)), seed)
         if not search.space:
             raise CdrecError(f"{recipe.name} has no setting left to search. Give one with --search.")

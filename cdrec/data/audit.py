@@ -1,56 +1,91 @@
 """What a dataset holds, and what in it could flatter a result."""
 
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cdrec.data.crosslisting import LOOSE, Overlap, repeated
-from cdrec.data.dataset import BEFORE_TEST, BEFORE_VALID, SPLIT_NAMES, Dataset, Split
+from cdrec.data.dataset import Dataset
 from cdrec.data.history import COLD_BELOW, DOMAINS, Domain, Interactions
+from cdrec.data.split import BEFORE_TEST, BEFORE_VALID, SPLIT_NAMES, Split
+from cdrec.data.twins import LOOSE, Overlap, repeated
 
 
-def describe(dataset: Dataset) -> dict[str, Any]:
+class DomainSizes(TypedDict):
+    users: int
+    items: int
+    interactions: int
+    train: int
+    valid: int
+    test: int
+    withheld: int
+    valid_input: int
+    test_input: int
+
+
+class DatasetFacts(TypedDict):
     """The facts that a run carries, so that a report needs no dataset."""
-    settings, provenance = dataset.provenance["settings"], dataset.provenance
-    found = provenance["cross_listing"]
+
+    name: str
+    fingerprint: str
+    split: str
+    users_kept: str
+    cross_listed_rows_kept: int
+    possible_copies_kept: int
+    review_copies_kept: bool
+    target_rows_of_dropped_users: int
+    links: int
+    source: DomainSizes
+    target: DomainSizes
+
+
+def describe(dataset: Dataset) -> DatasetFacts:
+    settings = dataset.settings
+    found = dataset.provenance["cross_listing"]
+    steps = dataset.provenance["steps"]
     return {
         "name": dataset.name,
         "fingerprint": dataset.fingerprint,
-        "split": "given" if any(file["role"] == "target_test" for file in provenance["inputs"]) else settings["split"],
-        "users_kept": settings["users"],
-        "cross_listed_rows_kept": found["rows"] * settings["keep_cross_listed"],
-        "possible_copies_kept": found["doubtful_rows"] if found.get("mixed_evidence") else 0,
-        "review_copies_kept": settings["keep_review_copies"],
+        "split": "given" if dataset.has_given_test else settings.split,
+        "users_kept": settings.users,
+        "cross_listed_rows_kept": found["rows"] * settings.keep_cross_listed,
+        "possible_copies_kept": found["doubtful_rows"] * found["mixed_evidence"],
+        "review_copies_kept": settings.keep_review_copies,
         "target_rows_of_dropped_users": sum(
-            step["target"] for step in provenance["steps"] if step["step"] == "users of one domain only"
+            step["target"] for step in steps if step["step"] == "users of one domain only"
         ),
         "links": len(dataset.links),
-    } | {domain: _sizes(dataset, domain) for domain in DOMAINS}
+        "source": _sizes(dataset, "source"),
+        "target": _sizes(dataset, "target"),
+    }
 
 
-def _sizes(dataset: Dataset, domain: Domain) -> dict[str, int]:
+def _sizes(dataset: Dataset, domain: Domain) -> DomainSizes:
     events = dataset.events[domain]
     counts = np.bincount(events["split"].cat.codes, minlength=len(Split)).tolist()
     sizes = {"users": events["user"].nunique(), "items": len(dataset.items[domain]), "interactions": len(events)}
-    return sizes | dict(zip(SPLIT_NAMES, counts, strict=True))
+    return cast(DomainSizes, sizes | dict(zip(SPLIT_NAMES, counts, strict=True)))
 
 
 def audit(dataset: Dataset) -> dict[str, Any]:
     source, target = (dataset.interactions(domain) for domain in DOMAINS)
-    training, test = dataset.interactions("target", Split.TRAIN), dataset.interactions("target", Split.TEST)
+    training = dataset.interactions("target", Split.TRAIN)
+    test = dataset.interactions("target", Split.TEST)
     visible_source = dataset.interactions("source", *BEFORE_TEST)
-    test_users, found = np.unique(test.user), dataset.provenance["cross_listing"]
+    test_users = np.unique(test.user)
+    found = dataset.provenance["cross_listing"]
     overlap = Overlap.of(source.matrix, target.matrix, dataset.item_ids("source"), dataset.item_ids("target"))
     same_product = overlap.twins(LOOSE) + (overlap.same_id() if found["item_ids"] == "shared" else 0)
     leaked = _given_away(test, visible_source, same_product)
-    if dataset.sequential:  # the target can give away the source's cases too
-        cases, visible = dataset.interactions("source", Split.TEST), dataset.interactions("target", *BEFORE_TEST)
+    if dataset.protocol.predicts_next_event:  # the target can give away the source's cases too
+        cases = dataset.interactions("source", Split.TEST)
+        visible = dataset.interactions("target", *BEFORE_TEST)
         leaked = np.append(leaked, _given_away(cases, visible, same_product.T.tocsr()))
     return (
-        describe(dataset)
+        dict(describe(dataset))
         | {
+            "sources": list(dataset.source_sizes),
             "users": len(dataset.users),
             "shared_users": overlap.source.shape[0],
             "test_users": len(test_users),
@@ -64,7 +99,7 @@ def audit(dataset: Dataset) -> dict[str, Any]:
         }
         | _review_copies(dataset)
         | _later_source_events(visible_source, test)
-        | (_tied_targets(dataset) if dataset.sequential else {})
+        | (_tied_targets(dataset) if dataset.protocol.predicts_next_event else {})
     )
 
 
@@ -87,8 +122,9 @@ def _tied_targets(dataset: Dataset) -> dict[str, float]:
 
 def _review_copies(dataset: Dataset) -> dict[str, int | None]:
     events = pd.concat(rows[["split", "review"]] for rows in dataset.events.values())
-    split, told = events["split"].cat.codes, events["review"] != 0
-    seen_at_test = BEFORE_TEST if dataset.sequential else BEFORE_VALID
+    split = events["split"].cat.codes
+    told = events["review"] != 0
+    seen_at_test = BEFORE_TEST if dataset.protocol.predicts_next_event else BEFORE_VALID
     copied = pd.concat(
         events["review"][told & (split == held_out)].isin(events["review"][told & split.isin(before)])
         for held_out, before in ((Split.VALID, BEFORE_VALID), (Split.TEST, seen_at_test))

@@ -1,72 +1,64 @@
-"""A prepared two-domain dataset and its folder of Parquet tables."""
+"""A prepared dataset and its folder of Parquet tables."""
 
 import hashlib
-from dataclasses import dataclass
-from enum import IntEnum
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cdrec.data.history import DOMAINS, Domain, History, Interactions, binary_matrix
-from cdrec.data.settings import SEQUENTIAL_SPLITS, SPLITS_WITHOUT_TIME
+from cdrec.data.arrays import binary_matrix
+from cdrec.data.history import DOMAINS, Domain, History, Interactions
+from cdrec.data.manifest import FORMAT_VERSION, MANIFEST, Manifest, Provenance, from_format_1
+from cdrec.data.protocols.base import Protocol, protocol_of
+from cdrec.data.settings import PrepareSettings
+from cdrec.data.split import SPLIT_NAMES, Split
 from cdrec.errors import CdrecError
 from cdrec.folders import new_folder
-from cdrec.storage import read_manifest, read_table, reading, require_keys, write_json, write_table
+from cdrec.storage import checked, read_manifest, read_table, reading, write_json, write_table
 
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
 LINK_COLUMNS = ["domain", "item", "relation", "related_domain", "related_item"]
-
-
-class Split(IntEnum):
-    TRAIN = 0
-    VALID = 1
-    TEST = 2
-    WITHHELD = 3  # source events later than the user's held-out target event
-    VALID_INPUT = 4  # the rest of a held-out window: a model's input, and never trained on
-    TEST_INPUT = 5
-
-
-type Splits = tuple[Split, ...]
-SPLIT_NAMES = [split.name.lower() for split in Split]
-BEFORE_VALID = (Split.TRAIN, Split.VALID_INPUT)
-BEFORE_TEST = (*BEFORE_VALID, Split.VALID, Split.TEST_INPUT)
-EVERYTHING = tuple(Split)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Tables that refer to users and items by row number. docs/data.md describes their columns."""
+    """A target and any number of named sources, as tables that refer to users and items by row number.
+
+    The sources share one pair of tables, in which each has a stretch of the items. docs/data.md describes the columns.
+    """
 
     name: str
     users: pd.DataFrame
     items: dict[Domain, pd.DataFrame]
     events: dict[Domain, pd.DataFrame]
     links: pd.DataFrame
-    provenance: dict[str, Any]  # inputs, settings and what each step removed
+    source_sizes: dict[str, int]  # each source's number of items, by name
+    provenance: Provenance
+    fingerprint_version: int = FORMAT_VERSION
 
-    @property
-    def seed(self) -> int:
-        return self.provenance["settings"]["seed"]
-
-    @property
-    def split(self) -> str:
-        return self.provenance["settings"]["split"]
-
-    @property
-    def sequential(self) -> bool:
-        """Whether a case is the next event of a user, in whichever domain."""
-        return self.split in SEQUENTIAL_SPLITS
+    def __post_init__(self) -> None:
+        if sum(self.source_sizes.values()) != len(self.items["source"]):
+            raise ValueError("its sources do not add up to the source items")
 
     @cached_property
-    def by_time(self) -> bool:
-        """Whether a user's cases come after that user's other events."""
-        has_times = not any(rows["time"].hasnans for rows in self.events.values())
-        return has_times and self.split not in SPLITS_WITHOUT_TIME
+    def settings(self) -> PrepareSettings:
+        return PrepareSettings(**self.provenance["settings"])
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        return protocol_of(self.settings)
+
+    @cached_property
+    def has_times(self) -> bool:
+        return not any(rows["time"].hasnans for rows in self.events.values())
+
+    @property
+    def has_given_test(self) -> bool:
+        return any(file["role"] == "target_test" for file in self.provenance["inputs"])
 
     @cached_property
     def user_ids(self) -> pd.Index:
@@ -85,8 +77,24 @@ class Dataset:
         return Interactions(user, item, order, time, len(self.users), len(self.items[domain]), sequence)
 
     def history(self, *splits: Split) -> History:
-        source, target = (self.interactions(domain, *splits) for domain in DOMAINS)
-        return History(source, target, self.user_ids, self.item_ids("source"), self.split)
+        """The rows of the given splits. Callers that ask for the same rows share one, and with it its matrices."""
+        key = self._splits_with_rows.intersection(splits or Split)
+        if (history := self._histories.get(key)) is None:
+            source, target = (self.interactions(domain, *splits) for domain in DOMAINS)
+            history = History(source, target, self.user_ids, self.item_ids("source"), self.source_sizes, self.protocol)
+            history = self._histories[key] = history.without_gaps()
+        return history
+
+    @cached_property
+    def _splits_with_rows(self) -> frozenset[int]:
+        return frozenset(code for rows in self.events.values() for code in rows["split"].cat.codes.unique().tolist())
+
+    @cached_property
+    def _histories(self) -> WeakValueDictionary[frozenset[int], History]:
+        return WeakValueDictionary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_histories"}
 
     def target_links(self) -> sparse.csr_array:
         """Directed target items x target items: also bought, also viewed, bought together, or the user's own."""
@@ -108,38 +116,59 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of everything that can change a result. Names, titles and file formats are not part of it."""
-        digest = hashlib.sha256(str(self.seed).encode())
+        """A digest of the dataset's content. Its name, its sources' names and file formats are not part of it."""
         tables = [self.users[["id"]], self.links[LINK_COLUMNS]]
         for domain in DOMAINS:
             events = self.events[domain].filter(["user", "item", "split", "order", "time", "sequence"])
             tables += [self.items[domain][["id"]], events]
-            if self.sequential:  # where MIFN reads them
+            if self.protocol.predicts_next_event:
                 tables.append(self.categories(domain))
+        if self.fingerprint_version > 1:
+            tables += self._descriptions()
+        digest = hashlib.sha256(str(self.settings.seed).encode())
         for table in tables:
             for _, column in table.items():
                 digest.update(len(column).to_bytes(8, "little") + _column_bytes(column))
         return digest.hexdigest()
 
+    def _descriptions(self) -> list[pd.DataFrame]:
+        """What version 1 of the fingerprint omits. Without titles, categories or several sources, the two agree."""
+        titles = [self.items[domain][["title"]] for domain in DOMAINS]
+        categories = [self.categories(domain) for domain in DOMAINS]
+        is_described = any(map(len, categories)) or any((table["title"] != "").any() for table in titles)
+        sizes = [pd.DataFrame({"items": list(self.source_sizes.values())})] if len(self.source_sizes) > 1 else []
+        return (titles + categories if is_described else []) + sizes
+
     def is_like(self, other: Dataset) -> bool:
-        """In its name and titles too, which the fingerprint leaves out."""
-        same_titles = all(self.items[each]["title"].equals(other.items[each]["title"]) for each in DOMAINS)
-        return same_titles and (self.name, self.fingerprint) == (other.name, other.fingerprint)
+        """Whether the two have one name and one content, whatever versions their fingerprints have."""
+        other = replace(other, fingerprint_version=self.fingerprint_version)
+        return (self.name, self.fingerprint) == (other.name, other.fingerprint)
 
     def save(self, path: Path | str) -> None:
+        with new_folder(Path(path)) as folder:
+            self.write(folder)
+
+    def write(self, folder: Path) -> None:
+        """Write into an existing folder, which the caller publishes."""
         tables = {"users": self.users, "links": self.links}
         for domain in DOMAINS:
             tables |= {domain: self.events[domain], f"{domain}_items": self.items[domain]}
-        manifest = {"format_version": FORMAT_VERSION, "name": self.name, "fingerprint": self.fingerprint}
-        with new_folder(Path(path)) as folder:
-            for name, table in tables.items():
-                write_table(folder / f"{name}.parquet", table)
-            write_json(folder / MANIFEST, manifest | self.provenance)
+        for name, table in tables.items():
+            write_table(folder / f"{name}.parquet", table)
+        manifest: Manifest = {
+            "format_version": FORMAT_VERSION,
+            "name": self.name,
+            "fingerprint": self.fingerprint,
+            "fingerprint_version": self.fingerprint_version,
+            "sources": self.source_sizes,
+            **self.provenance,
+        }
+        write_json(folder / MANIFEST, manifest)
 
     @classmethod
     def load(cls, path: Path | str) -> Dataset:
         path = Path(path)
-        manifest = read_manifest(path / MANIFEST, "dataset", FORMAT_VERSION)
+        stored = read_manifest(path / MANIFEST, "dataset", FORMAT_VERSION)
 
         def table(name: str) -> pd.DataFrame:
             return read_table(path / f"{name}.parquet")
@@ -147,14 +176,24 @@ class Dataset:
         items = {domain: table(f"{domain}_items") for domain in DOMAINS}
         events = {domain: table(domain) for domain in DOMAINS}
         with reading(path / MANIFEST):
-            require_keys(manifest, ("name", "fingerprint", "settings", "inputs", "steps", "cross_listing"))
+            if stored["format_version"] == 1:
+                stored = from_format_1(stored, len(items["source"]))
+            manifest = checked(Manifest, stored)
         with reading(path):
             for rows in events.values():
                 rows["split"] = rows["split"].astype("category").cat.set_categories(SPLIT_NAMES)
-            del manifest["format_version"]
-            name, fingerprint = manifest.pop("name"), manifest.pop("fingerprint")
-            dataset = cls(name, table("users"), items, events, table("links"), manifest)
-            if dataset.fingerprint != fingerprint:
+            provenance = cast(Provenance, {key: stored[key] for key in Provenance.__annotations__})
+            dataset = cls(
+                manifest["name"],
+                table("users"),
+                items,
+                events,
+                table("links"),
+                manifest["sources"],
+                provenance,
+                manifest["fingerprint_version"],
+            )
+            if dataset.fingerprint != manifest["fingerprint"]:
                 raise CdrecError(
                     f"{path} was changed after it was prepared: its fingerprint differs. Prepare it again."
                 )

@@ -1,5 +1,6 @@
 """Download raw files. A file gets its final name only once it is known to be whole."""
 
+import logging
 import re
 import time
 from http import HTTPStatus
@@ -10,13 +11,16 @@ import requests
 import urllib3
 from filelock import FileLock
 
-from cdrec.console import note, progress
 from cdrec.data.pairs import Pair
 from cdrec.data.readers.files import CHUNK_BYTES, RawFile
 from cdrec.errors import CdrecError
+from cdrec.progress import progress
+
+logger = logging.getLogger(__name__)
 
 RETRY_WAITS = (1, 2, 5, 10, 30)  # seconds; an attempt that gets further than any before starts them afresh
-_TIMEOUT, _READ_BYTES = 60, 1 << 16
+_TIMEOUT = 60
+_READ_BYTES = 1 << 16
 _FEWEST_LINES = 5
 _WORTH_RETRYING = {408, 425, 429, 500, 502, 503, 504}
 
@@ -38,7 +42,7 @@ def download(url: str, path: Path) -> None:
     partial, version = (path.with_name(f"{path.name}.{suffix}") for suffix in ("part", "version"))
     with FileLock(path.with_name(f".{path.name}.lock")):
         if path.exists():
-            note(f"Already have {path}")
+            logger.info(f"Already have {path}")
             return
         complete_by_length = _fetch_with_retries(url, partial, version)
         try:
@@ -49,21 +53,23 @@ def download(url: str, path: Path) -> None:
         finally:
             version.unlink(missing_ok=True)
         partial.rename(path)
-        note(f"Downloaded {path}")
+        logger.info(f"Downloaded {path}")
 
 
 def _fetch_with_retries(url: str, partial: Path, version: Path) -> bool:
-    waits, furthest = iter(RETRY_WAITS), 0
+    waits = iter(RETRY_WAITS)
+    furthest = 0
     while True:
         try:
             return _fetch(url, partial, version)
         except (_InterruptedError, requests.RequestException, urllib3.exceptions.HTTPError) as error:
             if (size := _size(partial)) > furthest:
-                waits, furthest = iter(RETRY_WAITS), size
+                waits = iter(RETRY_WAITS)
+                furthest = size
             cause = error if isinstance(error, _InterruptedError) else f"the connection failed ({type(error).__name__})"
             if (wait := next(waits, None)) is None:
                 raise CdrecError(f"Cannot download {url}: {cause}. The same command resumes it.") from error
-            note(f"{url}: {cause}. Trying again in {wait} s.")
+            logger.info(f"{url}: {cause}. Trying again in {wait} s.")
             time.sleep(wait)
 
 
@@ -82,7 +88,8 @@ def _fetch(url: str, partial: Path, version: Path) -> bool:
             raise CdrecError(f"Cannot download {url}: the server answered {status} {response.reason}.")
         total: int | None
         if status == HTTPStatus.OK:
-            start, total = 0, response.raw.length_remaining
+            start = 0
+            total = response.raw.length_remaining
             partial.write_bytes(b"")
             version.write_text(_version_of(response))
         elif (

@@ -3,14 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Literal
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cdrec.data.settings import SEQUENTIAL_SPLITS, SPLITS_WITHOUT_TIME
+from cdrec.data.arrays import binary_matrix, place_in_group
+
+if TYPE_CHECKING:
+    from cdrec.data.protocols.base import Protocol
 
 Domain = Literal["source", "target"]
 DOMAINS: tuple[Domain, Domain] = ("source", "target")
@@ -24,7 +27,7 @@ class Interactions:
 
     user: np.ndarray
     item: np.ndarray
-    order: np.ndarray  # sorts a user's events in time, across both domains
+    order: np.ndarray  # the place among the user's events of all domains
     time: np.ndarray  # Unix seconds; NaN without times
     n_users: int
     n_items: int
@@ -58,14 +61,27 @@ class Interactions:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The events a model may see. Users are numbered alike in both domains; items are numbered per domain."""
+    """The events that a model may see. Users are numbered alike in all domains.
+
+    `source` holds all sources as one, with their items numbered one source after another. `sources` has them apart.
+    """
 
     source: Interactions
     target: Interactions
     user_ids: pd.Index
     source_item_ids: pd.Index
-    split: str = "random"  # how the cases to rank were held out
-    of_strangers: bool = False  # its users are none of the dataset's, whatever their numbers
+    source_sizes: Mapping[str, int]  # each source's number of items, by name
+    protocol: Protocol  # how the cases to rank were held out
+    of_new_users: bool = False  # its users are none of the dataset's, whatever their numbers
+
+    @cached_property
+    def sources(self) -> dict[str, Interactions]:
+        """Each source's events, with its own items numbered from 0."""
+        found = {}
+        for name, items in item_ranges(self.source_sizes).items():
+            own = self.source.select((self.source.item >= items.start) & (self.source.item < items.stop))
+            found[name] = replace(own, item=own.item - items.start, n_items=items.stop - items.start)
+        return found
 
     def __getitem__(self, domain: Domain) -> Interactions:
         return self.source if domain == "source" else self.target
@@ -73,11 +89,6 @@ class History:
     @property
     def n_users(self) -> int:
         return len(self.user_ids)
-
-    @property
-    def sequential(self) -> bool:
-        """Whether a case is the user's next event, in whichever domain."""
-        return self.split in SEQUENTIAL_SPLITS
 
     @property
     def n_items(self) -> int:
@@ -90,12 +101,12 @@ class History:
     @property
     def by_time(self) -> bool:
         """Whether a user's cases come after that user's other events."""
-        return self.split not in SPLITS_WITHOUT_TIME and self.has_times
+        return self.protocol.by_time and self.has_times
 
     @property
     def next_domains(self) -> tuple[Domain, ...]:
-        """Those that the split asks about."""
-        return DOMAINS if self.sequential and len(self.source) else TARGET_ONLY
+        """The domains that the split asks about, and that have rows here."""
+        return self.protocol.case_domains if len(self.source) else TARGET_ONLY
 
     def input_from(self, known: History) -> History:
         """`known`, without its source if this history has none."""
@@ -106,6 +117,22 @@ class History:
 
     def without(self, doomed: Mapping[Domain, np.ndarray]) -> History:
         source, target = (self[each].select(~doomed[each]) if each in doomed else self[each] for each in DOMAINS)
+        return replace(self, source=source, target=target).without_gaps()
+
+    def without_gaps(self) -> History:
+        """A copy whose `order` counts these events alone. Gaps in it would tell how many a user has held out."""
+        room = np.zeros(self.n_users + 1, np.int64)
+        for domain in DOMAINS:
+            np.maximum.at(room, self[domain].user + 1, self[domain].order + 1)
+        first = np.cumsum(room)
+        slots = [first[self[domain].user] + self[domain].order for domain in DOMAINS]
+        taken = np.zeros(first[-1] + 1, np.int64)
+        taken[np.concatenate(slots) + 1] = 1
+        before = np.cumsum(taken)
+        source, target = (
+            replace(self[domain], order=before[own] - before[first[self[domain].user]])
+            for domain, own in zip(DOMAINS, slots, strict=True)
+        )
         return replace(self, source=source, target=target)
 
     def timeline(self, domains: Sequence[Domain] = DOMAINS) -> Interactions:
@@ -131,34 +158,12 @@ class History:
         return slice(first, first + self[domain].n_items)
 
 
+def item_ranges(sizes: Mapping[str, int]) -> dict[str, slice]:
+    """Where each source's items stand among those of all sources."""
+    return {
+        name: slice(*ends) for name, ends in zip(sizes, pairwise(accumulate(sizes.values(), initial=0)), strict=True)
+    }
+
+
 def other_than(domain: Domain) -> Domain:
     return DOMAINS[1 - DOMAINS.index(domain)]
-
-
-def binary_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    """Ones at the given positions; a repeated position counts once."""
-    matrix = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)
-    matrix.data[:] = 1
-    return matrix
-
-
-def place_in_group(groups: np.ndarray) -> np.ndarray:
-    """0, 1, 2, ... within each run of equal values."""
-    index = np.arange(len(groups))
-    starts = np.ones(len(groups), bool)
-    starts[1:] = groups[1:] != groups[:-1]
-    return index - np.maximum.accumulate(np.where(starts, index, 0))
-
-
-def stable_sort(sequence: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """`sequence` by its rows' 32-bit keys. Sorting packed integers is several times faster than a stable argsort."""
-    packed = keys[sequence].astype(np.int64, copy=False) << 32
-    packed |= np.arange(len(sequence))
-    packed.sort()
-    return sequence[packed.astype(np.uint32)]
-
-
-def row_blocks(costs: np.ndarray, budget: int = 1 << 23) -> list[slice]:
-    """Consecutive rows in blocks of about `budget` total cost, so that sparse products stay small."""
-    starts = np.flatnonzero(place_in_group(np.cumsum(costs) // budget) == 0).tolist()
-    return [slice(start, stop) for start, stop in pairwise([*(starts or [0]), len(costs)])]

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from cdrec.data.settings import SEQUENTIAL_SPLITS, PrepareSettings
+from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
 from cdrec.storage import cache_folder
 
@@ -38,19 +38,25 @@ class Pair:
     def name(self) -> str:
         return f"{self.source.name} to {self.target.name}"
 
+    @property
+    def is_sequential(self) -> bool:
+        from cdrec.data.protocols.base import protocol_of  # which loads pandas
+
+        return protocol_of(self.settings).predicts_next_event
+
     def changed(self, **chosen: Any) -> Pair:
         """The split decides which metadata is needed, so choices come before `paths`."""
         return replace(self, settings=self.settings.changed(**chosen))
 
     def files(self, metadata: bool = True) -> list[str]:
         """The source's reviews, the target's, and metadata: the target's for PGPRec, or both domains' for MIFN."""
-        described = [self.source, self.target] if self.settings.split in SEQUENTIAL_SPLITS else [self.target]
+        described = [self.source, self.target] if self.is_sequential else [self.target]
         meta = [category.metadata for category in described if metadata and category.metadata]
         return [self.source.reviews, self.target.reviews, *meta]
 
     def paths(self, raw: Path, metadata: bool = True) -> list[Path]:
         if missing := [name for name in self.files(metadata) if not (raw / name).is_file()]:
-            command = "cdrec download" + " --sequential" * (self.settings.split in SEQUENTIAL_SPLITS)
+            command = "cdrec download" + " --sequential" * self.is_sequential
             raise CdrecError(f"{raw} lacks {', '.join(missing)}. Run `{command}` for this pair, or give --raw.")
         return [raw / name for name in self.files(metadata)]
 
@@ -64,21 +70,22 @@ def shipped_pairs() -> dict[str, Pair]:
     return pairs
 
 
-def load_pair(name_or_path: str) -> Pair:
+def load_pair(name_or_path: str, home: Path = Path()) -> Pair:
     shipped = shipped_pairs()
     if pair := shipped.get(name_or_path.lower().replace("_", "-")):
         return pair
-    if not Path(name_or_path).is_file():
+    if not (path := home / Path(name_or_path).expanduser()).is_file():
         raise CdrecError(
             f"Unknown pair {name_or_path!r}. Choose {', '.join(shipped)}, or give a definition's .toml file."
         )
-    return _read(Path(name_or_path))
+    return _read(path)
 
 
 def _read(path: Path) -> Pair:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        source, target = Category(**table.pop("source")), Category(**table.pop("target"))
+        source = Category(**table.pop("source"))
+        target = Category(**table.pop("target"))
         chosen: dict[str, Any] = {
             key.replace("-", "_").lower(): value.lower() if isinstance(value, str) else value
             for key, value in table.pop("settings", {}).items()

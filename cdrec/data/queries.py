@@ -15,22 +15,25 @@ class Queries:
     user: np.ndarray
     places: sparse.csr_array  # 1 for the user's latest item, 2 for the one before, and so on
     pause: np.ndarray  # seconds between the latest two events; NaN without them
-    of_strangers: bool = False
+    of_new_users: bool = False
 
     @classmethod
     def of(cls, history: History) -> Queries:
-        events, times = history.timeline(), np.full((history.n_users, 2), np.nan)
-        age, shape = events.age, (history.n_users, history.n_items)
+        events = history.timeline()
+        times = np.full((history.n_users, 2), np.nan)
+        age = events.age
+        shape = (history.n_users, history.n_items)
         times[events.user[age < 2], age[age < 2]] = events.time[age < 2]
         places = sparse.csr_array((age.astype(np.float32) + 1, (events.user, events.item)), shape)
-        return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1], history.of_strangers)
+        return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1], history.of_new_users)
 
     def __getitem__(self, rows: np.ndarray) -> Queries:
         return replace(self, user=self.user[rows], places=self.places[rows], pause=self.pause[rows])
 
     def event_by_event(self) -> Queries:
         """Of one user: a row for each event alone, in the order of `places.indices`."""
-        places, rows = self.places, np.zeros(self.places.nnz, int)
+        places = self.places
+        rows = np.zeros(self.places.nnz, int)
         alone = sparse.csr_array((places.data, places.indices, np.arange(places.nnz + 1)), (len(rows), places.shape[1]))
         return replace(self, user=self.user[rows], places=alone, pause=self.pause[rows])
 

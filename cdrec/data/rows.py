@@ -1,17 +1,18 @@
 """Both domains' events while a dataset is being prepared, with an account of what each step removes."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
-from cdrec.data.dataset import Split
+from cdrec.data.arrays import binary_matrix
 from cdrec.data.hashing import hash_ids, mix
-from cdrec.data.history import DOMAINS, Domain, binary_matrix
+from cdrec.data.history import DOMAINS, Domain
+from cdrec.data.manifest import CrossListing, InputFile, Step
+from cdrec.data.readers.ids import positions
+from cdrec.data.settings import PrepareSettings
+from cdrec.data.split import Split
 from cdrec.errors import CdrecError
 
 
@@ -22,17 +23,23 @@ class Rows:
     frames: dict[Domain, pd.DataFrame]
     user_ids: pd.Index
     item_ids: dict[Domain, pd.Index]
-    seed: int
-    steps: list[dict[str, Any]] = field(default_factory=list)
+    settings: PrepareSettings
+    files: list[InputFile] = field(default_factory=list)
+    rows_read: dict[str, int] = field(default_factory=dict)  # by domain
+    steps: list[Step] = field(default_factory=list)
+    cross_listing: CrossListing = field(init=False)
 
     @classmethod
-    def of(cls, parts: dict[Domain, dict[Split, pd.DataFrame]], seed: int, keep_unused_items: bool = False) -> Rows:
+    def of(
+        cls, parts: dict[Domain, dict[Split, pd.DataFrame]], settings: PrepareSettings, keep_unused_items: bool = False
+    ) -> Rows:
         """Users and items are numbered in the order of their ids' hashes, so no number says anything about them."""
-        user_ids = _hash_order([part["user"] for domain in DOMAINS for part in parts[domain].values()], seed)
-        frames, item_ids = {}, {}
+        user_ids = _hash_order([part["user"] for domain in DOMAINS for part in parts[domain].values()], settings.seed)
+        frames = {}
+        item_ids = {}
         for domain in DOMAINS:
             columns = [part["item"] for part in parts[domain].values()]
-            items = item_ids[domain] = _hash_order(columns, seed, keep_unused_items)
+            items = item_ids[domain] = _hash_order(columns, settings.seed, keep_unused_items)
             numbered = [
                 part.assign(
                     user=_numbers(part["user"], user_ids), item=_numbers(part["item"], items), split=np.int8(split)
@@ -43,7 +50,11 @@ class Rows:
                 numbered = [part if "text" in part else part.assign(text=np.uint64(0)) for part in numbered]
             frame = pd.concat(numbered, ignore_index=True)
             frames[domain] = frame if "time" in frame else frame.assign(time=np.nan)
-        return cls(frames, user_ids, item_ids, seed)
+        return cls(frames, user_ids, item_ids, settings)
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed
 
     def column(self, domain: Domain, name: str) -> np.ndarray:
         return self.frames[domain][name].to_numpy()
@@ -71,14 +82,20 @@ class Rows:
 
     def hashes(self, domain: Domain, purpose: int) -> np.ndarray:
         """A random number for each row that depends on its ids, the seed and `purpose` alone."""
-        users, items = hash_ids(self.user_ids, self.seed), hash_ids(self.item_ids[domain], self.seed)
+        users = hash_ids(self.user_ids, self.seed)
+        items = hash_ids(self.item_ids[domain], self.seed)
         return mix(purpose, users[self.column(domain, "user")], items[self.column(domain, "item")])
+
+    def user_hashes(self, purpose: int) -> np.ndarray:
+        """As `hashes`, for each user."""
+        return mix(purpose, hash_ids(self.user_ids, self.seed))
 
     def record(self, step: str, removed: dict[Domain, int]) -> None:
         """A step that runs again, as in an iterated core, adds to its entry."""
         entry = next((entry for entry in self.steps if entry["step"] == step), None)
         if entry is None:
-            self.steps.append(entry := {"step": step, "source": 0, "target": 0})
+            entry = Step(step=step, source=0, target=0)
+            self.steps.append(entry)
         for domain, count in removed.items():
             entry[domain] += count
 
@@ -94,10 +111,12 @@ class Rows:
 
     def drop_unused_ids(self) -> None:
         used = self.user_degree("source") + self.user_degree("target") > 0
-        self.user_ids, user_numbers = self.user_ids[used], np.cumsum(used, dtype=np.int32) - 1
+        self.user_ids = self.user_ids[used]
+        user_numbers = np.cumsum(used, dtype=np.int32) - 1
         for domain, frame in self.frames.items():
             used = np.bincount(frame["item"], minlength=len(self.item_ids[domain])) > 0
-            self.item_ids[domain], item_numbers = self.item_ids[domain][used], np.cumsum(used, dtype=np.int32) - 1
+            self.item_ids[domain] = self.item_ids[domain][used]
+            item_numbers = np.cumsum(used, dtype=np.int32) - 1
             frame["user"], frame["item"] = user_numbers[frame["user"]], item_numbers[frame["item"]]
 
 
@@ -112,8 +131,3 @@ def _hash_order(columns: list[pd.Series], seed: int, keep_unused: bool = False) 
 
 def _numbers(column: pd.Series, ids: pd.Index) -> np.ndarray:
     return positions(column.cat.categories, ids)[column.cat.codes]
-
-
-def positions(wanted: pd.Index | pd.Series, ids: pd.Index) -> np.ndarray:
-    """Where each of `wanted` stands in `ids`, or -1. Unlike `get_indexer`, it makes no Python strings."""
-    return pc.index_in(pa.array(wanted, pa.large_string()), pa.array(ids, pa.large_string())).fill_null(-1).to_numpy()

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cdrec.data.history import DOMAINS, History, place_in_group
+from cdrec.data.arrays import place_in_group
+from cdrec.data.history import DOMAINS, History
 from cdrec.errors import CdrecError
 
 PADDING = -1
@@ -59,7 +60,8 @@ class Sequences:
 
     def followers(self, n_items: int) -> sparse.csr_array:
         """Items x items: how often the second came soon after the first. `d` events later, it counts `1/d`."""
-        total, sequence = sparse.csr_array((n_items, n_items), dtype=np.float32), self.sequence_of_event
+        total = sparse.csr_array((n_items, n_items), dtype=np.float32)
+        sequence = self.sequence_of_event
         for distance in range(1, _FOLLOWERS + 1):
             first = np.flatnonzero(sequence[distance:] == sequence[:-distance])
             counts = np.full(len(first), 1 / distance, np.float32)

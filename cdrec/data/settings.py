@@ -4,20 +4,17 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from cdrec.data.protocols import SPLITS
 from cdrec.errors import CdrecError
-
-SEQUENTIAL_SPLITS = ("next-item", "windows")
-SPLITS_WITHOUT_TIME = ("random", "cold-user")
-_OF_ONE_SPLIT = {"window_days": "windows", "min_window": "windows", "cold_share": "cold-user"}
 
 
 @dataclass(frozen=True)
 class PrepareSettings:
-    """`cdrec prepare --help` explains each. The first choice is the default."""
+    """The settings of `prepare`, which its `--help` explains."""
 
     users: Literal["all", "shared"] = "all"
     item_ids: Literal["auto", "shared", "separate"] = "auto"
-    split: Literal["auto", "random", "leave-one-out", "temporal", "next-item", "cold-user", "windows"] = "auto"
+    split: str = "auto"
     cold_share: float = 0.2
     window_days: int = 365
     min_window: int = 3
@@ -37,16 +34,21 @@ class PrepareSettings:
             value = getattr(self, name)
             if hasattr(value, "item"):  # a NumPy number
                 object.__setattr__(self, name, value := value.item())
-            if get_origin(kind) is Literal:
-                valid, expected = value in get_args(kind), f"one of {', '.join(get_args(kind))}"
+            if choices := self.choices(name):
+                valid = value in choices
+                expected = f"one of {', '.join(choices)}"
             elif kind is int:
-                valid, expected = isinstance(value, int) and 0 <= value < 2**63, "a whole number, 0 or more"
+                valid = isinstance(value, int) and 0 <= value < 2**63
+                expected = "a whole number, 0 or more"
             elif kind is bool:
-                valid, expected = isinstance(value, bool), "true or false"
+                valid = isinstance(value, bool)
+                expected = "true or false"
             elif kind is float:
-                valid, expected = isinstance(value, float) and 0 < value < 1, "a share between 0 and 1"
+                valid = isinstance(value, float) and 0 < value < 1
+                expected = "a share between 0 and 1"
             else:
-                valid, expected = value is None or isinstance(value, int | float), "a number"
+                valid = value is None or isinstance(value, int | float)
+                expected = "a number"
             if not valid:
                 raise CdrecError(f"{name} must be {expected}, not {value!r}.")
         if not self.window_days:
@@ -54,13 +56,15 @@ class PrepareSettings:
         if self.keep_cross_listed and self.remove_cross_listed:
             raise CdrecError("Give --keep-cross-listed or --remove-cross-listed, not both.")
 
+    @classmethod
+    def choices(cls, name: str) -> tuple[str, ...]:
+        """The values of a setting that is a word."""
+        kind = get_type_hints(cls)[name]
+        return ("auto", *SPLITS) if name == "split" else get_args(kind) if get_origin(kind) is Literal else ()
+
     def changed(self, **chosen: Any) -> PrepareSettings:
-        """With a user's choices, none of which may be without effect."""
+        """A copy with a user's choices."""
         for name, opposite in permutations(("keep_cross_listed", "remove_cross_listed")):
             if chosen.get(name):
                 chosen.setdefault(opposite, False)
-        settings = replace(self, **chosen)
-        for name, split in _OF_ONE_SPLIT.items():
-            if name in chosen and settings.split != split:
-                raise CdrecError(f"--{name.replace('_', '-')} needs --split {split}.")
-        return settings
+        return replace(self, **chosen)

@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 
 from cdrec.data.history import Domain
 
-_FIRST_DAY, _DAYS = 1_300_060_800, 1200
-_TEXTS, _ROWS_A_WRITE = 4096, 50_000
+_FIRST_DAY = 1_300_060_800
+_DAYS = 1200
+_TEXTS = 4096
+_ROWS_A_WRITE = 50_000
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,8 @@ class World:
     def links(self, each: int = 8) -> pd.DataFrame:
         """Links from each target item to items of its taste."""
         start = np.repeat(np.arange(self.items), each)
-        end, asins = (
-            self._item_of_taste(start % self.tastes, np.random.default_rng([self.seed, 1])),
-            self._asins("target"),
-        )
+        end = self._item_of_taste(start % self.tastes, np.random.default_rng([self.seed, 1]))
+        asins = self._asins("target")
         return pd.DataFrame({"item": asins[start], "related_item": asins[end]})
 
     def _choices(self, domain: Domain, counts: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
@@ -55,7 +55,8 @@ class World:
         taste = np.where(
             rng.random(len(user)) < self.noise, rng.integers(self.tastes, size=len(user)), user % self.tastes
         )
-        items, time = self._item_of_taste(taste, rng), _FIRST_DAY + 86_400 * rng.integers(_DAYS, size=len(user))
+        items = self._item_of_taste(taste, rng)
+        time = _FIRST_DAY + 86_400 * rng.integers(_DAYS, size=len(user))
         return pd.DataFrame(
             {"user": _ids("ASYNTH", self.users, 8)[user], "item": self._asins(domain)[items], "time": time}
         )

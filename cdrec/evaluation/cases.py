@@ -4,13 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdrec.data.dataset import BEFORE_TEST, BEFORE_VALID, Dataset, Split, Splits
+from cdrec.data.dataset import Dataset
 from cdrec.data.history import Domain, History, Interactions
-
-
-def input_splits(dataset: Dataset, earlier: Splits, learnt: Splits) -> Splits:
-    """What every model reads for a case: under a split by time all that came before, and else what it learnt from."""
-    return earlier if dataset.by_time else learnt
+from cdrec.data.split import Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +21,15 @@ class Cases:
         return self.narrower_input or self.history
 
     @classmethod
-    def of(cls, dataset: Dataset, domain: Domain, split: Split, reads: Splits | None = None) -> Cases:
-        """`reads` defaults to what a model of the training rows may read."""
-        earlier = BEFORE_TEST if split == Split.TEST else BEFORE_VALID
-        reads = reads or input_splits(dataset, earlier, (Split.TRAIN,))
-        narrower = None if reads == earlier else dataset.history(*reads)
-        return cls(domain, dataset.interactions(domain, split), dataset.history(*earlier), narrower)
+    def of(cls, dataset: Dataset, domain: Domain, split: Split) -> Cases:
+        """The cases of one split, for a model of the training rows."""
+        known = dataset.history(*dataset.protocol.known_before(split))
+        readable = dataset.history(*dataset.protocol.readable(split, (Split.TRAIN,), dataset.has_times))
+        return cls(domain, dataset.history(split)[domain], known, None if readable is known else readable)
+
+    def without_source(self) -> Cases:
+        narrower = self.narrower_input and self.narrower_input.without_source()
+        return replace(self, history=self.history.without_source(), narrower_input=narrower)
 
     def of_first_users(self, count: int) -> Cases:
         """Users are numbered by a hash, so the first ones are a random sample, and the same for every model."""

@@ -5,33 +5,41 @@ from collections.abc import Sequence
 import pandas as pd
 import torch
 
-from cdrec.data.dataset import Dataset, Split, Splits
+from cdrec.data.dataset import Dataset
+from cdrec.data.split import Split, Splits
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.metrics import exposure
 from cdrec.evaluation.negatives import Negatives
-from cdrec.evaluation.ranking import rank_cases
+from cdrec.evaluation.ranking import Scorers, rank_cases
 from cdrec.evaluation.results import STORED_DEPTH, Results, rank_column
 from cdrec.models.base import Model
 
 
+def scorers_for(model: Model, dataset: Dataset, split: Split, learnt: Splits = (Split.TRAIN,)) -> Scorers:
+    """The model's scorers on what the protocol lets it read for the split's cases."""
+    return Scorers(model, dataset.history(*dataset.protocol.readable(split, learnt, dataset.has_times)))
+
+
 def evaluate(
-    model: Model,
+    scorers: Scorers,
     dataset: Dataset,
     split: Split,
     device: torch.device,
     negatives: Sequence[int] = (),
     depth: int = STORED_DEPTH,
-    reads: Splits | None = None,
 ) -> Results:
     """Rank the split's cases in every domain that the model scores."""
-    ranks, exposures = [], []
-    for domain in model.domains:
-        cases = Cases.of(dataset, domain, split, reads)
+    known = dataset.history(*dataset.protocol.known_before(split))
+    ranks = []
+    exposures = []
+    for domain in scorers.model.domains:
+        cases = Cases(domain, dataset.interactions(domain, split), known)
         if not len(cases.held_out):
             continue
-        samplers = [Negatives(dataset.interactions(domain), count, dataset.seed) for count in negatives]
-        ranking = rank_cases(model, cases, device, samplers, depth)
-        training, users = dataset.interactions(domain, Split.TRAIN), cases.held_out.user
+        samplers = [Negatives(dataset.interactions(domain), count, dataset.settings.seed) for count in negatives]
+        ranking = rank_cases(scorers[domain], cases, device, samplers, depth)
+        training = dataset.interactions(domain, Split.TRAIN)
+        users = cases.held_out.user
         columns = {
             "user": dataset.user_ids[users],
             "item": dataset.item_ids(domain)[cases.held_out.item],

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cdrec.data.dataset import BEFORE_TEST, Dataset, Split
+from cdrec.data.arrays import place_in_group
+from cdrec.data.dataset import Dataset
 from cdrec.data.hashing import hash_ids
-from cdrec.data.history import place_in_group
+from cdrec.data.split import Split
 from cdrec.errors import CdrecError
 
 _TELLING_CASES = 50
@@ -34,25 +35,29 @@ def rank_in_lists(lists: pd.DataFrame, cases: pd.DataFrame, dataset: Dataset | N
             f"{origin} has no list for {len(absent):,} of the {len(users):,} test users, such as {absent[0]!r}. "
             "It needs the same test split and the original ids."
         )
-    lists, user = lists[user >= 0], user[user >= 0]
+    lists = lists[user >= 0]
+    user = user[user >= 0]
     if dataset:
         items = dataset.item_ids("target")
     else:
         items = pd.Index(lists["item"].unique(), dtype="str").union(pd.Index(cases["item"].unique(), dtype="str"))
         items = items[np.argsort(hash_ids(items))]
-    item, keep = _numbers(items, lists["item"]), np.ones(len(lists), bool)
+    item = _numbers(items, lists["item"])
+    keep = np.ones(len(lists), bool)
     if (item < 0).any():
         raise CdrecError(
             f"{origin} lists items that the dataset's target lacks, such as {lists['item'][item < 0].iloc[0]!r}."
         )
     if dataset:
-        seen = dataset.interactions("target", *BEFORE_TEST).matrix
+        seen = dataset.interactions("target", *dataset.protocol.known_before(Split.TEST)).matrix
         keep = seen[dataset.user_ids.get_indexer(users)[user], item] == 0
-    user, item = user[keep], item[keep]
+    user = user[keep]
+    item = item[keep]
     order = np.lexsort((item, -lists["score"].to_numpy()[keep], user))
     rank = pd.Series(place_in_group(user[order]) + 1.0, (user * len(items) + item)[order])
     wanted = _numbers(users, cases["user"]) * len(items) + _numbers(items, cases["item"])
-    lengths, ranks = np.bincount(user, minlength=len(users)), rank.reindex(wanted, fill_value=np.inf).to_numpy()
+    lengths = np.bincount(user, minlength=len(users))
+    ranks = rank.reindex(wanted, fill_value=np.inf).to_numpy()
     depths = ranks / lengths[_numbers(users, cases["user"])].clip(1)
     # Test items that reach to the ends of short lists, and never beyond, were put there.
     if (

@@ -41,7 +41,8 @@ def per_user(users: np.ndarray, ranks: np.ndarray, metrics: Iterable[str], sampl
 
 
 def _per_list(lists: np.ndarray, ranks: np.ndarray, metric: str, k: int) -> np.ndarray:
-    relevant, hit = np.bincount(lists), ranks <= k
+    relevant = np.bincount(lists)
+    hit = ranks <= k
     if metric == "mrr":
         best = np.zeros(len(relevant))
         np.maximum.at(best, lists, 1 / ranks)
@@ -59,7 +60,8 @@ def exposure(top: np.ndarray, training: Interactions) -> pd.DataFrame:
     `coverage` is the share of the catalogue in any list. `popularity` is the share of the domain's training users
     who have a listed item, averaged over the lists' entries.
     """
-    depth, listed = top.shape[1], top >= 0
+    depth = top.shape[1]
+    listed = top >= 0
     first_place = np.full(training.n_items, depth)
     np.minimum.at(first_place, top[listed], np.nonzero(listed)[1])
     reach = training.item_degree / np.count_nonzero(training.user_degree)

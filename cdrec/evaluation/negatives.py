@@ -10,7 +10,9 @@ class Negatives:
     """Draws come from a hash of the case, so they do not depend on the model, the device or the block size."""
 
     def __init__(self, owned: Interactions, count: int, seed: int) -> None:
-        self.owned, self.count, self.seed = owned, count, seed
+        self.owned = owned
+        self.count = count
+        self.seed = seed
         self._scarce = owned.n_items < 4 * (count + owned.user_degree.max())
 
     def draw(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -25,7 +27,8 @@ class Negatives:
 
     def _redraw_until_valid(self, keys: np.ndarray, owned: np.ndarray) -> np.ndarray:
         slots = keys + np.arange(self.count, dtype=np.uint64)
-        chosen, invalid = np.zeros(slots.shape, np.int32), np.ones(slots.shape, bool)
+        chosen = np.zeros(slots.shape, np.int32)
+        invalid = np.ones(slots.shape, bool)
         while invalid.any():
             chosen[invalid] = (mix(slots[invalid]) >> 32) * owned.shape[1] >> 32
             slots += self.count

@@ -1,20 +1,21 @@
 """Scores to ranks. Equal scores go to the lower item number, which `prepare` assigned by a hash."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cdrec.data.history import Interactions
+from cdrec.data.history import Domain, History, Interactions
 from cdrec.errors import CdrecError, DivergenceError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.negatives import Negatives
-from cdrec.models.base import Model, PairScorer, Scorer
+from cdrec.models.base import DotScorer, Model, PairScorer, Scorer
 
 _BLOCK = {"cpu": 1 << 22, "cuda": 1 << 27}  # scores held at once
-_PROBE_RATIO, _PROBED_CASES = 16, 128
+_PROBE_RATIO = 16
+_PROBED_CASES = 128
 _ROUNDING = 1e-4  # of the largest score; a product of another shape can swap scores that are closer
 
 
@@ -25,11 +26,25 @@ class Ranking:
     top: np.ndarray  # users x depth: the best items of each user with a case; -1 where none is left
 
 
+class Scorers:
+    """A model's scorer for each domain, on one history. Each is built once, when it is first needed."""
+
+    def __init__(self, model: Model, history: History) -> None:
+        self.model = model
+        self.history = history
+        self._built: dict[Domain, Scorer] = {}
+
+    @torch.no_grad()
+    def __getitem__(self, domain: Domain) -> Scorer:
+        if domain not in self._built:
+            self._built[domain] = self.model.eval().scorer(domain, self.history)
+        return self._built[domain]
+
+
 @torch.no_grad()
 def rank_cases(
-    model: Model, cases: Cases, device: torch.device, negatives: Sequence[Negatives] = (), depth: int = 0
+    scorer: Scorer, cases: Cases, device: torch.device, negatives: Sequence[Negatives] = (), depth: int = 0
 ) -> Ranking:
-    scorer = model.eval().scorer(cases.domain, cases.input)
     return _rank(scorer, cases.held_out, cases.history[cases.domain], device, negatives, depth)
 
 
@@ -40,8 +55,10 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
     Most cases lose to that many of the popular items alone, and need no more scores.
     """
     scorer = model.eval().scorer(cases.domain, cases.input)
-    held_out, seen = cases.held_out, cases.history[cases.domain]
-    is_open, ranks = np.ones(len(held_out), bool), np.full(len(held_out), cutoff + 1)
+    held_out = cases.held_out
+    seen = cases.history[cases.domain]
+    is_open = np.ones(len(held_out), bool)
+    ranks = np.full(len(held_out), cutoff + 1)
     if isinstance(scorer, PairScorer) and (count := seen.n_items // _PROBE_RATIO) >= 2 * _PROBED_CASES:
         probe = np.argsort(-seen.item_degree, kind="stable")[:count]
         owned = seen.matrix[:, probe]
@@ -49,8 +66,9 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
             users, items = (column[start : start + _PROBED_CASES] for column in (held_out.user, held_out.item))
             scores = _finite(scorer.among(*(torch.from_numpy(x).to(device) for x in (users, np.append(probe, items)))))
             bar = scores[:, count:].diagonal() + _ROUNDING * scores.abs().amax(1)
-            scores[owned[users].nonzero()] = -torch.inf
-            ahead = (scores[:, :count] > bar[:, None]).sum(1)
+            is_ahead = scores[:, :count] > bar[:, None]
+            is_ahead[owned[users].nonzero()] = False
+            ahead = is_ahead.sum(1)
             is_open[start : start + _PROBED_CASES] = (ahead < cutoff).cpu().numpy()
     ranks[is_open] = _rank(scorer, held_out.select(is_open), seen, device).full
     return ranks
@@ -58,12 +76,21 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
 
 @torch.no_grad()
 def best_unseen(
-    scorer: Scorer, users: np.ndarray, seen: Interactions, device: torch.device, depth: int, barred: np.ndarray
+    scores_of: Callable[[np.ndarray], Tensor],
+    users: np.ndarray,
+    seen: Interactions,
+    device: torch.device,
+    depth: int,
+    barred: np.ndarray,
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Block by block: the users, their best items as `top_items` gives them, and those items' scores."""
-    size, closed = _block_size(seen, device), torch.from_numpy(barred).to(device)
+    """Block by block: the users, their best items as `top_items` gives them, and those items' scores.
+
+    `scores_of` gives scores that may be overwritten, as `own_scores` does.
+    """
+    size = _block_size(seen, device)
+    closed = torch.from_numpy(barred).to(device)
     for block in np.split(users, range(size, len(users), size)):
-        scores = _unseen_scores(scorer, block, seen, device).index_fill_(1, closed, -torch.inf)
+        scores = _without_seen(scores_of(block), block, seen).index_fill_(1, closed, -torch.inf)
         items = top_items(scores, depth)
         yield block, items.cpu().numpy(), scores.gather(1, items.clamp(min=0)).cpu().numpy()
 
@@ -88,7 +115,8 @@ def _rank(
     )
     size = _block_size(seen, device)
     for start in range(0, len(users), size):
-        scores = _unseen_scores(scorer, users[start : start + size], seen, device)
+        chosen = users[start : start + size]
+        scores = _without_seen(own_scores(scorer, chosen, seen.n_items, device), chosen, seen)
         if depth:
             ranking.top[start : start + size] = top_items(scores, ranking.top.shape[1]).cpu().numpy()
         first, last = np.searchsorted(user_index, [start, start + size])
@@ -107,12 +135,20 @@ def _rank(
     return ranking
 
 
-def _unseen_scores(scorer: Scorer, users: np.ndarray, seen: Interactions, device: torch.device) -> Tensor:
+def own_scores(scorer: Scorer, users: np.ndarray, n_items: int, device: torch.device) -> Tensor:
+    """The users' scores, checked, in a tensor that the caller may overwrite.
+
+    A scorer may return a table that it keeps. Only a `DotScorer` is known to make a new one.
+    """
     scores = scorer(torch.from_numpy(users).to(device))
-    if scores.shape != (len(users), seen.n_items):
-        raise CdrecError(f"The model scored a {tuple(scores.shape)} block where {len(users), seen.n_items} was due.")
-    scores = _finite(scores.to(device, torch.float32).contiguous())
-    rows, items = (torch.from_numpy(index).to(device) for index in seen.matrix[users].nonzero())
+    if scores.shape != (len(users), n_items):
+        raise CdrecError(f"The model scored a {tuple(scores.shape)} block where {len(users), n_items} was due.")
+    must_copy = not isinstance(scorer, DotScorer)
+    return _finite(scores.to(device, torch.float32, copy=must_copy, memory_format=torch.contiguous_format))
+
+
+def _without_seen(scores: Tensor, users: np.ndarray, seen: Interactions) -> Tensor:
+    rows, items = (torch.from_numpy(index).to(scores.device) for index in seen.matrix[users].nonzero())
     scores[rows, items] = -torch.inf
     return scores
 

@@ -68,3 +68,13 @@ class Results:
         for k in cutoffs if group == "all" else ():
             means |= self.exposure_at(domain, k)
         return means
+
+
+def per_user_table(results: Results, negatives: int | None, cutoffs: Sequence[int]) -> pd.DataFrame:
+    tables = [
+        results.per_user(domain, group, metric_names(cutoffs), negatives).assign(domain=domain, group=group)
+        for domain in results.domains
+        for group in results.groups(domain)
+        if group != "all"
+    ]
+    return pd.concat(tables).assign(protocol=protocol_name(negatives)).reset_index()

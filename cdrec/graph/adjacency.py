@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cdrec.graph import backend
+from cdrec.graph.lookups import hands_over_gradient
 
 _PICKING_COST = 3  # of an edge that is picked out, beside one of a whole sum
 _MOST_AROUND = 0.6  # of the nodes
@@ -33,7 +34,9 @@ class Adjacency:
         # The kernels read 32-bit indices, and so need no copy of them.
         indices = (each.astype(np.int32, copy=False) for each in (matrix.indices, matrix.indptr))
         self._matrix = sparse.csr_array((matrix.data, *indices), matrix.shape)
-        self.device, self._weighted, self._symmetric = device, weighted, symmetric
+        self.device = device
+        self._weighted = weighted
+        self._symmetric = symmetric
         self.kernel = backend.kernel_for(device)
         self._original: Callable[[], Adjacency | None] = lambda: None  # weak, so that a view is freed at once
 
@@ -73,7 +76,8 @@ class Adjacency:
 
     def softmax(self, logits: Tensor) -> Tensor:
         """Over each receiver's edges."""
-        zeros, receivers = logits.new_zeros(len(self.degree)), self.receivers
+        zeros = logits.new_zeros(len(self.degree))
+        receivers = self.receivers
         highest = zeros.scatter_reduce(0, receivers, logits.detach(), "amax", include_self=False)
         weights = (logits - highest[receivers]).exp()
         return weights / zeros.index_add(0, receivers, weights).index_select(0, receivers)
@@ -103,7 +107,8 @@ class Adjacency:
         """A GPU would have to wait for the rows, and could not replay the step."""
         if self.kernel != "dgl" or self.device.type != "cpu":
             return None
-        starts, chosen = self._matrix.indptr, rows.numpy()
+        starts = self._matrix.indptr
+        chosen = rows.numpy()
         are_few = _PICKING_COST * (starts[chosen + 1] - starts[chosen]).sum() < self.n_edges
         return self._matrix[chosen] if are_few else None
 
@@ -118,7 +123,8 @@ class Adjacency:
             return self._merged_csr.to(x.dtype) @ x
         if self._weighted:
             return self._weighted_sum(x, self._tensor(self._matrix.data, x.dtype))
-        graph, function = self._graph, backend.load_dgl().function
+        graph = self._graph
+        function = backend.load_dgl().function
         graph.srcdata["x"] = x.detach().contiguous()
         graph.update_all(function.copy_u("x", "message"), function.sum("message", "total"))
         del graph.srcdata["x"]
@@ -180,11 +186,12 @@ class _Sum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        hands_over_gradient(ctx)
         return ctx.adjacency.reversed.sum(gradient), None
 
 
 class SelfAdjoint(torch.autograd.Function):
-    """Applies a symmetric linear map. The backward pass is the same call, and keeps no activations."""
+    """A symmetric linear map that gives a new tensor. The backward pass is the same call, and keeps no activations."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, product: Callable[[Tensor], Tensor]) -> Tensor:
@@ -193,6 +200,7 @@ class SelfAdjoint(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        hands_over_gradient(ctx)
         return ctx.product(gradient), None
 
 
@@ -207,7 +215,9 @@ class _WeightedSum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        (x, weights), adjacency, of_weights = ctx.saved_tensors, ctx.adjacency, None
+        (x, weights) = ctx.saved_tensors
+        adjacency = ctx.adjacency
+        of_weights = None
         if ctx.needs_input_grad[1]:
             of_weights = torch.sparse.sampled_addmm(adjacency._csr.to(x.dtype), gradient, x.T, beta=0).values()
         return adjacency.reversed._weighted_sum(gradient, weights[adjacency._reversed_order]), of_weights, None

@@ -6,6 +6,7 @@ core is a plain C library, which any Python reaches through ctypes.
 
 import importlib.metadata
 import importlib.util
+import logging
 import platform
 import subprocess
 import sys
@@ -15,9 +16,10 @@ from typing import NamedTuple
 
 import filelock
 
-from cdrec.console import note
 from cdrec.errors import CdrecError
 from cdrec.storage import cache_folder, writing
+
+logger = logging.getLogger(__name__)
 
 _PYTHON_TAG = "3.12"
 
@@ -96,9 +98,10 @@ def _unpack(wheel: Wheel, folder: Path) -> None:
     """pip does the fetching, so the user's index, proxy and certificates apply."""
     cache = folder.parent
     is_carried = (cache / wheel.file_name).exists()
-    note(f"{'Unpacking' if is_carried else 'Fetching'} DGL {wheel.version} into {folder}. This happens once.")
+    logger.warning(f"{'Unpacking' if is_carried else 'Fetching'} DGL {wheel.version} into {folder}. This happens once.")
     with tempfile.TemporaryDirectory(prefix=".dgl-", dir=cache) as scratch:
-        pinned, target = Path(scratch, "requirements.txt"), Path(scratch, "site")
+        pinned = Path(scratch, "requirements.txt")
+        target = Path(scratch, "site")
         pinned.write_text(f"dgl=={wheel.version} --hash=sha256:{wheel.sha256}\n")
         # -P keeps the working folder, which may hold a file named pip.py, off the path.
         command = [sys.executable, "-P", "-m", "pip", "install", "--quiet", "--no-input", "--no-user", "--retries=2"]

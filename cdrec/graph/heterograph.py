@@ -32,7 +32,8 @@ class Heterograph:
         """Both directions of every edge among `node_types`, over one table that stacks those types in order."""
         counts = [self.dgl.num_nodes(node_type) for node_type in node_types]
         first_row = {node_type: sum(counts[:index]) for index, node_type in enumerate(node_types)}
-        starts, ends = [], []
+        starts = []
+        ends = []
         for kind in self.dgl.canonical_etypes:
             if kind[0] in first_row and kind[2] in first_row:
                 start, end = self.dgl.edges(etype=kind)

@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdrec.data.history import binary_matrix
+from cdrec.data.arrays import binary_matrix
 from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.heterograph import Heterograph
 from cdrec.graph.interactions import CHOSE, InteractionGraph

@@ -5,7 +5,9 @@ from torch import Tensor
 
 from cdrec.graph.walks import UserWalk
 
-_SPARE_MODES, _ROUNDS, _STEPS_A_ROUND = 16, 5, 3
+_SPARE_MODES = 16
+_ROUNDS = 5
+_STEPS_A_ROUND = 3
 _SHIFT = 0.05  # without its diagonal the walk has negative eigenvalues, which must not win
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdrec.data.history import place_in_group
+from cdrec.data.arrays import place_in_group
 from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.heterograph import Heterograph
 
@@ -32,7 +32,8 @@ class SessionGraphs:
     @classmethod
     def of(cls, inputs: Tensor, items: Tensor, device: torch.device) -> SessionGraphs:
         """Takes the inputs' events end to end: the number of each event's input, and its item."""
-        owner, item = inputs.numpy(), items.numpy()
+        owner = inputs.numpy()
+        item = items.numpy()
         _, first, node = np.unique((owner << 32) + item, return_index=True, return_inverse=True)
         follows = np.flatnonzero(owner[1:] == owner[:-1])
         successors = directed(node[follows + 1], node[follows], len(first), device, binary=True)
@@ -56,7 +57,8 @@ class TransitionGraph:
             gone = keys[
                 counts >= torch.searchsorted(self._keys, keys, right=True) - torch.searchsorted(self._keys, keys)
             ]
-            earlier, later = gone >> 32, gone & 0xFFFFFFFF
+            earlier = gone >> 32
+            later = gone & 0xFFFFFFFF
         earlier, later = (each.to(x.device, non_blocking=True) for each in (earlier, later))
         degree = self._successors.degree.index_add(0, earlier, torch.ones(len(earlier), 1, device=x.device), alpha=-1)
         total = self._successors.sum(x).index_add_(0, earlier, x.index_select(0, later), alpha=-1)

@@ -17,13 +17,15 @@ from cdrec.graph.round_trips import RoundTrip
 
 class UserLayers:
     def __init__(self, rows: Interactions, device: torch.device) -> None:
-        self._owned, self.device = rows.matrix, device
+        self._owned = rows.matrix
+        self.device = device
         self._of_users, self._of_items = (
             degree.clip(1).astype(np.float32) ** -0.5 for degree in (rows.user_degree, rows.item_degree)
         )
         self._round_trip = trip = RoundTrip(rows.matrix, self._of_items**2, device)
         scale = torch.from_numpy(self._of_users[:, None]).to(device)
-        self._squared_scale, self._loops = scale.square(), F.pad(trip.diagonal * scale, (0, 0, 0, rows.n_items))
+        self._squared_scale = scale.square()
+        self._loops = F.pad(trip.diagonal * scale, (0, 0, 0, rows.n_items))
         back = _scaled(rows.matrix, self._of_users, self._of_items**2)[:, trip.bridges]
         back.resize(rows.n_users + rows.n_items, len(trip.bridges))
         self._from_bridges = Adjacency(back, device, weighted=True)

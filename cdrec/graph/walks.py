@@ -17,7 +17,8 @@ _SHRINKAGE = 2  # added to an item's degree, so that one coincidence is not take
 
 def as_columns(rows: sparse.csr_array, device: torch.device) -> Tensor:
     """The dense transpose."""
-    entries, dense = rows.tocoo(), torch.zeros(rows.shape[::-1], device=device)
+    entries = rows.tocoo()
+    dense = torch.zeros(rows.shape[::-1], device=device)
     places = torch.from_numpy(entries.col.astype(np.int64) * rows.shape[0] + entries.row).to(device)
     dense.view(-1)[places] = torch.from_numpy(entries.data).to(device, torch.float32)
     return dense
@@ -36,9 +37,11 @@ class UserWalk:
     """
 
     def __init__(self, history: History, shares: Mapping[Domain, float], device: torch.device) -> None:
-        owned, self.device = history.pooled(DOMAINS), device
+        owned = history.pooled(DOMAINS)
+        self.device = device
         share = np.repeat([shares[domain] for domain in DOMAINS], [history[domain].n_items for domain in DOMAINS])
-        users_of_item, user_degree = owned.sum(axis=0), owned @ share
+        users_of_item = owned.sum(axis=0)
+        user_degree = owned @ share
         weight = (share / (users_of_item + _SHRINKAGE)).astype(np.float32)
         scale = (user_degree + user_degree.sum() / max(1, np.count_nonzero(user_degree)) + 1e-9) ** -0.5
         self._first_step = (owned.T * weight[:, None] * scale.astype(np.float32)).tocsr()
@@ -59,7 +62,7 @@ class UserWalk:
 
 
 def without_self(mass: Tensor, queries: Queries) -> Tensor:
-    if not queries.of_strangers:
+    if not queries.of_new_users:
         mass[torch.as_tensor(queries.user), torch.arange(len(queries.user))] = 0
     return mass
 
@@ -69,7 +72,8 @@ class ItemWalk:
 
     def __init__(self, edges: sparse.csr_array, device: torch.device) -> None:
         leaving, arriving = ((edges.sum(axis=axis) + _SHRINKAGE) ** -0.5 for axis in (1, 0))
-        self._edges, self.device = (edges * leaving[:, None] * arriving).astype(np.float32).tocsr(), device
+        self._edges = (edges * leaving[:, None] * arriving).astype(np.float32).tocsr()
+        self.device = device
         self._adjacency = Adjacency.of(self._edges, device, weighted=True)
 
     def steps(self, start: sparse.csr_array, count: int) -> Iterator[Tensor]:

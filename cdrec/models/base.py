@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cdrec.data.history import TARGET_ONLY, Domain, History
 
 Scorer = Callable[[Tensor], Tensor]
-"""Maps user numbers to a new users x items matrix of finite scores over a whole domain. Higher is better."""
+"""Maps user numbers to a users x items matrix of finite scores over a whole domain. Higher is better."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,20 @@ class SequenceBatch(NamedTuple):
 
 
 class Model(nn.Module):
-    """A model without gradients needs only `scorer`. Parameters that require gradients count as tuned."""
+    """The base class of recommenders. Its class attributes declare what a model can do, and commands go by them.
+
+    A model without gradients needs only `scorer`. Parameters that require gradients count as tuned.
+    """
 
     domains = TARGET_ONLY  # those it can score
     deterministic = False  # true if no seed can change its scores
     scores_strangers = False  # true if `scorer` needs nothing of a user but the events in its `history`
+    reads_order = False  # true if it predicts what follows its input, which must then come before the case
     replayable = False  # true if all steps of an epoch run the same operations on the same shapes, all on the device
+
+    @classmethod
+    def explains(cls) -> bool:
+        return cls.explain is not Model.explain
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         """Called in evaluation mode and without gradients; valid until the weights change.

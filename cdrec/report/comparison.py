@@ -3,22 +3,22 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from cdrec.comparison.records import Report, distinct
 from cdrec.folders import new_folder
 from cdrec.report import prose, tables
-from cdrec.report.document import Document, Section
+from cdrec.report.document import Document, Section, Table
 from cdrec.report.intervals import interval_plots
-from cdrec.report.render import print_tables, write_document
-from cdrec.report.report import Report, distinct
+from cdrec.report.render import write_document
 
 
-def print_report(report: Report) -> None:
-    """Differences are shown for all users. The files have the cold and regular ones too."""
+def brief_report(report: Report) -> tuple[list[Table], list[str]]:
+    """The tables and caveats for a terminal, with differences for all users only."""
     shown = [
         table
         for domain in distinct(report.scores, "domain")
         for table in (tables.accuracy_table(report, domain), *tables.difference_tables(report, domain, brief=True))
     ]
-    print_tables(shown, prose.caveats(report))
+    return shown, prose.caveats(report)
 
 
 def write_report(report: Report, out: Path) -> None:

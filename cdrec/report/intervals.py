@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from cdrec.comparison.records import Report, Row, distinct, where
 from cdrec.report.document import Plot
 from cdrec.report.prose import metric_title
-from cdrec.report.report import Report, Row, distinct, where
 from cdrec.report.style import VERDICT_COLOURS, WIDTH, plot_style
 
 _MARKERS = {"better": "^", "worse": "v", "equivalent": "s", "inconclusive": "o"}

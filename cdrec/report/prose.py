@@ -2,8 +2,8 @@
 
 from itertools import product
 
+from cdrec.comparison.records import Report, Row, distinct, where
 from cdrec.data.history import COLD_BELOW
-from cdrec.report.report import Report, Row, distinct, where
 
 _PHRASES = {
     "better": "Better than",

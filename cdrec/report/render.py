@@ -2,30 +2,19 @@
 
 import base64
 import io
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import click
 import jinja2
 
 from cdrec import __version__
-from cdrec.console import print_table, printable
 from cdrec.report import escaping
-from cdrec.report.document import Document, Plot, Table
+from cdrec.report.document import Document, Plot
 from cdrec.report.style import VERDICT_COLOURS, plot_style
 from cdrec.storage import write_json
 
 FORMAT_VERSION = 1
 FIGURES = r"figures/\d+\.(pdf|svg)"
-
-
-def print_tables(tables: Iterable[Table], notes: Iterable[str]) -> None:
-    for table in tables:
-        rows = [[cell.text for cell in row] for row in table.rows]
-        print_table(table.title, table.header, rows, table.text_columns, table.legend)
-    for line in notes:
-        click.echo(printable(f"Note: {line}"))
 
 
 def write_document(document: Document, record: dict[str, Any], folder: Path) -> None:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from cdrec.comparison.records import Labelled, Report, Row, distinct, where
 from cdrec.evaluation.results import protocol_key, protocol_name
-from cdrec.report.report import Labelled, Report, Row, distinct, where
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class StudyReport(Labelled):
 
     def view(self, dataset: str, negatives: int | None, family: str = "main", names: list[str] | None = None) -> Report:
         """One family on one dataset, as `compare` would report it."""
-        place, names = {"dataset": dataset, "protocol": protocol_key(negatives)}, names or self.names("main")
+        place = {"dataset": dataset, "protocol": protocol_key(negatives)}
+        names = names or self.names("main")
         comparisons = [row for row in where(self.comparisons, family=family, **place) if row["model"] in names]
         return Report(
             where(self.datasets, name=dataset)[0],

@@ -1,8 +1,8 @@
 """A study's tables that no protocol changes: data, cost, tuning and failures."""
 
+from cdrec.comparison.records import Row, where
 from cdrec.data.history import COLD_BELOW, DOMAINS
 from cdrec.report.document import Cell, Table
-from cdrec.report.report import Row, where
 from cdrec.report.study import StudyReport
 
 

@@ -3,21 +3,22 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from cdrec.comparison.records import distinct, where
 from cdrec.evaluation.results import protocol_key, protocol_name
 from cdrec.report import prose, tables
 from cdrec.report.document import Document, Plot, Section, Table
 from cdrec.report.intervals import interval_plots
-from cdrec.report.render import print_tables, write_document
-from cdrec.report.report import distinct, where
+from cdrec.report.render import write_document
 from cdrec.report.study import StudyReport
 from cdrec.report.study_background import cost_table, dataset_table, failure_table, tuning_table
 from cdrec.report.study_plots import curve_plots, parameter_plot, sweep_plot
 from cdrec.report.study_tables import ANSWERS, UNCONTROLLED, pair_tables, score_tables, split_tables
 
 
-def print_study(study: StudyReport) -> None:
+def brief_study(study: StudyReport) -> tuple[list[Table], list[str]]:
+    """The tables and notes for a terminal."""
     failures = [failure_table(study)] if study.failures else []
-    print_tables([*_main_tables(study, None), *failures], [*_transfer_answers(study, None), *_caveats(study)])
+    return [*_main_tables(study, None), *failures], [*_transfer_answers(study, None), *_caveats(study)]
 
 
 def write_study(study: StudyReport, folder: Path) -> None:
@@ -46,7 +47,8 @@ def _main_tables(study: StudyReport, negatives: int | None) -> list[Table]:
 
 
 def _accuracy_sections(study: StudyReport, negatives: int | None) -> list[Section]:
-    protocol, main = protocol_name(negatives), study.names("main")
+    protocol = protocol_name(negatives)
+    main = study.names("main")
     views = [study.view(dataset, negatives) for dataset in study.dataset_names]
     groups = score_tables(
         study, "Cold and regular users", negatives, "main", main, study.reference, ("cold", "regular")
@@ -93,7 +95,8 @@ def _per_dataset(study: StudyReport, lines: dict[str, list[str]]) -> list[str]:
 
 
 def _findings(study: StudyReport) -> list[str]:
-    lines, metric = [], study.metrics[0]
+    lines = []
+    metric = study.metrics[0]
     for dataset in study.dataset_names:
         view = study.view(dataset, None)
         if scores := where(view.scores, domain="target", group="all", metric=metric):
@@ -105,7 +108,8 @@ def _findings(study: StudyReport) -> list[str]:
 
 
 def _transfer_answers(study: StudyReport, negatives: int | None) -> list[str]:
-    lines, metric = [], study.metrics[0]
+    lines = []
+    metric = study.metrics[0]
     place = {"protocol": protocol_key(negatives), "domain": "target", "group": "all", "metric": metric}
     for dataset in study.dataset_names:
         pairs = where(study.comparisons, family="transfer", dataset=dataset, **place)

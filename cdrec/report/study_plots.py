@@ -8,10 +8,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from cdrec.comparison.records import Row, distinct, where
 from cdrec.evaluation.results import protocol_key, protocol_name
 from cdrec.report.document import Plot
 from cdrec.report.prose import metric_title
-from cdrec.report.report import Row, distinct, where
 from cdrec.report.study import StudyReport
 from cdrec.report.style import SERIES_COLOURS, SERIES_MARKERS, panel_grid, plot_style
 
@@ -42,7 +42,8 @@ def _legend(owner: Any, handles: dict[str, Any], **options: Any) -> None:
 def sweep_plot(study: StudyReport, parent: str, negatives: int | None) -> Plot:
     """A panel for each dataset and swept setting; a line for each value of the other swept settings."""
     swept = where(study.lineup, role="sweep", parent=parent)
-    keys, against = list(dict.fromkeys(key for row in swept for key in row["point"])), study.rival or parent
+    keys = list(dict.fromkeys(key for row in swept for key in row["point"]))
+    against = study.rival or parent
     figure, panels = panel_grid(len(study.datasets) * len(keys), max(2, min(len(keys), 3)), 3)
     for panel, (dataset, key) in zip(
         panels, ((name, key) for name in study.dataset_names for key in keys), strict=True
@@ -104,7 +105,8 @@ def parameter_plot(study: StudyReport, negatives: int | None) -> Plot:
     handles = {}
     for panel, dataset in zip(panels, study.dataset_names, strict=True):
         for point in _points(study, dataset, negatives):
-            x, y = point["parameters"]["tuned"], point["mean"]
+            x = point["parameters"]["tuned"]
+            y = point["mean"]
             if point["model"] in names:
                 index = names.index(point["model"])
                 look: dict[str, Any] = {

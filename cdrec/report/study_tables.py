@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from cdrec.comparison.records import Report, Row, distinct, where
 from cdrec.evaluation.results import protocol_key, protocol_name
 from cdrec.report.document import Cell, Table
 from cdrec.report.prose import metric_title
-from cdrec.report.report import Report, Row, distinct, where
 from cdrec.report.study import StudyReport
 from cdrec.report.tables import interval_text, marks_legend, p_text, score_cell, verdict_cell
 
@@ -43,7 +43,8 @@ def score_tables(
     legend = marks_legend(reference, study.scores) + study.label_key(names)
     if has_lead := family == "main" and len(names) > 1:
         legend += f" The last row is {reference} against the best of the others."
-    tables, width = [], len(study.metrics) * max(1, _MOST_COLUMNS // len(study.metrics))
+    tables = []
+    width = len(study.metrics) * max(1, _MOST_COLUMNS // len(study.metrics))
     for start in range(0, len(columns), width):
         part = columns[start : start + width]
         rows = [[Cell(study.label(name)), *(_cell(name, *column[1:]) for column in part)] for name in names]
@@ -61,13 +62,15 @@ def _cell(name: str, view: Report, place: dict[str, str]) -> Cell:
 
 def _lead(reference: str, view: Report, place: dict[str, str]) -> Cell:
     means = {row["model"]: row["mean"] for row in where(view.scores, **place)}
-    own, best = means.pop(reference, None), max(means.values(), default=0)
+    own = means.pop(reference, None)
+    best = max(means.values(), default=0)
     return Cell(f"{own / best - 1:+.1%}" if best and own is not None else "")
 
 
 def split_tables(study: StudyReport, negatives: int | None) -> list[Table]:
     legend = "Mean ± standard deviation over the splits. They share their rows, so they are not pooled in a test."
-    tables, spreads = [], where(study.over_splits, protocol=protocol_key(negatives))
+    tables = []
+    spreads = where(study.over_splits, protocol=protocol_key(negatives))
     for group in distinct(study.datasets, "group"):
         if (splits := len(where(study.datasets, group=group))) > 1:
             rows = [
@@ -88,7 +91,8 @@ def _spread(found: list[Row]) -> Cell:
 
 def pair_tables(study: StudyReport, negatives: int | None, family: str) -> list[Table]:
     """Each model beside the one it is paired with: the rival, or its target-only counterpart."""
-    tables, transfer = [], family == "transfer"
+    tables = []
+    transfer = family == "transfer"
     views = [study.view(name, negatives, family, distinct(study.lineup, "model")) for name in study.dataset_names]
     pairs = [row for view in views for row in where(view.comparisons, domain="target")]
     header = ["Dataset", "Model", "Target only" if transfer else "Rival", "All users", "Cold users", "Regular users"]

@@ -1,9 +1,9 @@
 """The tables of a comparison on one dataset."""
 
+from cdrec.comparison.records import Report, Row, distinct, where
 from cdrec.data.history import DOMAINS
 from cdrec.report.document import Cell, Table
 from cdrec.report.prose import metric_title
-from cdrec.report.report import Report, Row, distinct, where
 
 _MARKS = {"better": "+", "worse": "-", None: ""}
 
@@ -61,7 +61,8 @@ def difference_tables(report: Report, domain: str, brief: bool = False, on: str 
         "Smallest margin",
     ]
     shown = [index for index, name in enumerate(header) if not (brief and name in ("Users", "Effect size"))]
-    comparisons, tables = where(report.comparisons, domain=domain, **({"group": "all"} if brief else {})), []
+    comparisons = where(report.comparisons, domain=domain, **({"group": "all"} if brief else {}))
+    tables = []
     for metric in distinct(comparisons, "metric"):
         rows = where(comparisons, metric=metric)
         margins = ", ".join(
@@ -130,7 +131,8 @@ def _cost_table(report: Report, models: list[Row]) -> Table:
 
 
 def _dataset_table(report: Report) -> Table:
-    dataset, keys = report.dataset, ("users", "items", "interactions", "train", "valid", "test")
+    dataset = report.dataset
+    keys = ("users", "items", "interactions", "train", "valid", "test")
     rows = [[Cell(domain), *(Cell(f"{dataset[domain][key]:,}") for key in keys)] for domain in DOMAINS]
     legend = (
         f"Split: {dataset['split']}. Users kept: {dataset['users_kept']}. Fingerprint: {dataset['fingerprint'][:12]}."

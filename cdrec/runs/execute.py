@@ -1,5 +1,6 @@
 """Run a recipe: train without the test split, then rank it, then store everything."""
 
+import logging
 import statistics
 import time
 from collections.abc import Callable
@@ -9,33 +10,37 @@ from typing import Any, NamedTuple
 
 import torch
 
-from cdrec.console import note
 from cdrec.data.audit import describe
-from cdrec.data.dataset import BEFORE_TEST, BEFORE_VALID, EVERYTHING, Dataset, Split, Splits
-from cdrec.data.history import DOMAINS, TARGET_ONLY
-from cdrec.data.knowledge import Catalogue
-from cdrec.data.settings import SPLITS_WITHOUT_TIME
+from cdrec.data.dataset import Dataset
+from cdrec.data.item_knowledge import ItemKnowledge
+from cdrec.data.split import BEFORE_VALID, EVERYTHING, Split, Splits
 from cdrec.errors import CdrecError, DivergenceError
-from cdrec.evaluation.cases import Cases, input_splits
-from cdrec.evaluation.evaluator import evaluate
+from cdrec.evaluation.cases import Cases
+from cdrec.evaluation.evaluator import evaluate, scorers_for
+from cdrec.evaluation.ranking import Scorers
 from cdrec.evaluation.results import STORED_NEGATIVES, Results
 from cdrec.folders import unfinished_folder
 from cdrec.graph.backend import kernel_for
 from cdrec.models.base import Model
-from cdrec.models.sequence import SequenceModel
 from cdrec.runs.environment import versions
+from cdrec.runs.migrations import as_released
+from cdrec.runs.probe import PROBE, take_probe
 from cdrec.runs.recipe import Recipe
-from cdrec.runs.stored import Run, dataset_paths
-from cdrec.storage import UNFINISHED, WEIGHTS, digest, file_digest, write_json
-from cdrec.training.checkpoint import save_weights
+from cdrec.runs.records import DATA, FORMAT_VERSION, RunConfig, RunMetrics
+from cdrec.runs.stored import Run
+from cdrec.spelling import flag_of
+from cdrec.storage import UNFINISHED, WEIGHTS, checked, digest, file_digest, write_json, write_table
+from cdrec.training.checkpoints import Journal
 from cdrec.training.device import choose_device, torch_for
 from cdrec.training.loop import validate
 from cdrec.training.memory import memory_advice
-from cdrec.training.resumption import Journal
-from cdrec.training.settings import SOURCE_SWITCHES, TrainingSettings, flag_of
-from cdrec.training.shelf import Shelf
+from cdrec.training.settings import Role, TrainingSettings
 from cdrec.training.stage import STOPPING_METRIC, Stage
+from cdrec.training.stage_cache import StageCache
 from cdrec.training.trainer import Trainer
+from cdrec.training.weights import save_weights
+
+logger = logging.getLogger(__name__)
 
 
 def learnt_splits(refit: bool, final: bool) -> Splits:
@@ -43,32 +48,33 @@ def learnt_splits(refit: bool, final: bool) -> Splits:
 
 
 def new_trainer(
-    name: str, dataset: Dataset, seed: int, device: torch.device, refit: bool = False, final: bool = False
+    name: str,
+    dataset: Dataset,
+    seed: int,
+    device: torch.device,
+    learnt: Splits = (Split.TRAIN,),
+    validates: bool = True,
 ) -> Trainer:
     """The one place that decides what training may see."""
-    history, domains = (
-        dataset.history(*learnt_splits(refit, final)),
-        () if refit or final else DOMAINS if dataset.sequential else TARGET_ONLY,
-    )
-    # Only with windows does more than the training rows come before a validation case.
-    known = dataset.history(*BEFORE_VALID) if domains and dataset.split == "windows" else history
-    validation = [
-        Cases(domain, rows, known) for domain in domains if len(rows := dataset.interactions(domain, Split.VALID))
-    ]
-    return Trainer(name, history, validation, dataset.target_links(), Catalogue.of(dataset), seed, device)
+    history = dataset.history(*learnt)
+    domains = dataset.protocol.case_domains if validates else ()
+    validation = [cases for domain in domains if len((cases := Cases.of(dataset, domain, Split.VALID)).held_out)]
+    return Trainer(name, history, validation, dataset.target_links(), ItemKnowledge.of(dataset), seed, device)
 
 
 def require_suitable(name: str, settings: TrainingSettings, dataset: Dataset) -> None:
-    if dataset.split == "cold-user" and not settings.serves_new_users:
-        switch = next((f" Set {flag_of(each)}, or" for each in SOURCE_SWITCHES if hasattr(settings, each)), "")
+    if dataset.protocol.holds_out_users and not settings.serves_new_users:
+        switch = next((f" Set {flag_of(each)}, or" for each in settings.names_of(Role.SOURCE_SWITCH)), " Instead,")
         raise CdrecError(
-            f"{name} would learn from the target alone, where the users that --split cold-user holds out have no rows."
-            f"{switch or ' Instead,'} choose a model that reads the source. The baseline without it is popularity."
+            f"{name} would learn from the target alone, where the users that --split {dataset.settings.split} holds "
+            f"out have no rows.{switch} choose a model that reads the source. The baseline without it is popularity."
         )
 
 
-def shelf_for(recipe: Recipe, dataset: Dataset, shelves: Path | None) -> Shelf | None:
-    return Shelf(shelves / f"{recipe.name}-{digest([recipe.sha256, dataset.fingerprint])}") if shelves else None
+def stage_cache_for(recipe: Recipe, dataset: Dataset, cache_root: Path | None) -> StageCache | None:
+    return (
+        StageCache(cache_root / f"{recipe.name}-{digest([recipe.sha256, dataset.fingerprint])}") if cache_root else None
+    )
 
 
 @memory_advice()
@@ -78,14 +84,15 @@ def validation_score(
     dataset: Dataset,
     seed: int,
     device: torch.device,
-    shelves: Path,
+    cache_root: Path,
     watch: Callable[[float], None],
 ) -> float:
     """Train as a run would, and neither test nor store it."""
     require_suitable(recipe.name, settings, dataset)
     with torch_for(dataset):
         trainer = new_trainer(recipe.name, dataset, seed, device)
-        trainer.watch, trainer.shelf = watch, shelf_for(recipe, dataset, shelves)
+        trainer.watch = watch
+        trainer.stage_cache = stage_cache_for(recipe, dataset, cache_root)
         model = recipe.train(trainer, settings).to(device)
         return validate(model, trainer.cases_for(model), device)
 
@@ -99,99 +106,138 @@ def train_run(
     seed: int = 0,
     device: str = "auto",
     refit: bool = False,
-    shelves: Path | None = None,
+    cache_root: Path | None = None,
     final: bool = False,
     reuse: bool = False,
 ) -> Run:
     """Goes on from where the same run stopped in `out`. With `reuse`, a finished one there is no error."""
-    started, dataset, where = time.perf_counter(), Dataset.load(data), choose_device(device)
+    started = time.perf_counter()
+    dataset = Dataset.load(data)
+    where = choose_device(device)
     require_suitable(recipe.name, settings, dataset)
-    plan = {"model": recipe.name, "seed": seed, "refit": refit and not final, "final": final}
-    job = recipe.identity(asdict(settings)) | plan | {"dataset": dataset.fingerprint}
-    if _is_finished(out, job):
+    plan = _Plan(recipe.name, seed, refit and not final, final)
+    if _is_finished(out, [_job(each, settings, plan, dataset) for each in (recipe, as_released(recipe)) if each]):
         if reuse:
             return Run.load(out)
         raise CdrecError(
             f"{out} already exists, and holds this very run, finished. `cdrec evaluate` shows its results."
         )
+    job = _job(recipe, settings, plan, dataset)
     with torch_for(dataset), unfinished_folder(out, job) as folder:
         try:
-            trainer, model, valid, first, elsewhere = _train(
-                recipe, settings, dataset, plan, where, shelves, folder.work
+            trained = _train(recipe, settings, dataset, plan, where, cache_root, folder.work)
+            test_started = time.perf_counter()
+            model = trained.model
+            scorers = (
+                Scorers(model, dataset.history()) if final else scorers_for(model, dataset, Split.TEST, plan.learnt)
             )
-            trained = time.perf_counter()
-            reads = input_splits(dataset, BEFORE_TEST, learnt_splits(refit, final))
-            test = None if final else evaluate(model, dataset, Split.TEST, where, STORED_NEGATIVES, reads=reads)
+            test = None if final else evaluate(scorers, dataset, Split.TEST, where, STORED_NEGATIVES)
+            ended = time.perf_counter()
+            probe = take_probe(scorers, where)
         except DivergenceError:
             folder.discard()  # so that the command can be repeated with another setting
             raise
-        ended, facts = time.perf_counter(), describe(dataset)
-        if isinstance(model, SequenceModel) and test and facts["split"] in (*SPLITS_WITHOUT_TIME, "given"):
-            note("This split is not by time, so an input can hold events after its test item. Use --split next-item.")
-            trainer.labels.append("later events as input")
-        config = plan | {
-            "recipe": {"shipped": recipe.is_shipped, "sha256": recipe.sha256},
-            "settings": asdict(settings),
-            "job": digest(job, 64),
-            "deterministic": model.deterministic,
-            "labels": sorted(set(trainer.labels)),
-            "encoder": trainer.encoder,
-            "dataset": dataset_paths(data, out) | facts,
-            "device": str(where),
-            "kernel": kernel_for(where),
-            "threads": torch.get_num_threads(),
-            "versions": versions(),
-        }
-        metrics = _accuracy(valid, test) | _cost(model, first.stages) | {"seconds": ended - started + elsewhere}
-        metrics |= {"test_seconds": ended - trained} if test else {}
-        metrics |= {"diagnostics": first.diagnostics} if first.diagnostics else {}
-        history = [{"stage": name} | asdict(epoch) for name, stage in first.stages.items() for epoch in stage.epochs]
+        labels = set(trained.trainer.labels)
+        if model.reads_order and test and (dataset.has_given_test or not dataset.protocol.by_time):
+            logger.warning(
+                "This split is not by time, so an input can hold events after its test item. Use --split next-item."
+            )
+            labels.add("later events as input")
+        metrics = _accuracy(trained.valid, test) | _cost(model, trained.stages)
+        metrics["seconds"] = ended - started + trained.seconds_elsewhere
+        metrics |= {"test_seconds": ended - test_started} if test else {}
+        metrics |= {"diagnostics": trained.diagnostics} if trained.diagnostics else {}
+        epochs = [{"stage": name} | asdict(epoch) for name, stage in trained.stages.items() for epoch in stage.epochs]
         with folder.publish() as result:
-            save_weights(trainer.weights, result)
-            Run(out, config | {"weights": file_digest(result / WEIGHTS)}, metrics, test).write(result)
-            write_json(result / "history.json", {"valid_metric": STOPPING_METRIC, "epochs": history})
+            save_weights(trained.trainer.weights, result)
+            config: RunConfig = {
+                "format_version": FORMAT_VERSION,
+                "model": plan.model,
+                "seed": seed,
+                "refit": plan.refit,
+                "final": final,
+                "recipe": {"shipped": recipe.is_shipped, "sha256": recipe.sha256},
+                "settings": asdict(settings),
+                "job": digest(job, 64),
+                "deterministic": model.deterministic,
+                "labels": sorted(labels),
+                "encoder": trained.trainer.encoder,
+                "dataset": {"path": str(data.resolve()), **describe(dataset)},
+                "device": str(where),
+                "kernel": kernel_for(where),
+                "threads": torch.get_num_threads(),
+                "versions": versions(),
+                "weights": file_digest(result / WEIGHTS),
+            }
+            Run(out, config, checked(RunMetrics, metrics), test).write(result)
+            write_json(result / "history.json", {"valid_metric": STOPPING_METRIC, "epochs": epochs})
+            write_table(result / PROBE, probe)
+            (result / DATA).mkdir()
+            dataset.write(result / DATA)
     return Run.load(out)
 
 
-def _is_finished(out: Path, job: dict[str, Any]) -> bool:
-    """A run there that is damaged, or too new, is named as such."""
+class _Plan(NamedTuple):
+    model: str
+    seed: int
+    refit: bool
+    final: bool
+
+    @property
+    def learnt(self) -> Splits:
+        return learnt_splits(self.refit, self.final)
+
+
+def _job(recipe: Recipe, settings: TrainingSettings, plan: _Plan, dataset: Dataset) -> dict[str, Any]:
+    """All that decides a run."""
+    return recipe.identity(asdict(settings)) | plan._asdict() | {"dataset": dataset.fingerprint}
+
+
+def _is_finished(out: Path, jobs: list[dict[str, Any]]) -> bool:
+    """Whether `out` holds one of these jobs, done. A run there that is damaged, or too new, is named as such."""
     is_run = all((out / name).exists() for name in ("config.json", WEIGHTS)) and not (out / UNFINISHED).exists()
-    return is_run and Run.load(out).config["job"] == digest(job, 64)
+    return is_run and Run.load(out).config["job"] in [digest(job, 64) for job in jobs]
 
 
-class _Findings(NamedTuple):
-    """Of the pass that had validation cases. It outlives that pass's data and weights."""
+class _Trained(NamedTuple):
+    """The last pass through a recipe, with the findings of the first, which had validation cases."""
 
+    trainer: Trainer
+    model: Model
+    valid: Results
     stages: dict[str, Stage]
     diagnostics: dict[str, float]
-    choices: dict[str, dict[str, float]]
+    seconds_elsewhere: float  # that other processes spent on its stages: a run's time is what it takes alone
 
 
 def _train(
     recipe: Recipe,
     settings: TrainingSettings,
     dataset: Dataset,
-    plan: dict[str, Any],
+    plan: _Plan,
     device: torch.device,
-    shelves: Path | None,
+    cache_root: Path | None,
     work: Path,
-) -> tuple[Trainer, Model, Results, _Findings, float]:
-    """The last number is the seconds that other processes spent on its stages: a run's time is what it takes alone."""
-    trainer = new_trainer(recipe.name, dataset, plan["seed"], device)
-    trainer.shelf = shelf = shelf_for(recipe, dataset, shelves)
+) -> _Trained:
+    trainer = new_trainer(recipe.name, dataset, plan.seed, device)
+    trainer.stage_cache = stage_cache = stage_cache_for(recipe, dataset, cache_root)
     trainer.resume(Journal(work, "first"))
     model = recipe.train(trainer, settings).to(device)
-    valid, elsewhere = evaluate(model, dataset, Split.VALID, device), _seconds_elsewhere(trainer)
-    first = _Findings(trainer.stages, trainer.diagnostics, trainer.choices)
-    if plan["refit"] or plan["final"]:
+    valid = evaluate(scorers_for(model, dataset, Split.VALID), dataset, Split.VALID, device)
+    elsewhere = _seconds_elsewhere(trainer)
+    stages = trainer.stages
+    diagnostics = trainer.diagnostics
+    choices = trainer.choices
+    if plan.refit or plan.final:
         del model
-        trainer = new_trainer(recipe.name, dataset, plan["seed"], device, plan["refit"], plan["final"])
-        trainer.shelf, trainer.choices = None if plan["final"] else shelf, first.choices
-        trainer.refit_epochs = {name: stage.best_epoch for name, stage in first.stages.items()}
+        trainer = new_trainer(recipe.name, dataset, plan.seed, device, plan.learnt, validates=False)
+        trainer.stage_cache = None if plan.final else stage_cache
+        trainer.choices = choices
+        trainer.refit_epochs = {name: stage.best_epoch for name, stage in stages.items()}
         trainer.resume(Journal(work, "refit"))
         model = recipe.train(trainer, settings).to(device)
         elsewhere += _seconds_elsewhere(trainer)
-    return trainer, model, valid, first, elsewhere
+    return _Trained(trainer, model, valid, stages, diagnostics, elsewhere)
 
 
 def _seconds_elsewhere(trainer: Trainer) -> float:

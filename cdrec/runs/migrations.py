@@ -1,35 +1,77 @@
-"""What a run of an earlier format meant, in today's terms."""
+"""What a run of format 1 meant, in today's terms."""
 
-from typing import Any
+import tomllib
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from cdrec.data.dataset import BEFORE_TEST, Dataset, Splits
-from cdrec.data.settings import SPLITS_WITHOUT_TIME
-from cdrec.evaluation.cases import input_splits
-from cdrec.models.base import Model
-from cdrec.models.cdmf import CDMF
-from cdrec.models.conet import CoNet
-from cdrec.models.fusion import Fusion
-from cdrec.models.ials import IALS
-from cdrec.models.itemknn import ItemKNN
-from cdrec.models.unicdr import UniCDR
-from cdrec.models.walk import Walk
+from cdrec.data.dataset import Dataset
+from cdrec.data.manifest import MANIFEST
+from cdrec.data.split import BEFORE_TEST, Split, Splits
+from cdrec.runs.recipe import Recipe
+from cdrec.runs.records import DATA, RunConfig
+
+if TYPE_CHECKING:
+    from cdrec.models.base import Model
+    from cdrec.training.weights import Weights
+
+# Format 1 computed these anew at each load, or a part of them.
+_UNSTORED_STAGES = ("similarity", "cooccurrence", "factors")
+_SIGNALS = ("neighbours", "activity", "companions", "links", "transitions", "pace", "trend", "next_item")
+_SPLITS_WITHOUT_TIME = ("random", "cold-user")
 
 
-def settings_of(config: dict[str, Any], known: set[str]) -> dict[str, Any]:
-    """In format 1, PGPRec and MIFN had no `use_links`, and used links under every split."""
+def current_config(config: dict[str, Any]) -> dict[str, Any]:
+    if config["format_version"] > 1:
+        return config
+    return config | {"dataset": {"possible_copies_kept": 0} | config["dataset"]}
+
+
+def dataset_folders(run: Path, config: RunConfig) -> list[Path]:
+    """Where the run's dataset may be. Format 1 kept no copy, and names the folder that it was trained from."""
+    if config["format_version"] > 1:
+        return [run / DATA]
+    stored = config["dataset"]
+    places = [(run / stored.get("relative_path", stored["path"])).resolve(), Path(stored["path"])]
+    return [place for place in dict.fromkeys(places) if (place / MANIFEST).exists()]
+
+
+def has_probe(config: RunConfig) -> bool:
+    return config["format_version"] > 1
+
+
+def settings_of(config: RunConfig, known: set[str]) -> dict[str, Any]:
+    """The run's settings. In format 1, PGPRec and MIFN had no `use_links`, and used links under every split."""
     settings = config["settings"]
     if config["format_version"] == 1 and "use_links" in known - settings.keys():
-        by_time = config["dataset"]["split"] not in SPLITS_WITHOUT_TIME
+        by_time = config["dataset"]["split"] not in _SPLITS_WITHOUT_TIME
         return settings | {"use_links": True if by_time and "item links" in config["labels"] else None}
     return settings
 
 
-def splits_read(config: dict[str, Any], model: Model, dataset: Dataset, learnt: Splits) -> Splits:
+def stages_of(config: RunConfig, weights: dict[str, Weights]) -> tuple[dict[str, Weights], tuple[str, ...]]:
+    """The run's stages, and the names of those that it may lack in part."""
+    if config["format_version"] > 1:
+        return weights, ()
+    from cdrec.models.fusion.model import signal_places
+
+    return {"signals": signal_places(_SIGNALS)} | weights, _UNSTORED_STAGES
+
+
+def splits_read(config: RunConfig, model: Model, dataset: Dataset, learnt: Splits) -> Splits:
     """The events that the run's model read for a test case. In format 1, that differed from model to model."""
     if config["final"]:
         return learnt
-    if config["format_version"] > 1 or isinstance(model, Walk | Fusion):
-        return input_splits(dataset, BEFORE_TEST, learnt)
-    if isinstance(model, IALS | UniCDR | CDMF | CoNet) or (isinstance(model, ItemKNN) and not dataset.sequential):
+    kind = type(model).__name__
+    if config["format_version"] > 1 or kind in ("Walk", "Fusion"):
+        return dataset.protocol.readable(Split.TEST, learnt, dataset.has_times)
+    if kind in ("IALS", "UniCDR", "CDMF", "CoNet") or (kind == "ItemKNN" and not dataset.protocol.predicts_next_event):
         return learnt
     return BEFORE_TEST
+
+
+def as_released(recipe: Recipe) -> Recipe | None:
+    """A shipped recipe under the identity that it had in format 1, so that work finished then is still found."""
+    hashes = tomllib.loads(files("cdrec.runs").joinpath("released_recipes.toml").read_text(encoding="utf-8"))
+    return replace(recipe, sha256=hashes[recipe.name]) if recipe.name in hashes and recipe.is_shipped else None

@@ -1,90 +1,12 @@
-"""A recipe as a command. `python recipes/sgl.py` and `cdrec train sgl` are both this."""
+"""The entry point of a recipe that is run as a script."""
 
 import sys
-from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, get_args, get_origin
 
-import click
-
-from cdrec.console import Command, note
-from cdrec.errors import WriteError
-from cdrec.folders import is_resumable
 from cdrec.runs.recipe import Recipe
-from cdrec.training.settings import Setting, flag_of
-
-data_option = click.option(
-    "--data", required=True, type=click.Path(path_type=Path), help="A folder written by `cdrec prepare`."
-)
-device_option = click.option(
-    "--device", default="auto", show_default=True, help="cpu, cuda or cuda:N. auto takes the GPU when there is one."
-)
 
 
 def main(module_name: str) -> None:
     """The last line of a recipe: `main(__name__)`."""
+    from cdrec.cli.train import recipe_command
+
     recipe_command(Recipe.from_module(sys.modules[module_name]))()
-
-
-def recipe_command(recipe: Recipe) -> click.Command:
-    @click.command(recipe.name, cls=Command, help=recipe.description, context_settings={"show_default": True})
-    @data_option
-    @click.option(
-        "--out",
-        required=True,
-        type=click.Path(path_type=Path),
-        help="A folder for the run. The same command resumes in it.",
-    )
-    @click.option("--seed", default=0, type=click.IntRange(0), help="Seed of the weights and of sampling.")
-    @device_option
-    @click.option("--refit", is_flag=True, help="Train again with the validation data, for the epochs that it chose.")
-    @click.option("--final", is_flag=True, help="Likewise with all the data, for use. There are no test metrics then.")
-    def command(data: Path, out: Path, seed: int, device: str, refit: bool, final: bool, **settings: Any) -> None:
-        from cdrec.runs.execute import train_run
-        from cdrec.runs.summary import print_run
-
-        try:
-            run = train_run(recipe, recipe.settings(**settings), data, out, seed, device, refit, final=final)
-        except KeyboardInterrupt, WriteError:
-            if is_resumable(out):
-                note(f"\nThe progress so far is kept in {out}. The same command resumes.")
-            raise
-        print_run(run)
-        note(f"Wrote {out}")
-
-    command.params += setting_options(recipe)
-    return command
-
-
-def setting_options(recipe: Recipe) -> list[click.Option]:
-    return [_option(setting) for setting in recipe.settings.describe()]
-
-
-def as_arguments(settings: dict[str, Any]) -> list[str]:
-    """The options that give these settings."""
-    arguments = []
-    for name, value in settings.items():
-        if isinstance(value, bool):
-            arguments.append(flag_of(name if value else f"no_{name}"))
-        elif value is not None:
-            arguments += [flag_of(name), ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)]
-    return arguments
-
-
-def _option(setting: Setting) -> click.Option:
-    flag, kind, default = flag_of(setting.name), setting.kind, setting.default
-    extras: dict[str, Any] = {}
-    if kind in (bool, bool | None):
-        kind = bool
-        flag += f"/--no-{flag[2:]}"
-    elif get_origin(kind) is Literal:
-        kind = click.Choice(get_args(kind), case_sensitive=False)
-    elif get_origin(kind) is tuple:
-        kind, default, extras = _whole_numbers, ",".join(map(str, default)), {"metavar": "N,N,..."}
-    elif isinstance(kind, UnionType):
-        kind = get_args(kind)[0]
-    return click.Option([flag], type=kind, default=default, help=setting.option.help, **extras)
-
-
-def _whole_numbers(text: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in text.split(","))

@@ -1,49 +1,23 @@
 """A finished run as its folder holds it. Opening one needs no torch and executes nothing."""
 
-import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from cdrec.data.dataset import MANIFEST, Dataset
+from cdrec.data.dataset import Dataset
 from cdrec.errors import CdrecError
 from cdrec.evaluation.results import STORED_NEGATIVES, Results, rank_column
-from cdrec.storage import read_json, read_manifest, read_table, reading, require_keys, write_json, write_table
+from cdrec.runs.migrations import current_config, dataset_folders
+from cdrec.runs.records import FORMAT_VERSION, EpochRecord, RunConfig, RunMetrics
+from cdrec.storage import checked, read_json, read_manifest, read_table, reading, write_json, write_table
 
-FORMAT_VERSION = 2
-_CONFIG = (
-    "model",
-    "recipe",
-    "settings",
-    "seed",
-    "refit",
-    "final",
-    "deterministic",
-    "labels",
-    "encoder",
-    "dataset",
-    "versions",
-    "job",
-    "weights",
-)
-_METRICS = ["valid", "parameters", "stages", "seconds", "seconds_per_epoch", "epochs", "best_epoch"]
 _RANKS = ("user", "item", "domain", "training_interactions", *map(rank_column, (None, *STORED_NEGATIVES)))
-
-
-def dataset_paths(data: Path, run: Path) -> dict[str, str]:
-    """The relative one holds when both folders move together."""
-    paths = {"path": str(data.resolve())}
-    with suppress(ValueError):  # on another drive
-        paths["relative_path"] = Path(os.path.relpath(data.resolve(), run.resolve())).as_posix()
-    return paths
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     path: Path
-    config: dict[str, Any]
-    metrics: dict[str, Any]
+    config: RunConfig
+    metrics: RunMetrics
     results: Results | None  # a final model has none
 
     @property
@@ -60,17 +34,16 @@ class Run:
         return self.results
 
     def write(self, folder: Path) -> None:
-        write_json(folder / "config.json", {"format_version": FORMAT_VERSION} | self.config)
+        write_json(folder / "config.json", self.config)
         write_json(folder / "metrics.json", self.metrics)
         if self.results:
             write_table(folder / "ranks.parquet", self.results.ranks)
             write_table(folder / "exposure.parquet", self.results.exposure)
 
     def dataset(self, folder: Path | None = None) -> Dataset:
-        """The one it was trained on, from `folder` if it has moved."""
+        """The dataset that it was trained on: the run's own copy, unless a `folder` is given."""
         stored = self.config["dataset"]
-        usual = [(self.path / stored.get("relative_path", stored["path"])).resolve(), Path(stored["path"])]
-        found = [folder] if folder else [each for each in dict.fromkeys(usual) if (each / MANIFEST).exists()]
+        found = [folder] if folder else dataset_folders(self.path, self.config)
         if not found:
             raise CdrecError(f"The run's dataset is not at {stored['path']}. Give its folder with --data.")
         for dataset in map(Dataset.load, found):
@@ -78,23 +51,22 @@ class Run:
                 return dataset
         raise CdrecError(f"{found[0]} is not the dataset that {self.path} was trained on. Give that with --data.")
 
-    def epochs(self) -> list[dict[str, Any]]:
+    def epochs(self) -> list[EpochRecord]:
         with reading(self.path / "history.json") as file:
-            return read_json(file)["epochs"]
+            return checked(list[EpochRecord], read_json(file)["epochs"])
 
-    def curve(self) -> list[dict[str, Any]]:
+    def curve(self) -> list[EpochRecord]:
         """The epochs of the last stage."""
         epochs = self.epochs()
         return [epoch for epoch in epochs if epoch["stage"] == epochs[-1]["stage"]]
 
     @classmethod
     def load(cls, path: Path) -> Run:
-        config, metrics = read_manifest(path / "config.json", "run", FORMAT_VERSION), read_json(path / "metrics.json")
-        for name, record, keys in (("config.json", config, _CONFIG), ("metrics.json", metrics, _METRICS)):
-            with reading(path / name):
-                require_keys(record, keys)
+        stored = read_manifest(path / "config.json", "run", FORMAT_VERSION)
         with reading(path / "config.json"):
-            require_keys(config["dataset"], ("name", "path", "fingerprint"))
+            config = checked(RunConfig, current_config(stored))
+        with reading(path / "metrics.json") as file:
+            metrics = checked(RunMetrics, read_json(file))
         if config["final"]:
             return cls(path, config, metrics, None)
         exposure = read_table(path / "exposure.parquet", ("domain", "k", "coverage", "popularity"))

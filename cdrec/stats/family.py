@@ -85,8 +85,12 @@ def compare_pairs(
 
 
 def _holm(p_values: list[float]) -> list[float]:
-    gc.freeze()  # statsmodels runs a full garbage collection in each call, which costs far more than the correction
+    """Holm's correction. statsmodels runs a full garbage collection in each call, which costs far more than that."""
+    is_ours = not gc.get_freeze_count()  # unfreezing would undo the calling program's freeze too
+    if is_ours:
+        gc.freeze()
     try:
         return multipletests(p_values, method="holm")[1].tolist()
     finally:
-        gc.unfreeze()
+        if is_ours:
+            gc.unfreeze()

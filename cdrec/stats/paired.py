@@ -48,7 +48,8 @@ def paired_test(model: np.ndarray, reference: np.ndarray, margin: float, identic
     `identical` says that both are known to rank alike, and do not merely agree on these users.
     """
     differences = model.mean(1) - reference.mean(1)
-    users, mean = len(differences), float(differences.mean())
+    users = len(differences)
+    mean = float(differences.mean())
     if identical:
         return PairedTest(users, 0, 0, users - 1, 0, (0, 0), (0, 0), margin, 1, 0)
     # Three independent sources of noise: which users were drawn, and each side's seeds.

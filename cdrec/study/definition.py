@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from cdrec.errors import CdrecError
 from cdrec.evaluation.metrics import DEFAULT_METRICS
-from cdrec.study.spaces import plain_key, suggestion
+from cdrec.spelling import plain_key, suggestion
 
 MOST_BYTES = 1 << 20
 MOST_SEEDS = 1000
@@ -101,7 +101,8 @@ def shipped_studies() -> dict[str, Path]:
 
 
 def find_study(name_or_path: str) -> Path:
-    path, shipped = Path(name_or_path), shipped_studies()
+    path = Path(name_or_path)
+    shipped = shipped_studies()
     if not path.is_file() and name_or_path.lower() not in shipped:
         raise CdrecError(
             f"There is no study file {name_or_path!r}. Give a .toml file, or one of: {', '.join(shipped)}."

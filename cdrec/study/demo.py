@@ -1,42 +1,43 @@
 """The whole job, offline, on synthetic raw files."""
 
+import logging
+from collections.abc import Callable
 from pathlib import Path
 
-from cdrec.console import note
-from cdrec.data.account import print_account
+from cdrec.comparison.compare import compare_runs
+from cdrec.comparison.records import Report
 from cdrec.data.dataset import Dataset
-from cdrec.data.inputs import Inputs
-from cdrec.data.prepare import prepare
+from cdrec.data.prepare.inputs import Inputs
+from cdrec.data.prepare.pipeline import prepare
 from cdrec.data.settings import PrepareSettings
 from cdrec.data.synthetic import World, write_metadata, write_reviews
 from cdrec.folders import require_unused, working_folder
-from cdrec.report.comparison import print_report, write_report
+from cdrec.report.comparison import write_report
 from cdrec.runs.execute import train_run
 from cdrec.runs.recipe import Recipe
-from cdrec.study.comparison import compare_runs
 from cdrec.training.device import choose_device
 
+logger = logging.getLogger(__name__)
+
 _MODELS = ("lightgcn", "popularity", "cmf", "conet", "ppgn", "bitgcf", "sgl", "pgprec")  # the first is the reference
-_MOST_EPOCHS = 40
 
 
-def run_demo(out: Path, device: str) -> None:
-    """It resumes in its own folder, until the report is written."""
+def run_demo(out: Path, device: str, epochs: int, on_data: Callable[[Dataset], None]) -> Report:
+    """Prepare, train and compare. It resumes in its own folder, until the report is written."""
     choose_device(device)
     require_unused(out / "report")
     with working_folder(out, "demo"):
-        note("The data is synthetic, with planted cross-domain structure. It says nothing about real shoppers.")
+        logger.info("The data is synthetic, with planted cross-domain structure. It says nothing about real shoppers.")
         if not (out / "data").exists():
             _prepare(out / "raw").save(out / "data")
-        print_account(Dataset.load(out / "data"))
+        on_data(Dataset.load(out / "data"))
         runs = [out / "runs" / name for name in _MODELS]
         for run in runs:
             recipe = Recipe.load(run.name)
-            train_run(recipe, recipe.settings(epochs=_MOST_EPOCHS), out / "data", run, device=device, reuse=True)
+            train_run(recipe, recipe.settings(epochs=epochs), out / "data", run, device=device, reuse=True)
         report = compare_runs(runs, runs[0])
         write_report(report, out / "report")
-    print_report(report)
-    note(f"\nOpen {out / 'report' / 'report.html'}")
+    return report
 
 
 def _prepare(raw: Path) -> Dataset:

@@ -47,7 +47,9 @@ class _Worker:
     """One process with a pool of its own, since a pool that loses a process fails all of its tasks."""
 
     def __init__(self, device: str, threads: int, lifeline: Connection) -> None:
-        self.device, self.threads, self.lifeline = device, threads, lifeline
+        self.device = device
+        self.threads = threads
+        self.lifeline = lifeline
         self.pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
@@ -78,7 +80,8 @@ def _end_with_the_study(lifeline: Connection) -> None:
 @contextmanager
 def local_executor(device: str, workers: int | None, threads: int | None) -> Iterator[Executor]:
     devices, threads = share_out(_devices(device), torch.get_num_threads(), workers, threads)
-    (lifeline, held_end), stopped = multiprocessing.Pipe(duplex=False), threading.Event()
+    (lifeline, held_end) = multiprocessing.Pipe(duplex=False)
+    stopped = threading.Event()
     idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
     for each in reversed(devices):
         idle.put(_Worker(each, threads, lifeline))
@@ -114,7 +117,8 @@ def ray_executor(address: str, device: str, workers: int | None, threads: int | 
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise CdrecError(f"Cannot join a Ray cluster at {address!r}: {error}") from error
     try:
-        threads, nodes = threads or 1, [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        threads = threads or 1
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         gpus = int(device == "cuda" or (device == "auto" and any(node.get("GPU") for node in nodes)))
         if not any(node.get("CPU", 0) >= threads and node.get("GPU", 0) >= gpus for node in nodes):
             raise CdrecError(f"No machine of the Ray cluster has {threads} cores{' and a GPU' * gpus}.")

@@ -5,38 +5,41 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from cdrec.comparison.records import Row, where
+from cdrec.comparison.scoreboard import Scoreboard
+from cdrec.comparison.systems import TrainedSystem
 from cdrec.data.history import DOMAINS
-from cdrec.report.report import Row, where
 from cdrec.report.study import StudyReport
 from cdrec.runs.stored import Run
-from cdrec.study.entrants import RunEntrant
 from cdrec.study.plan import Plan
 from cdrec.study.schedule import Cell, Schedule, is_finished
-from cdrec.study.scoreboard import Scoreboard
-from cdrec.study.tuning import best_trial
-from cdrec.training.settings import SOURCE_SWITCHES
+from cdrec.training.settings import Role
+from cdrec.tuning.search import best_trial
 
 Pairs = list[tuple[str, str | None]]
 
 
 def gather(plan: Plan, schedule: Schedule, facts: list[Row]) -> StudyReport:
     """`facts` describe the plan's datasets."""
-    lineup, models, scores, comparisons = list(_lineup(plan)), [], list[Row](), list[Row]()
+    lineup = list(_lineup(plan))
+    models = []
+    scores = list[Row]()
+    comparisons = list[Row]()
     for dataset in plan.datasets:
-        entrants = {}
+        systems = {}
         for cell in (cell for cell in schedule.cells if cell.dataset is dataset):
             for point in cell.points:
                 if runs := [Run.load(task.folder) for task in cell.trainings(point) if is_finished(task)]:
-                    entrant = entrants[cell.model.name_at(point)] = RunEntrant(cell.model.name_at(point), runs)
-                    models.append({"dataset": dataset.name} | entrant.describe() | _study_facts(cell, runs))
+                    system = systems[cell.model.name_at(point)] = TrainedSystem(cell.model.name_at(point), runs)
+                    models.append({"dataset": dataset.name} | system.describe() | _study_facts(cell, runs))
         for negatives, margin in plan.margins.items():
             for domain in reversed(DOMAINS):
-                board = Scoreboard(list(entrants.values()), dataset.name, domain, plan.metrics, negatives)
+                board = Scoreboard(list(systems.values()), dataset.name, domain, plan.metrics, negatives)
                 scores += board.scores()
                 for family, names in _families(plan):
-                    pairs = [(entrants[a], entrants[b]) for a, b in names if b and a != b and {a, b} <= entrants.keys()]
+                    pairs = [(systems[a], systems[b]) for a, b in names if b and a != b and {a, b} <= systems.keys()]
                     comparisons += [row | {"family": family} for row in board.test(pairs, margin)]
-        _mark_controlled(where(comparisons, family="transfer", dataset=dataset.name), plan, entrants)
+        _mark_controlled(where(comparisons, family="transfer", dataset=dataset.name), plan, systems)
     return StudyReport(
         title=plan.title,
         reference=plan.reference,
@@ -67,7 +70,8 @@ def _lineup(plan: Plan) -> Iterator[Row]:
 
 def _over_splits(plan: Plan, scores: list[Row]) -> Iterator[Row]:
     """For all of the target's users, and the models that finished on every split."""
-    groups, means = {dataset.name: dataset.group for dataset in plan.datasets}, defaultdict(list)
+    groups = {dataset.name: dataset.group for dataset in plan.datasets}
+    means = defaultdict(list)
     for row in where(scores, domain="target", group="all"):
         means[groups[row["dataset"]], row["protocol"], row["model"], row["metric"]].append(row["mean"])
     splits = Counter(groups.values())
@@ -90,14 +94,14 @@ def _families(plan: Plan) -> Iterator[tuple[str, Pairs]]:
         yield "sweep", [(parent.name_at(point), plan.rival or parent.name) for point in parent.sweep]
 
 
-def _mark_controlled(transfers: list[Row], plan: Plan, entrants: dict[str, RunEntrant]) -> None:
+def _mark_controlled(transfers: list[Row], plan: Plan, systems: dict[str, TrainedSystem]) -> None:
     """A pair is `controlled` if its two sides differ in nothing but the source and their tuned settings."""
-    tuned = {model.name: model.search.space.keys() for model in plan.models}
+    roles = Role.SOURCE_SWITCH, Role.PRETRAINING, Role.STORED_RUN
+    free = {model.name: {*model.search.space, *model.search.recipe.settings.names_of(*roles)} for model in plan.models}
     for row in transfers:
-        ours, theirs = (entrants[row[side]].runs[0].config for side in ("model", "reference"))
-        free = {*tuned[row["model"]], *tuned[row["reference"]], *SOURCE_SWITCHES}
+        ours, theirs = (systems[name].runs[0].config for name in (row["model"], row["reference"]))
         same = [
-            key in free or key.startswith("pretrain") or theirs["settings"].get(key) == value
+            key in free[row["model"]] | free[row["reference"]] or theirs["settings"].get(key) == value
             for key, value in ours["settings"].items()
         ]
         same_links = ("item links" in ours["labels"]) == ("item links" in theirs["labels"])

@@ -8,19 +8,20 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from cdrec.data.dataset import FORMAT_VERSION, MANIFEST
+from cdrec.data.manifest import FORMAT_VERSION, MANIFEST
 from cdrec.data.pairs import default_raw_folder
 from cdrec.errors import CdrecError
 from cdrec.evaluation.metrics import parse_metric
 from cdrec.evaluation.results import require_stored
 from cdrec.runs.recipe import Recipe, shipped_recipes
+from cdrec.spelling import plain_key, suggestion
 from cdrec.stats.margin import Margin
 from cdrec.storage import read_manifest
 from cdrec.study.datasets import PlannedDataset, plan_datasets
 from cdrec.study.definition import DatasetTable, ModelTable, StudyFile, StudyFileError, read_study
-from cdrec.study.spaces import plain_key, search_space, suggestion, typed_settings
-from cdrec.study.tuning import Search
-from cdrec.training.settings import SOURCE_SWITCHES
+from cdrec.training.settings import Role
+from cdrec.tuning.search import Search
+from cdrec.tuning.spaces import search_space, typed_settings
 
 MOST_RUNS = 100_000
 
@@ -70,7 +71,10 @@ class _Problems(list[str]):
 
 def load_plan(file: Path, out: Path, data: Sequence[Path] = (), raw: Path | None = None, **overrides: Any) -> Plan:
     """`data` replaces the file's datasets, and `overrides` its top-level keys."""
-    study, problems, home, out = read_study(file, overrides), _Problems(), file.resolve().parent, out.resolve()
+    study = read_study(file, overrides)
+    problems = _Problems()
+    home = file.resolve().parent
+    out = out.resolve()
     models = []
     for name in study.models:
         with problems.at(f"models.{name}"):
@@ -89,7 +93,9 @@ def load_plan(file: Path, out: Path, data: Sequence[Path] = (), raw: Path | None
     for metric in metrics:
         with problems.at("metrics"):
             parse_metric(metric)
-    tables, datasets, seeds = _given_datasets(data) or study.datasets, [], list(dict.fromkeys(study.seeds))
+    tables = _given_datasets(data) or study.datasets
+    datasets = []
+    seeds = list(dict.fromkeys(study.seeds))
     if not tables:
         problems.append("datasets: add a [datasets.NAME] table, or give --data.")
     splits = sum(len(table.split_seeds or [0]) for table in tables.values())
@@ -118,24 +124,23 @@ def _given_datasets(folders: Sequence[Path]) -> dict[str, DatasetTable]:
 
 
 def _plan_model(name: str, study: StudyFile, home: Path) -> PlannedModel:
-    table, parent = study.models[name], ModelTable()
+    table = study.models[name]
+    parent = ModelTable()
     if table.variant_of:
         _require_model(table.variant_of, study)
         parent = study.models[table.variant_of]
         if parent.variant_of or table.recipe:
             raise CdrecError("a variant takes its recipe from a model that is no variant itself.")
     recipe = _load_recipe(table.recipe or parent.recipe or table.variant_of or name, home)
-    known, own, searched = (
-        {each.name for each in recipe.settings.describe()},
-        table.model_extra or {},
-        set(map(plain_key, table.search)),
-    )
+    known = {each.name for each in recipe.settings.describe()}
+    own = table.model_extra or {}
+    searched = set(map(plain_key, table.search))
     common = {plain_key(key): value for key, value in study.settings.items() if plain_key(key) in known}
     common = {key: value for key, value in common.items() if key not in map(plain_key, parent.search)}
     inherited = {key: value for key, value in (common | (parent.model_extra or {})).items() if key not in searched}
     fixed = typed_settings(recipe, inherited | own)
-    if fixed.get("pretrained"):
-        fixed["pretrained"] = str(home / Path(fixed["pretrained"]).expanduser())
+    stored_runs = recipe.settings.names_of(Role.STORED_RUN)
+    fixed |= {name: str(home / Path(fixed[name]).expanduser()) for name in stored_runs if fixed.get(name)}
     recipe.identity(fixed)
     changes = {key: values for key, values in parent.search.items() if plain_key(key) not in own} | table.search
     if sum(math.prod(map(len, grid.values())) for grid in table.sweep) > MOST_RUNS:
@@ -148,19 +153,14 @@ def _plan_model(name: str, study: StudyFile, home: Path) -> PlannedModel:
     if table.search and not table.tuned:
         raise CdrecError("it has a search, but tuned = false.")
     search = Search(recipe, fixed, search_space(recipe, fixed, changes) if table.tuned else {})
-    if any("pretrained" in varied for varied in (search.space, *sweep)):
-        raise CdrecError("pretrained cannot be searched or swept. Give each encoder a variant.")
+    for varied in {key for keys in (search.space, *sweep) for key in keys}.intersection(stored_runs):
+        raise CdrecError(f"{varied} cannot be searched or swept. Give each encoder a variant.")
     return PlannedModel(name, search, table.variant_of, table.target_only, distinct)
 
 
 def _load_recipe(name: str, home: Path) -> Recipe:
     file = home / Path(name).expanduser()
-    try:
-        return Recipe.load(str(file) if name.lower() not in shipped_recipes() and file.exists() else name)
-    except CdrecError:
-        raise
-    except Exception as error:  # the user's own code
-        raise CdrecError(f"{file} does not load: {type(error).__name__}: {error}") from error
+    return Recipe.load(str(file) if name.lower() not in shipped_recipes() and file.exists() else name)
 
 
 def _require_model(name: str, study: StudyFile) -> None:
@@ -182,7 +182,7 @@ def _check_references(study: StudyFile, models: list[PlannedModel], problems: _P
                 _require_model(model.target_only, study)
             if (other := by_name.get(model.target_only or "")) and not _uses_source(model.search):
                 raise CdrecError(f"{model.name} does not learn from the source domain itself.")
-            if other and (_uses_source(other.search) or other.search.space.keys() & SOURCE_SWITCHES):
+            if other and (_uses_source(other.search) or _searches_source(other.search)):
                 raise CdrecError(
                     f"{other.name} learns from the source domain. If a recipe of yours never does, "
                     "put `uses_source = False` in its Settings."
@@ -195,3 +195,7 @@ def _check_references(study: StudyFile, models: list[PlannedModel], problems: _P
 
 def _uses_source(search: Search) -> bool:
     return search.recipe.settings(**search.fixed).uses_source
+
+
+def _searches_source(search: Search) -> bool:
+    return not search.space.keys().isdisjoint(search.recipe.settings.names_of(Role.SOURCE_SWITCH))

@@ -1,19 +1,20 @@
 """The pieces of work that a study hands to a worker, in this or another machine's process."""
 
-from contextlib import redirect_stderr, redirect_stdout
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cdrec.console import reported
-from cdrec.data.dataset import MANIFEST
-from cdrec.errors import CdrecError
+from cdrec.data.manifest import MANIFEST
+from cdrec.errors import CdrecError, reported
 from cdrec.graph.backend import use_threads
 from cdrec.runs.execute import train_run
 from cdrec.runs.recipe import Recipe
 from cdrec.storage import read_json
-from cdrec.study.tuning import Search, best_trial, tune
 from cdrec.training.search import Space
+from cdrec.tuning.search import Search, best_trial, tune
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,10 @@ class Training(Task):
     refit: bool
 
     def work(self, recipe: Recipe, device: str) -> None:
-        settings, shelves = recipe.settings(**self.settings), self.study / "encoders"
+        settings = recipe.settings(**self.settings)
+        cache_root = self.study / "encoders"
         # A worker can be lost between finishing a run and saying so.
-        train_run(recipe, settings, self.data, self.folder, self.seed, device, self.refit, shelves, reuse=True)
+        train_run(recipe, settings, self.data, self.folder, self.seed, device, self.refit, cache_root, reuse=True)
 
 
 def perform(task: Task, device: str, threads: int) -> str | None:
@@ -62,7 +64,7 @@ def perform(task: Task, device: str, threads: int) -> str | None:
             return f"The worker cannot see {path}. Every machine needs it at that path, on shared storage."
     use_threads(threads)
     task.log.parent.mkdir(exist_ok=True)
-    with task.log.open("a", buffering=1, encoding="utf-8") as log, redirect_stdout(log), redirect_stderr(log):
+    with _logged_to(task.log):
         try:
             recipe = Recipe.load(str(task.recipe))
             if recipe.sha256 != task.recipe_sha256:
@@ -73,3 +75,16 @@ def perform(task: Task, device: str, threads: int) -> str | None:
         except Exception as error:  # one run must not end the study
             return reported(error)
     return None
+
+
+@contextmanager
+def _logged_to(file: Path) -> Iterator[None]:
+    """Write cdrec's log, and whatever a user's recipe prints, to the file."""
+    library = logging.getLogger("cdrec")
+    library.setLevel(logging.INFO)
+    with file.open("a", buffering=1, encoding="utf-8") as log, redirect_stdout(log), redirect_stderr(log):
+        library.addHandler(handler := logging.StreamHandler(log))
+        try:
+            yield
+        finally:
+            library.removeHandler(handler)

@@ -11,7 +11,9 @@ _STEPS_APART = 4
 
 class WeightMean:
     def __init__(self, weights: Sequence[Tensor]) -> None:
-        self._weights, self._means, self._steps = weights, [torch.zeros_like(each) for each in weights], 0
+        self._weights = weights
+        self._means = [torch.zeros_like(each) for each in weights]
+        self._steps = 0
 
     def after_step(self) -> None:
         samples, skipped = divmod(self._steps, _STEPS_APART)

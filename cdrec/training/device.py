@@ -12,7 +12,9 @@ import torch
 from cdrec.data.dataset import Dataset
 from cdrec.errors import CdrecError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_MMAP_MAX = -4
 _MANY_NODES = 1_000_000
 _seeding = threading.RLock()
 

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -9,23 +10,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdrec.console import note, progress
 from cdrec.errors import DivergenceError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.metrics import parse_metric, per_user
 from cdrec.evaluation.ranking import leading_ranks
 from cdrec.models.base import Model
+from cdrec.progress import progress
 from cdrec.training.averaging import WeightMean
-from cdrec.training.checkpoint import copy_weights
+from cdrec.training.checkpoints import Checkpoint, StageState
 from cdrec.training.memory import require_room
-from cdrec.training.resumption import Bookmark, StageState
 from cdrec.training.sampling import Sampler, default_batch_size
-from cdrec.training.settings import TrainingSettings
+from cdrec.training.settings import Role, TrainingSettings
 from cdrec.training.stage import STOPPING_METRIC, Epoch, Stage
 from cdrec.training.steps import Steps
+from cdrec.training.weights import copy_weights
+
+logger = logging.getLogger(__name__)
 
 # On small data ten epochs are too few steps: validation often dips for that long before it climbs.
-_PATIENT_EPOCHS, _PATIENT_STEPS = 10, 300
+_PATIENT_EPOCHS = 10
+_PATIENT_STEPS = 300
 StopOn = Sequence[Cases] | Literal["loss"]
 
 
@@ -38,7 +42,7 @@ def run_stage(
     device: torch.device,
     label: str,
     watch: Callable[[float], None] | None = None,
-    bookmark: Bookmark | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Stage:
     """Train until validation cases, or the loss, stop improving, and leave the best weights in the model.
 
@@ -50,12 +54,13 @@ def run_stage(
     size = settings.batch_size or default_batch_size(sampler)
     require_room(model, sampler, tuned, size, device, label)
     state = StageState(model, _optimizer(model, tuned, settings), rng, device, Stage(sum(map(Tensor.numel, tuned))), {})
-    if bookmark:
-        bookmark.restore(state)
-    stage, started = state.stage, started - state.stage.seconds
+    if checkpoint:
+        checkpoint.restore(state)
+    stage = state.stage
+    started = started - state.stage.seconds
     if stage.epochs:
-        note(f"{label}: resuming after {stage.status()}")
-    mean = WeightMean(tuned if getattr(settings, "average_weights", False) else [])
+        logger.info(f"{label}: resuming after {stage.status()}")
+    mean = WeightMean(tuned if settings.value_of(Role.WEIGHT_AVERAGING) else [])
     cases = [part.of_first_users(settings.valid_users) for part in stop_on] if stop_on and stop_on != "loss" else None
 
     def merit(epoch: Epoch) -> float:
@@ -64,7 +69,8 @@ def run_stage(
 
     with progress(label, settings.epochs) as show:
         while not _has_ended(stage, settings):
-            number, epoch_started = len(stage.epochs) + 1, time.perf_counter()
+            number = len(stage.epochs) + 1
+            epoch_started = time.perf_counter()
             loss, steps = _run_epoch(model, sampler, state.optimizer, mean, rng, size, device)
             seconds = time.perf_counter() - epoch_started
             if not math.isfinite(loss):
@@ -76,18 +82,16 @@ def run_stage(
                 stage.seconds = time.perf_counter() - started
                 if number == 1 or merit(stage.epochs[-1]) > merit(stage.best):
                     state.best_weights.clear()  # before the next copy is made
-                    stage.best_epoch, stage.seconds_to_best, state.best_weights = (
-                        number,
-                        stage.seconds,
-                        copy_weights(model),
-                    )
+                    stage.best_epoch = number
+                    stage.seconds_to_best = stage.seconds
+                    state.best_weights = copy_weights(model)
             show(number, stage.status())
             if watch:
                 watch(merit(stage.best))
-            if bookmark and not _has_ended(stage, settings):
-                bookmark.save_if_due(state)
+            if checkpoint and not _has_ended(stage, settings):
+                checkpoint.save_if_due(state)
     model.load_state_dict(state.best_weights)
-    note(f"{label}: {stage.status()}; {stage.seconds:.1f} s")
+    logger.info(f"{label}: {stage.status()}; {stage.seconds:.1f} s")
     return stage
 
 
@@ -99,13 +103,12 @@ def _has_ended(stage: Stage, settings: TrainingSettings) -> bool:
 
 
 def _optimizer(model: Model, tuned: list[Tensor], settings: TrainingSettings) -> torch.optim.Optimizer:
-    """Settings may have an `item_lr` and a `weight_decay`."""
     of_items = set(model.item_parameters())
     groups: list[dict[str, Any]] = [
         {"params": [each for each in tuned if each not in of_items]},
-        {"params": [each for each in tuned if each in of_items], "lr": getattr(settings, "item_lr", settings.lr)},
+        {"params": [each for each in tuned if each in of_items], "lr": settings.value_of(Role.ITEM_RATE, settings.lr)},
     ]
-    return torch.optim.Adam(groups, lr=settings.lr, weight_decay=getattr(settings, "weight_decay", 0), fused=True)
+    return torch.optim.Adam(groups, lr=settings.lr, weight_decay=settings.value_of(Role.WEIGHT_DECAY, 0), fused=True)
 
 
 def _run_epoch(
@@ -121,7 +124,8 @@ def _run_epoch(
     model.train().start_epoch(rng)
     if sampler is None:
         return model.solve_epoch(), 1
-    losses, step = [], Steps(model, device)
+    losses = []
+    step = Steps(model, device)
     for batch in sampler(rng, size, device):
         losses.append(step(batch))
         optimizer.step()

@@ -34,7 +34,8 @@ def require_room(
     model: Model, sampler: Sampler | None, tuned: Sequence[Tensor], size: int, device: torch.device, label: str
 ) -> None:
     """The estimate is a lower bound, so a model that fits is never refused."""
-    weights, free = sum(weight.nbytes for weight in tuned), free_bytes(device)
+    weights = sum(weight.nbytes for weight in tuned)
+    free = free_bytes(device)
     needed = (_COPIES + 1) * weights
     if sampler is not None and needed < free < _MOST_ACTIVATIONS * sum(each.nbytes for each in model.parameters()):
         # Gradients arise as activations are freed.
@@ -54,7 +55,8 @@ def _activation_bytes(model: Model, sampler: Sampler, size: int, device: torch.d
         if tensor.grad_fn and not tensor._is_view() and tensor.data_ptr() not in weights:
             kept[tensor.grad_fn._sequence_nr()] = tensor.nbytes
 
-    rng, hooks = np.random.default_rng(0), torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0))
+    rng = np.random.default_rng(0)
+    hooks = torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0))
     with torch.random.fork_rng([device] if device.type == "cuda" else []), hooks:
         model.train().start_epoch(rng)
         model.loss(next(iter(sampler(rng, size, device))))

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,13 @@ from cdrec.data.hashing import hash_ids, mix
 from cdrec.data.history import History
 from cdrec.errors import CdrecError
 from cdrec.graph.interactions import InteractionGraph
-from cdrec.models.graph_model import GraphModel, Pretrained
-from cdrec.training.checkpoint import Weights, load_weights
+from cdrec.models.graph.graph_model import GraphModel, Pretrained
 from cdrec.training.holdouts import stopping_cases
 from cdrec.training.sampling import TripleSampler
 from cdrec.training.settings import PretrainingSettings
+from cdrec.training.stage import EncoderOrigin
 from cdrec.training.trainer import Trainer
+from cdrec.training.weights import Weights, load_weights
 
 _MOST_UNKNOWN_USERS = 0.05
 _LAYERS = "layers."
@@ -65,7 +65,8 @@ def _train(
     schedule = replace(settings, epochs=settings.pretrain_epochs or settings.epochs, lr=settings.pretrain_lr)
     model = build(InteractionGraph(source, trainer.device))
     trainer.fit(model, TripleSampler(source), schedule, "pretrain", [cases] if cases else "loss", shareable=True)
-    users, user_keys = np.flatnonzero(source.user_degree), hash_ids(history.user_ids)
+    users = np.flatnonzero(source.user_degree)
+    user_keys = hash_ids(history.user_ids)
     origin = {"objective": objective, "seed": trainer.seed, "settings": asdict(settings)}
     # Ids are stored as hashes, which lets another dataset find its users and check what the encoder saw.
     return model.encoder.state_dict(prefix=_LAYERS) | {
@@ -77,7 +78,7 @@ def _train(
     }
 
 
-def _origin(encoder: Weights) -> dict[str, Any]:
+def _origin(encoder: Weights) -> EncoderOrigin:
     return json.loads(encoder["origin"].numpy().tobytes())
 
 
@@ -86,7 +87,8 @@ def _reuse(run: Path, history: History, settings: PretrainingSettings, objective
     if encoder is None:
         raise CdrecError(f"{run} has no pre-trained encoder.")
     origin = _origin(encoder)
-    dim, layers = origin["settings"]["dim"], origin["settings"]["layers"]
+    dim = origin["settings"]["dim"]
+    layers = origin["settings"]["layers"]
     if (dim, layers) != (settings.dim, settings.layers):
         raise CdrecError(f"The encoder in {run} needs --dim {dim} --layers {layers}.")
     if origin["objective"] != objective:

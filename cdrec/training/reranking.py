@@ -1,4 +1,4 @@
-"""Teach fusion's ranker on rehearsals of the split, inside the training rows."""
+"""Teach fusion's ranker on inner hold-outs of the training rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cdrec.console import progress
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
-from cdrec.models.fusion import Lists, Ranker, Sources
-from cdrec.models.walk import USERS_AT_ONCE
-from cdrec.training.holdouts import Rehearsal
+from cdrec.models.fusion.model import Retriever
+from cdrec.models.fusion.ranker import Lists, Ranker
+from cdrec.models.fusion.walk import USERS_AT_ONCE
+from cdrec.progress import progress
+from cdrec.training.holdouts import InnerHoldout
 from cdrec.training.sampling import RowSampler
 from cdrec.training.settings import TrainingSettings
 from cdrec.training.trainer import Trainer
@@ -21,15 +22,15 @@ _FLAT_TOP = 15  # a candidate's chance to be a rival falls with its place plus t
 
 
 def fit_ranker(
-    trainer: Trainer, sources: Sources, rehearsals: Sequence[Rehearsal], settings: TrainingSettings, width: int
+    trainer: Trainer, retriever: Retriever, holdouts: Sequence[InnerHoldout], settings: TrainingSettings, width: int
 ) -> Ranker:
-    """Each rehearsal's signals are computed anew from what it leaves, so no feature has seen its answer."""
+    """Each hold-out's signals are computed anew from what it leaves, so no feature has seen its answer."""
     blocks: list[Lists] = []
-    with progress(f"{trainer.name} examples", len(rehearsals)) as show:
-        for number, (history, all_cases) in enumerate(rehearsals):
-            show(number, f"hold-out {number + 1} of {len(rehearsals)}")
-            inner = replace(sources, history=history)
-            inner.modes = inner.find_modes()
+    with progress(f"{trainer.name} examples", len(holdouts)) as show:
+        for number, (history, all_cases) in enumerate(holdouts):
+            show(number, f"hold-out {number + 1} of {len(holdouts)}")
+            inner = replace(retriever, history=history)
+            inner.fitted = inner.fit_signals()
             blocks += [lists for cases in all_cases for lists in _lists(inner, cases)]
     if not sum(len(lists.weight) for lists in blocks):
         raise CdrecError(f"The training rows are too few for {trainer.name} to learn from. Try walk.")
@@ -42,9 +43,11 @@ def fit_ranker(
 
 
 @torch.no_grad()
-def _lists(sources: Sources, cases: Cases) -> Iterator[Lists]:
+def _lists(retriever: Retriever, cases: Cases) -> Iterator[Lists]:
     """One for each case whose item is retrieved. Users weigh alike, as they do in every metric."""
-    retrieve, held_out, device = sources.retriever(cases.domain, cases.history), cases.held_out, sources.device
+    retrieve = retriever.for_users(cases.domain, cases.history)
+    held_out = cases.held_out
+    device = retriever.device
     # An item without rows is in the catalogue only because someone's case has it. That must not be learnt.
     is_known = torch.from_numpy(cases.history[cases.domain].item_degree > 0).to(device)
     for user in torch.from_numpy(np.unique(held_out.user)).split(USERS_AT_ONCE):

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdrec.data.history import DOMAINS, Domain, History, Interactions, place_in_group
+from cdrec.data.arrays import place_in_group
+from cdrec.data.history import DOMAINS, Domain, History, Interactions
 from cdrec.data.sequences import Sequences
 from cdrec.errors import CdrecError
 from cdrec.models.base import SequenceBatch, Triples, UserPairs
@@ -20,8 +21,10 @@ Sampler = Callable[[np.random.Generator, int, torch.device], Iterable[Any]]
 Where it has a length, the examples of an epoch, the default batch size grows with it.
 """
 # A step passes over whole tables and graphs, so an epoch is linear in the data only if its steps do not grow in number.
-_LEAST_BATCH, _MOST_STEPS = 1024, 64
-_MANY_SEQUENCES, _MOST_GROWTH = 12_000, 8
+_LEAST_BATCH = 1024
+_MOST_STEPS = 64
+_MANY_SEQUENCES = 12_000
+_MOST_GROWTH = 8
 
 
 def default_batch_size(sampler: Sampler | None) -> int:
@@ -39,7 +42,8 @@ class TripleSampler:
         rows = interactions.select(interactions.user_degree[interactions.user] < interactions.n_items)
         if not len(rows):
             raise CdrecError("There is nothing to learn: every user has every item of the domain.")
-        self.rows, self.negatives = rows, negatives
+        self.rows = rows
+        self.negatives = negatives
         self.first_row = np.cumsum(rows.user_degree) - rows.user_degree
         # For each of a user's items in rising order, how many items below it the user lacks.
         self._lacking_below = np.sort(rows.user * rows.n_items + rows.item) - place_in_group(rows.user)
@@ -49,7 +53,8 @@ class TripleSampler:
 
     def candidates(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each of the rows, its item and then negatives. The n-th item a user lacks is found without rejection."""
-        user, n_items = self.rows.user[rows, None], self.rows.n_items
+        user = self.rows.user[rows, None]
+        n_items = self.rows.n_items
         nth = rng.integers(n_items - self.rows.user_degree[user], size=(len(rows), self.negatives))
         skipped = np.searchsorted(self._lacking_below, user * n_items + nth, side="right") - self.first_row[user]
         return np.hstack([self.rows.item[rows, None], nth + skipped])
@@ -106,7 +111,8 @@ class UserPairSampler:
     def __init__(self, history: History, negatives: int = 1) -> None:
         self.samplers = [TripleSampler(history[domain], negatives) for domain in DOMAINS]
         self.lengths = np.maximum(*(sampler.rows.user_degree for sampler in self.samplers))
-        self.user, self.width = np.repeat(np.arange(history.n_users), self.lengths), 1 + negatives
+        self.user = np.repeat(np.arange(history.n_users), self.lengths)
+        self.width = 1 + negatives
 
     def __len__(self) -> int:
         return len(self.user)
@@ -115,7 +121,8 @@ class UserPairSampler:
         items = np.zeros((len(self.user), 2, self.width), np.int64)
         share = np.zeros((len(self.user), 2, 1), np.float32)
         for side, sampler in enumerate(self.samplers):
-            rows, has_rows = sampler.rows, sampler.rows.user_degree[self.user] > 0
+            rows = sampler.rows
+            has_rows = sampler.rows.user_degree[self.user] > 0
             user = self.user[has_rows]
             shuffled_within_user = np.argsort(rows.user << 32 | rng.integers(2**32, size=len(rows)))
             chosen = shuffled_within_user[sampler.first_row[user] + place_in_group(user) % rows.user_degree[user]]
@@ -136,7 +143,8 @@ class SequenceSampler:
         if not len(sequence):
             raise CdrecError("There is nothing to learn: no user has two training events.")
         later = place_in_group(sequence) * max_length
-        self.user, self.end = sequences.user[sequence], sequences.end[sequence] - later
+        self.user = sequences.user[sequence]
+        self.end = sequences.end[sequence] - later
         self.length = np.minimum(sequences.length[sequence] - later, max_length + 1)
 
     def __len__(self) -> int:
@@ -147,7 +155,8 @@ class SequenceSampler:
         order = np.argsort(self.length * rng.uniform(1, _LENGTH_SPREAD, len(self.length)))
         batches = np.array_split(order, -(-len(order) // size))
         for rows in (batches[index] for index in rng.permutation(len(batches))):
-            user, items = self.user[rows], self.sequences.padded(self.end[rows], self.length[rows])
+            user = self.user[rows]
+            items = self.sequences.padded(self.end[rows], self.length[rows])
             usual_targets = len(rows) * float(self.length.mean() - 1)
             yield SequenceBatch(torch.from_numpy(user), torch.from_numpy(items), usual_targets)
 

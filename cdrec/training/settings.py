@@ -3,9 +3,23 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from enum import Enum, auto
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from cdrec.errors import CdrecError
+from cdrec.spelling import flag_of
+from cdrec.training.search import Range, Space
+
+
+class Role(Enum):
+    """What cdrec itself does with a setting. It goes by this, and never by a setting's name."""
+
+    SOURCE_SWITCH = auto()  # off or 0 means that the source is not read
+    STORED_RUN = auto()  # the folder of a run whose weights are reused
+    PRETRAINING = auto()  # it matters only if the source is read
+    WEIGHT_DECAY = auto()
+    ITEM_RATE = auto()  # the learning rate of `Model.item_parameters`
+    WEIGHT_AVERAGING = auto()
 
 
 @dataclass(frozen=True)
@@ -13,6 +27,7 @@ class Option:
     help: str = ""
     least: float = -math.inf
     most: float = math.inf
+    role: Role | None = None
 
 
 Epochs = Annotated[int, Option("Most epochs of each training stage.", 1)]
@@ -26,7 +41,7 @@ BatchSize = Annotated[
 Sequences = Annotated[
     int | None, Option("Sequences in a step. Unless set: 64 (SR-GNN: 32), growing up to eightfold on large data.", 1)
 ]
-WeightDecay = Annotated[float, Option("L2 penalty on every weight.", 0)]
+WeightDecay = Annotated[float, Option("L2 penalty on every weight.", 0, role=Role.WEIGHT_DECAY)]
 Roles = Annotated[int, Option("People who are taken to share an account.", 1, 64)]
 SequenceEncoder = Annotated[Literal["gru", "attention"], Option("The encoder of each domain's events.")]
 LearningRate = Annotated[float, Option("Adam's learning rate.", 0)]
@@ -40,24 +55,26 @@ Dropout = Annotated[float, Option("Share of hidden values dropped in training.",
 ContrastWeight = Annotated[float, Option("Weight of InfoNCE beside BPR.", 0)]
 DropRate = Annotated[float, Option("Share of the graph that a view drops.", 0, 0.99)]
 Temperature = Annotated[float, Option("Temperature of InfoNCE.", 0.001)]
-Pretrain = Annotated[bool, Option("Start from user vectors trained on the source domain.")]
-UseSource = Annotated[bool, Option("Learn from the source domain's interactions too.")]
+Pretrain = Annotated[bool, Option("Start from user vectors trained on the source domain.", role=Role.SOURCE_SWITCH)]
+UseSource = Annotated[bool, Option("Learn from the source domain's interactions too.", role=Role.SOURCE_SWITCH)]
 UseLinks = Annotated[bool, Option("Use the dataset's item links. They can reflect held-out purchases.")]
 PaperLinks = Annotated[
     bool | None,
     Option("Use the dataset's item links. Unless set: not under a split by time, since links have no dates."),
 ]
-AverageWeights = Annotated[bool, Option("Validate and keep the mean of an epoch's weights.")]
-PretrainEpochs = Annotated[int | None, Option("Most epochs on the source domain.  [default: --epochs]", 1)]
-PretrainRate = Annotated[float, Option("Adam's learning rate on the source domain.", 0)]
-Pretrained = Annotated[str | None, Option("Reuse the pre-trained encoder of the run in this folder.")]
-
-
-SOURCE_SWITCHES = ("pretrain", "use_source", "source_weight")
-
-
-def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
+AverageWeights = Annotated[
+    bool, Option("Validate and keep the mean of an epoch's weights.", role=Role.WEIGHT_AVERAGING)
+]
+PretrainEpochs = Annotated[
+    int | None, Option("Most epochs on the source domain.  [default: --epochs]", 1, role=Role.PRETRAINING)
+]
+PretrainRate = Annotated[float, Option("Adam's learning rate on the source domain.", 0, role=Role.PRETRAINING)]
+Pretrained = Annotated[
+    str | None, Option("Reuse the pre-trained encoder of the run in this folder.", role=Role.STORED_RUN)
+]
+ItemRate = Annotated[
+    float, Option("The learning rate of the item vectors, each of which is seldom seen.", 0, role=Role.ITEM_RATE)
+]
 
 
 class Setting(NamedTuple):
@@ -85,10 +102,18 @@ class TrainingSettings:
             kind, option = get_args(hint)[:2] if get_origin(hint) is Annotated else (hint, Option())
             yield Setting(field.name, kind, option, field.default)
 
+    @classmethod
+    def names_of(cls, *roles: Role) -> list[str]:
+        return [setting.name for setting in cls.describe() if setting.option.role in roles]
+
+    def value_of(self, role: Role, default: Any = None) -> Any:
+        """The value of the setting that has this role, if there is one."""
+        return next((vars(self)[name] for name in self.names_of(role)), default)
+
     @property
     def uses_source(self) -> bool:
         """True unless a setting switches the source off. A recipe that never reads it overrides this."""
-        return any([getattr(self, name) for name in SOURCE_SWITCHES if hasattr(self, name)] or [True])
+        return any([vars(self)[name] for name in self.names_of(Role.SOURCE_SWITCH)] or [True])
 
     @property
     def serves_new_users(self) -> bool:
@@ -97,7 +122,8 @@ class TrainingSettings:
 
     def __post_init__(self) -> None:
         for name, kind, option, _ in self.describe():
-            value, flag = getattr(self, name), flag_of(name)
+            value = vars(self)[name]
+            flag = flag_of(name)
             if get_origin(kind) is Literal and value not in get_args(kind):
                 raise CdrecError(f"{flag} must be one of {', '.join(map(str, get_args(kind)))}, not {value!r}.")
             for number in value if isinstance(value, tuple) else [value]:
@@ -122,7 +148,7 @@ class PretrainingSettings(TrainingSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.pretrained and not getattr(self, "pretrain", True):
+        if self.pretrained and not self.uses_source:
             raise CdrecError("--pretrained needs --pretrain.")
 
 
@@ -133,7 +159,7 @@ class SequenceSettings(TrainingSettings):
     patience: Patience = 3
     batch_size: Sequences = None
     lr: LearningRate = 0.001
-    item_lr: Annotated[float, Option("The learning rate of the item vectors, each of which is seldom seen.", 0)] = 0.005
+    item_lr: ItemRate = 0.005
     average_weights: AverageWeights = True
     dim: Dim = 64
     max_length: Annotated[int, Option("The latest events that a model reads.", 1, 1000)] = 50
@@ -142,3 +168,11 @@ class SequenceSettings(TrainingSettings):
     sampled_softmax: Annotated[
         int | None, Option("Train against this many sampled items, for a large catalogue.  [default: all items]", 1)
     ] = None
+
+
+SEQUENCE_SEARCH: Space = {
+    "lr": Range(0.0003, 0.003, log=True),
+    "item_lr": Range(0.001, 0.02, log=True),
+    "dropout": Range(0.1, 0.7),
+    "weight_decay": [0, 0.000001, 0.00001, 0.0001],
+}

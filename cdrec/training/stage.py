@@ -1,7 +1,7 @@
 """The record of one stage of training."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 STOPPING_METRIC = "ndcg@10"
 
@@ -37,5 +37,14 @@ class Stage:
     def of(cls, record: dict[str, Any]) -> Stage:
         """From what another process made of it with `asdict`."""
         stage = cls(**record)
-        stage.epochs, stage.seconds_elsewhere = [Epoch(**epoch) for epoch in record["epochs"]], stage.seconds
+        stage.epochs = [Epoch(**epoch) for epoch in record["epochs"]]
+        stage.seconds_elsewhere = stage.seconds
         return stage
+
+
+class EncoderOrigin(TypedDict):
+    """How a pre-trained encoder was made."""
+
+    objective: str
+    seed: int
+    settings: dict[str, Any]

@@ -1,5 +1,6 @@
 """A step's loss and gradients. On a GPU, where launching kernels costs more than running them, a step is replayed."""
 
+import logging
 import os
 from collections.abc import Sequence
 from functools import cache
@@ -10,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
-from cdrec.console import note
 from cdrec.graph import backend
 from cdrec.models.base import Model
+
+logger = logging.getLogger(__name__)
 
 _STEPS_BEFORE_CAPTURE = 3  # they build what a model keeps for the epoch
 _SWITCH = "CDREC_CUDA_GRAPHS"
@@ -29,7 +31,9 @@ class Steps:
     """For one epoch, since a model may redraw its graphs between epochs."""
 
     def __init__(self, model: Model, device: torch.device) -> None:
-        self.model, self.device, self._taken = model, device, 0
+        self.model = model
+        self.device = device
+        self._taken = 0
         self._captures = device.type == "cuda" and is_replayable(model) and backend.kernel_for(device) == "torch-csr"
         self._captures &= os.environ.get(_SWITCH) != "0" and model not in _UNCAPTURABLE
         self._captured: _Captured | None = None
@@ -53,7 +57,9 @@ class Steps:
             self._captured = _Captured(self.model, batch, self.device)
         except RuntimeError as error:  # which operations can be captured differs between versions of torch and CUDA
             _UNCAPTURABLE.add(self.model)
-            note(f"Steps cannot be captured, and run one by one; {_SWITCH}=0 skips the attempt. The cause: {error}")
+            logger.warning(
+                f"Steps cannot be captured, and run one by one; {_SWITCH}=0 skips the attempt. The cause: {error}"
+            )
 
 
 @cache
@@ -64,11 +70,10 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 class _Captured:
     def __init__(self, model: Model, batch: Any, device: torch.device) -> None:
-        self.tuned, self.batch = (
-            [each for each in model.parameters() if each.requires_grad],
-            tree_map(Tensor.clone, batch),
-        )
-        self.device, self.graph = device, torch.cuda.CUDAGraph()
+        self.tuned = [each for each in model.parameters() if each.requires_grad]
+        self.batch = tree_map(Tensor.clone, batch)
+        self.device = device
+        self.graph = torch.cuda.CUDAGraph()
         with torch.cuda.device(device):
             stream = _side_stream(device)
             stream.wait_stream(torch.cuda.current_stream())

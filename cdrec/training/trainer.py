@@ -1,7 +1,7 @@
 """What a recipe works with: the training data, and stages that are seeded, recorded and stored."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -10,17 +10,17 @@ import torch
 from scipy import sparse
 
 from cdrec.data.history import History
-from cdrec.data.knowledge import Catalogue
+from cdrec.data.item_knowledge import ItemKnowledge
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
 from cdrec.models.base import Model
-from cdrec.training.checkpoint import Weights, copy_weights, put_weights
+from cdrec.training.checkpoints import Journal
 from cdrec.training.loop import StopOn, run_stage
-from cdrec.training.resumption import Journal
 from cdrec.training.sampling import Sampler
 from cdrec.training.settings import TrainingSettings
-from cdrec.training.shelf import Shelf, put_stage, take_stage
-from cdrec.training.stage import Stage
+from cdrec.training.stage import EncoderOrigin, Stage
+from cdrec.training.stage_cache import StageCache, put_stage, take_stage
+from cdrec.training.weights import Weights, copy_weights, put_weights
 
 
 @dataclass(eq=False)
@@ -31,7 +31,7 @@ class Trainer:
     history: History
     validation: list[Cases]  # none in a refit, whose history includes the validation events
     links: sparse.csr_array = field(repr=False)
-    catalogue: Catalogue = field(repr=False)
+    catalogue: ItemKnowledge = field(repr=False)
     seed: int
     device: torch.device
     weights: dict[str, Weights] = field(default_factory=dict)
@@ -39,11 +39,12 @@ class Trainer:
     choices: dict[str, dict[str, float]] = field(default_factory=dict)
     stages: dict[str, Stage] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)  # what reports must say about the run
-    encoder: dict[str, Any] | None = None  # how its pre-trained encoder was made
+    encoder: EncoderOrigin | None = None  # how its pre-trained encoder was made
     watch: Callable[[float], None] | None = None  # told the best validation score after each epoch
-    shelf: Shelf | None = None
+    stage_cache: StageCache | None = None
     diagnostics: dict[str, float] = field(default_factory=dict)  # stored with the run's metrics
     _replaying: bool = False
+    _incomplete: set[str] = field(default_factory=set)
     _journal: Journal | None = None
     _fitted: set[str] = field(default_factory=set)
 
@@ -55,13 +56,16 @@ class Trainer:
         self.rng = np.random.default_rng([self.seed, zlib.crc32(finished_stage.encode())])
         torch.manual_seed(self.rng.integers(2**63).item())
 
-    def replay(self, weights: dict[str, Weights]) -> None:
-        """Load every stage from `weights`, and never train."""
-        self.weights, self._replaying = weights, True
+    def replay(self, weights: dict[str, Weights], incomplete: Iterable[str] = ()) -> None:
+        """Load every stage from `weights`, and never train. What `incomplete` stages lack is computed."""
+        self.weights = weights
+        self._replaying = True
+        self._incomplete = set(incomplete)
 
     def resume(self, journal: Journal) -> None:
         """Take over the stages that the journal holds, and add to it from here on."""
-        self._journal, (self.weights, record) = journal, journal.read()
+        self._journal = journal
+        (self.weights, record) = journal.read()
         if record:
             self.stages = {name: Stage.of(stage) for name, stage in record["stages"].items()}
             self.choices, self.labels, self.diagnostics = (record[key] for key in ("choices", "labels", "diagnostics"))
@@ -96,15 +100,21 @@ class Trainer:
         self.labels += ["item links"] if relations else []
         return relations
 
-    def remember(self, stage: str, compute: Callable[[], Weights]) -> Weights:
-        """Run a stage and keep its tensors with the run. This also serves stages without gradients."""
+    def remember(self, stage: str, compute: Callable[[], Weights], draws: bool = True) -> Weights:
+        """Run a stage and keep its tensors with the run. This also serves stages without gradients.
+
+        Unless it `draws` random numbers, those of later stages are as they would be without it.
+        """
+        if stage in self._incomplete:
+            self.weights[stage] = compute() | self.weights.get(stage, {})
         if stage not in self.weights:
             if self._replaying:
                 raise CdrecError(f"The run has no weights for stage {stage!r}. Is this the recipe that trained it?")
             self.weights[stage] = {name: tensor.detach().cpu().contiguous() for name, tensor in compute().items()}
             if self._journal:
                 self._journal.add(len(self.weights), stage, self.weights[stage], self._record())
-        self._reseed(stage)
+        if draws:
+            self._reseed(stage)
         return self.weights[stage]
 
     def choose(self, stage: str, compute: Callable[[], dict[str, float]]) -> dict[str, float]:
@@ -121,11 +131,7 @@ class Trainer:
     def ignore_source(self) -> None:
         """From here on, the history and the validation cases have no source rows."""
         self.history = self.history.without_source()
-        self.validation = [
-            replace(cases, history=cases.history.without_source())
-            for cases in self.validation
-            if cases.domain == "target"
-        ]
+        self.validation = [cases.without_source() for cases in self.validation if cases.domain == "target"]
 
     def cases_for(self, model: Model) -> list[Cases]:
         return [cases for cases in self.validation if cases.domain in model.domains]
@@ -149,19 +155,23 @@ class Trainer:
         self._fitted.add(stage)
 
         def train() -> Weights:
-            label, schedule = f"{self.name} {stage}", settings
+            label = f"{self.name} {stage}"
+            schedule = settings
             rule: StopOn | None = stop_on or self.cases_for(model)
             if self.refit_epochs:
-                label, schedule, rule = f"{label} (refit)", replace(settings, epochs=self.refit_epochs[stage]), None
+                label = f"{label} (refit)"
+                schedule = replace(settings, epochs=self.refit_epochs[stage])
+                rule = None
             place = None
-            if shareable and self.shelf:
-                place = self.shelf.place(model, schedule, self.rng, stage, rule is None, self.device.type)
-            if place and (shelved := take_stage(place)):
-                self.stages[stage], weights = shelved
+            if shareable and self.stage_cache:
+                place = self.stage_cache.place(model, schedule, self.rng, stage, rule is None, self.device.type)
+            if place and (cached := take_stage(place)):
+                self.stages[stage], weights = cached
                 return weights
-            watch, bookmark = None if stop_on else self.watch, self._journal.bookmark(stage) if self._journal else None
+            watch = None if stop_on else self.watch
+            checkpoint = self._journal.checkpoint(stage) if self._journal else None
             self.stages[stage] = run_stage(
-                model, sampler, schedule, rule, self.rng, self.device, label, watch, bookmark
+                model, sampler, schedule, rule, self.rng, self.device, label, watch, checkpoint
             )
             weights = copy_weights(model)
             if place:

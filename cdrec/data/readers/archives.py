@@ -7,7 +7,8 @@ from zipfile import ZipFile, ZipInfo
 from cdrec.errors import CdrecError
 
 # Real logs unpack to between 3 and 50 times their size.
-ALWAYS_ALLOWED_BYTES, MOST_EXPANSION = 128 << 20, 250
+ALWAYS_ALLOWED_BYTES = 128 << 20
+MOST_EXPANSION = 250
 _NO_DATA = re.compile(r"(^|/)(__MACOSX/|\.|_SUCCESS|readme|licen[cs]e)|/$", re.IGNORECASE)
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from cdrec.errors import CdrecError
 
-_FEW_LINES, _SMALL_SHARE = 2, 0.05
+_FEW_LINES = 2
+_SMALL_SHARE = 0.05
 _MOST_COUNTED = 50_000  # past this, the answer should not wait for the rest of the file
 
 

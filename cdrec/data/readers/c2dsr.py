@@ -56,7 +56,8 @@ def _fields(path: Path, pattern: str, form: str) -> pa.ListArray:
 
 def _read_items(path: Path) -> pd.Index:
     fields = _fields(path, r"^[^\t]*\t[^\t]+\t\d{1,9}$", "number, id, index")
-    ids, index = pd.Index(pc.list_element(fields, 1), dtype="str"), pc.list_element(fields, 2).cast(pa.int64())
+    ids = pd.Index(pc.list_element(fields, 1), dtype="str")
+    index = pc.list_element(fields, 2).cast(pa.int64())
     if not ids.is_unique or not np.array_equal(np.sort(index), np.arange(len(ids))):
         raise CdrecError(f"{path} must list each item once, with the indices 0 to {len(ids) - 1}.")
     return ids[np.argsort(index)]
@@ -65,7 +66,8 @@ def _read_items(path: Path) -> pd.Index:
 def _read_sequences(path: Path, n_items: int) -> pd.DataFrame:
     fields = _fields(path, _SEQUENCE, "user, sequence, item|seconds|..., item|seconds|...")
     events = pc.list_slice(fields, 2)
-    line, values = pc.list_parent_indices(events), pc.split_pattern(events.flatten(), "|", max_splits=2)
+    line = pc.list_parent_indices(events)
+    values = pc.split_pattern(events.flatten(), "|", max_splits=2)
     item, time = (pc.list_element(values, place).cast(pa.int64()).to_numpy() for place in (0, 1))
     if item.max(initial=0) >= n_items:
         raise CdrecError(f"{path} has item {item.max()}, and the item lists hold {n_items:,}. Are they of one pair?")

@@ -51,7 +51,8 @@ def plain_names(names: str) -> list[str]:
 
 def chosen_position(choice: str, names: Sequence[object], by_number: bool = True) -> int | None:
     """A choice is a name, a number from 1, or several of them separated by commas, for files that differ."""
-    plain, parts = [plain_name(name) for name in names], [choice, *choice.split(",")]
+    plain = [plain_name(name) for name in names]
+    parts = [choice, *choice.split(",")]
     numbers = [int(found[1]) for part in parts if (found := re.fullmatch(r"\s*([0-9]{1,9})-?\s*", part))]
     positions = [plain.index(name) for name in map(plain_name, parts) if name in plain and name.strip("0123456789")]
     positions += [number - 1 for number in numbers if by_number and 0 < number <= len(names)]
@@ -78,8 +79,10 @@ class Roles:
 
     def match(self, table: Table, assumed: Positions | None = None) -> Positions:
         """As `find`, but a missing or doubled column is an error. `assumed` stands in for a header."""
-        names, origin = table.names, table.origin + ", which has no header," * (table.header is None)
-        found, listed = (assumed or {}) | self.find(names, by_number=True), ", ".join(name[:40] for name in names[:20])
+        names = table.names
+        origin = table.origin + ", which has no header," * (table.header is None)
+        found = (assumed or {}) | self.find(names, by_number=True)
+        listed = ", ".join(name[:40] for name in names[:20])
         for choice in self.chosen.values():
             if chosen_position(choice, names) is None:  # a usual name must not stand in for a misspelt one
                 raise MissingColumnError(f"{origin} has no column {choice!r}. It has: {listed}.")
@@ -87,7 +90,8 @@ class Roles:
             if role not in found:
                 fix = "Name them item and related_item" if role.endswith("_item") else f"Name it with --{role}-column"
                 raise MissingColumnError(f"{origin} has no {role.replace('_', ' ')} column among: {listed}.", f"{fix}.")
-        plain, roles = [plain_name(name) for name in names], dict[int, str]()
+        plain = [plain_name(name) for name in names]
+        roles = dict[int, str]()
         for role, position in found.items():
             if (other := roles.setdefault(position, role)) != role:
                 raise CdrecError(f"{table.origin}: column {names[position]} cannot be both the {other} and the {role}.")

@@ -29,7 +29,9 @@ def _csv_batches(
     file: RawFile, separator: str, layout: Layout, positions: Positions, broken: BrokenLines
 ) -> Iterator[Batch]:
     names = [str(index) for index in range(len(layout.sample))]
-    rows_read, dropped, refusals = 0, list[int](), list[CdrecError]()
+    rows_read = 0
+    dropped = list[int]()
+    refusals = list[CdrecError]()
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         dropped.append(row.number)
@@ -81,7 +83,8 @@ def _split_batches(
     width = len(layout.sample)
     for lines, text in file.text_lines():
         fields = pc.utf8_split_whitespace(text) if separator == ANY_SPACE else pc.split_pattern(text, separator)
-        widths, is_data = np.asarray(pc.list_value_length(fields)), lines > layout.skipped_lines
+        widths = np.asarray(pc.list_value_length(fields))
+        is_data = lines > layout.skipped_lines
         if len(uneven := np.flatnonzero(is_data & (widths != width))):
             broken.found(lines[uneven[0]], _uneven(widths[uneven[0]], width), len(uneven))
         fields = fields.filter(keep := is_data & (widths == width))

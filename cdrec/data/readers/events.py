@@ -58,7 +58,8 @@ def read_logs(
         chosen = {role: name for role, name in settings.columns.items() if role in required + optional}
         roles = Roles(required, optional, chosen)
         opened.append((open_table(source, roles, settings.encoding), roles))
-    tables, plans = [table for table, _ in opened], []
+    tables = [table for table, _ in opened]
+    plans = []
     for table, roles in opened:
         chosen = {role: name for role, name in roles.chosen.items() if not _is_for_others(role, roles, table, tables)}
         plans.append(find_columns(table, replace(roles, chosen=chosen)))
@@ -70,7 +71,8 @@ def read_logs(
         events = read_columns(table, read, settings.date_format, settings.skip_broken)
         events.columns.update({role: table.names[place] for role, place in positions.items()})
         if may_be_labels and "label" not in positions and _are_labels(events):
-            events.rows["label"], events.columns["label"] = events.rows["rating"], events.columns["rating"]
+            events.rows["label"] = events.rows["rating"]
+            events.columns["label"] = events.columns["rating"]
         if may_be_labels and not with_ratings:
             del events.rows["rating"]
         results.append(events)
@@ -79,7 +81,8 @@ def read_logs(
 
 def _is_for_others(role: str, roles: Roles, table: Table, tables: list[Table]) -> bool:
     """A chosen column need only be in one file. Where a file has no header, a number is meant for that one."""
-    choice, by_number = roles.chosen[role], all(each.header and each.format != LISTS for each in tables)
+    choice = roles.chosen[role]
+    by_number = all(each.header and each.format != LISTS for each in tables)
 
     def applies(to: Table) -> bool:
         return chosen_position(choice, to.names, by_number or not to.header or to.format == LISTS) is not None

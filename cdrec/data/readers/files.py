@@ -131,7 +131,8 @@ class RawFile:
                 stream = pa.PythonFile(stack.enter_context(lzma.open(packed)), "r")
             else:
                 stream = pa.input_stream(packed, compression=self.compression)
-            unpacked, most_packed = 0, self.on_disk.stat().st_size
+            unpacked = 0
+            most_packed = self.on_disk.stat().st_size
 
             def counted(block: pa.Buffer) -> pa.Buffer:
                 nonlocal unpacked
@@ -209,7 +210,9 @@ class RawFile:
         """The next chunk is decompressed while the caller parses this one."""
         with self.stream() as unpacked, ThreadPoolExecutor(1) as reader:
             stream = pa.transcoding_input_stream(unpacked, self.encoding, "utf-8")
-            block, rest, line = stream.read(CHUNK_BYTES).removeprefix(b"\xef\xbb\xbf"), b"", 1
+            block = stream.read(CHUNK_BYTES).removeprefix(b"\xef\xbb\xbf")
+            rest = b""
+            line = 1
             while block or rest:
                 ahead = reader.submit(stream.read, CHUNK_BYTES)
                 data = rest + (block or b"\n")
@@ -219,4 +222,6 @@ class RawFile:
                 cut = ends[-1] + 1 if len(ends) else 0
                 if cut:
                     yield Chunk(data[:cut], ends, line)
-                block, rest, line = ahead.result(), data[cut:], line + len(ends)
+                block = ahead.result()
+                rest = data[cut:]
+                line = line + len(ends)

@@ -13,7 +13,8 @@ _RATING = r"[-+]?\d{1,3}([.,]\d+)?([eE][-+]?0+)?"
 _SMALL_RATING = r"[-+]?(\d|10)([.,]\d+)?([eE][-+]?0+)?"
 _NUMBER = r"[-+]?[\d.,]+([eE][-+]?\d+)?"
 _TELLING_ROWS = 10
-_ROWS_SHOWN, _COLUMNS_SHOWN = 3, 12
+_ROWS_SHOWN = 3
+_COLUMNS_SHOWN = 12
 
 
 def assumed_columns(table: Table, roles: Roles) -> Positions:
@@ -35,7 +36,8 @@ def _of_links(table: Table) -> Positions:
         """Lower for relations, which are few and have no digits, than for ids."""
         return len(set(column)), any(map(str.isdigit, column[0]))
 
-    columns, order = table.sample[table.first_column :], ["linking_item", "related_item", "relation"]
+    columns = table.sample[table.first_column :]
+    order = ["linking_item", "related_item", "relation"]
     if len(columns) > 2 and variety(columns[1]) <= variety(columns[2]):
         order = ["linking_item", "relation", "related_item"]
     return {role: table.first_column + place for place, role in enumerate(order[: len(columns)])}
@@ -50,7 +52,8 @@ def _of_titles(table: Table) -> Positions:
 
 def _of_events(table: Table, roles: Roles, chosen: Positions) -> Positions:
     """The known layout is user, item, then a rating, a time and a kind of event in any order, then perhaps words."""
-    first, columns = table.first_column, table.sample
+    first = table.first_column
+    columns = table.sample
     order = ("item", "user") if table.format == "amazon-2018-ratings" else ("user", "item")
     found = {role: chosen.get(role, first + place) for place, role in enumerate(order)}
     one_row_each = len(columns[first]) >= _TELLING_ROWS and len(set(columns[first])) == len(columns[first])

@@ -5,7 +5,9 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from cdrec.data.readers.asins import with_leading_zeros
 from cdrec.data.readers.values import EXACT_FLOATS, THOUSANDS
 from cdrec.errors import CdrecError
 
@@ -111,3 +113,19 @@ def has_lost_zeros(padded: pd.Index, other: pd.Index) -> bool:
     """Whether one file's numbers all have one width, and the other's have no leading zero, as after a spreadsheet."""
     widths = padded[padded.str.isdecimal()].str.len()
     return widths.min() == widths.max() and not other.str.fullmatch(r"0\d+").any()
+
+
+def positions(wanted: pd.Index | pd.Series, ids: pd.Index) -> np.ndarray:
+    """Where each of `wanted` stands in `ids`, or -1. Unlike `get_indexer`, it makes no Python strings."""
+    return pc.index_in(pa.array(wanted, pa.large_string()), pa.array(ids, pa.large_string())).fill_null(-1).to_numpy()
+
+
+def item_numbers(wanted: pd.Series, ids: pd.Index) -> np.ndarray:
+    """-1 for an id that is no item. An id is also found as a spreadsheet, or a CSV file of ours, has changed it."""
+    found = positions(wanted, ids)
+    spellings = pd.Index(wanted, dtype="str")
+    for restore in (with_leading_zeros, lambda each: each.str.removeprefix("'")):
+        if (lacking := found < 0).any():
+            found = found.copy()
+            found[lacking] = positions(restore(spellings[lacking]), ids)
+    return found

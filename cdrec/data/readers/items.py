@@ -1,6 +1,7 @@
 """Lists of items: those that may be recommended, a new user's history, and titles."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from cdrec.console import note
 from cdrec.data.readers.columns import USUAL_NAMES, MissingColumnError, Roles
 from cdrec.data.readers.files import RawFile
 from cdrec.data.readers.ids import NULLS, as_ids, encoded
@@ -22,6 +22,8 @@ from cdrec.data.readers.table import SAMPLE_ROWS
 from cdrec.data.readers.tables import Input, find_columns, open_table
 from cdrec.data.readers.values import as_text
 from cdrec.errors import CdrecError
+
+logger = logging.getLogger(__name__)
 
 type Items = Input | Iterable[object]
 _NAMES = USUAL_NAMES | {"item": f"{USUAL_NAMES['item']} id"}
@@ -54,7 +56,7 @@ def read_history(
         return pd.DataFrame({"item": events})
     positives = keep_positives(events.rows, events.columns, goal or [EVERY_KIND], "The history", is_target=False)
     for reason, count in positives.left_out.items():
-        note(f"Left out of the history: {count:,} {reason}.")
+        logger.warning(f"Left out of the history: {count:,} {reason}.")
     return positives.rows.astype({role: "str" for role in positives.rows.columns if role != "time"})
 
 
@@ -118,7 +120,9 @@ def _below_header(cells: list[str], origin: str) -> pd.Series:
     """A header, and what stands above it, is left out."""
     first = next((number for number, cell in enumerate(cells[:SAMPLE_ROWS], 1) if _ITEM.find([cell])), 0)
     if any(cells[: max(0, first - 1)]):
-        note(f"{origin}: line {first}, {cells[first - 1]!r}, is taken for a header. What is above it is left out.")
+        logger.warning(
+            f"{origin}: line {first}, {cells[first - 1]!r}, is taken for a header. What is above it is left out."
+        )
     if not (ids := list(filter(None, cells[first:]))):
         raise CdrecError(f"{origin} has no rows.")
     return pd.Series(as_ids(encoded([pa.array(ids)]), origin), dtype="str")

@@ -82,7 +82,8 @@ def find_layout(rows: list[Row], roles: Roles, origin: str) -> Layout:
     first = next(
         index for index, row in enumerate(rows) if _is_data(row) and (len(row) == width or re.search(r"\d$", row[0]))
     )
-    top, below = rows[first], Layout.of(rows, first + 1, width, None)
+    top = rows[first]
+    below = Layout.of(rows, first + 1, width, None)
     # pandas numbers the columns of a frame that has no names.
     numbers = list(map(str, range(width)))
     if top == ["", *numbers[:-1]]:

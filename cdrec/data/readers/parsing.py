@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cdrec.console import progress
 from cdrec.data.readers.asins import are_asins, are_reviewers, with_leading_zeros
 from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.ids import NOBODY, as_ids, encoded, renamed, without_nulls
@@ -14,6 +13,7 @@ from cdrec.data.readers.table import Batch, Positions, Table
 from cdrec.data.readers.times import numbers_to_seconds, text_to_seconds, with_clock
 from cdrec.data.readers.values import MISSING, as_numbers, as_text, text_fingerprints
 from cdrec.errors import CdrecError
+from cdrec.progress import progress
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _IDS = ("user", "item", "linking_item", "related_item")
@@ -72,7 +72,8 @@ def _pieces(batch: Batch, origin: str) -> dict[str, pa.Array | np.ndarray]:
 def _assembled(
     pieces: dict[str, list], lines: np.ndarray, date_format: str | None, broken: BrokenLines
 ) -> pd.DataFrame:
-    columns, is_whole = {}, np.ones(len(lines), bool)
+    columns = {}
+    is_whole = np.ones(len(lines), bool)
 
     def report(faulty: np.ndarray, cause: str) -> None:
         if (faulty := faulty & is_whole).any():

@@ -42,7 +42,7 @@ _EVENTS = plain_names(
 _KINDS = plain_names(
     """view viewed pv page_view product_view view_item detail_view click clicked impression cart add_to_cart
     remove_from_cart basket buy purchase purchased bought order sale transaction checkout fav favorite favourite
-    wishlist like dislike bookmark share skip return refund"""
+    wishlist like dislike checkpoint share skip return refund"""
 )
 
 
@@ -125,7 +125,8 @@ def keep_positives(
         if role in rows
     }
     has_ids = ~np.any(list(reasons.values()), axis=0)
-    is_return, kinds = np.zeros(len(rows), bool), {}
+    is_return = np.zeros(len(rows), bool)
+    kinds = {}
     if "label" in rows:
         reasons["rows labelled as negative"] = ~(_numbers(rows["label"], names["label"], origin) > 0)
     for role in rows.columns.intersection(["quantity", "amount"]):
@@ -149,7 +150,8 @@ def keep_positives(
         of_return_kind = rows["event"].isin(list(filter(_names_a_return, kinds))).to_numpy()
         is_return = np.where(of_return_kind, is_other, is_return)
         reasons |= {"returns": is_return, "events of other kinds": is_other}
-    keep, left_out = np.ones(len(rows), bool), {}
+    keep = np.ones(len(rows), bool)
+    left_out = {}
     for reason, applies in (reasons | {"returns": is_return}).items():
         if count := int((applies & keep).sum()):
             left_out[reason] = count

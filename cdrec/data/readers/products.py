@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from cdrec.console import progress
 from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.columns import Roles
 from cdrec.data.readers.files import RawFile
@@ -23,6 +22,7 @@ from cdrec.data.readers.records import (
     sample_records,
 )
 from cdrec.data.readers.tables import Input, find_columns, open_table
+from cdrec.progress import progress
 
 LINK_ROLES = Roles(("linking_item", "related_item"), ("relation",))
 _RELATIONS = {
@@ -64,7 +64,8 @@ def read_metadata(
     """With `wanted`, only those items' lines are parsed and only links among them are kept."""
     file = RawFile(path, encoding)
     keys = keys_of(sample_records(file))
-    broken, rows = BrokenLines(str(path), skip=skip_broken), 0
+    broken = BrokenLines(str(path), skip=skip_broken)
+    rows = 0
     details: dict[str, tuple[str, list[str]]] = {}
     links: list[tuple[str, str, list[str]]] = []
     with progress(f"Reading {path}", None) as show:

@@ -182,7 +182,9 @@ def _is_rounded(column: pa.ChunkedArray) -> bool:
 
 def _as_batch(records: Iterable[tuple[int, Record]], key_of: dict[str, str], broken: BrokenLines) -> Batch:
     numbered = list(records)
-    lines, is_plain, columns = np.array([number for number, _ in numbered], np.int64), np.ones(len(numbered), bool), {}
+    lines = np.array([number for number, _ in numbered], np.int64)
+    is_plain = np.ones(len(numbered), bool)
+    columns = {}
     for role, key in key_of.items():
         values = [record.get(key) for _, record in numbered]
         if not (kinds := set(map(type, values))).isdisjoint((list, dict)):

@@ -64,7 +64,8 @@ def is_clock(column: Sample) -> bool:
 
 def find_time(table: Table, found: Positions, is_chosen: bool) -> Positions:
     """`found` with its `time` settled, and with a `clock` where the time of day has a column of its own."""
-    named, others = found.get("time"), {role: place for role, place in found.items() if role != "time"}
+    named = found.get("time")
+    others = {role: place for role, place in found.items() if role != "time"}
     words = {place: _words(name) for place, name in enumerate(table.names) if place not in others.values()}
     if named is not None and plain_name(table.names[named]) == "unixreviewtime":
         return found

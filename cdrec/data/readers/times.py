@@ -39,7 +39,8 @@ def numbers_to_seconds(numbers: np.ndarray, origin: str) -> np.ndarray:
     """The unit follows from the size: 1e11 seconds is the year 5138, and 1e11 milliseconds is 1973."""
     if not len(known := numbers[~np.isnan(numbers)]):
         return numbers
-    least, most = known.min(), known.max()
+    least = known.min()
+    most = known.max()
     for digits, spelling in _RUN_TOGETHER.items():
         if least >= 19 * 10 ** (digits - 2) and most < 21 * 10 ** (digits - 2):
             seconds = _parse(pd.Index(numbers.round()).astype("Int64").astype("str"), spelling)
@@ -156,10 +157,12 @@ def _order_of(parts: pd.DataFrame, origin: str) -> str:
     """Of day, month and year: `dmy`, `mdy` or `ymd`."""
     first, second, third = (parts[name].astype(int) for name in ("first", "second", "third"))
     examples = parts["first"] + parts["mark"] + parts["second"] + parts["mark"] + parts["third"]
-    mark, year = parts["mark"].iloc[0], "%Y" if third.max() > 99 else "%y"
+    mark = parts["mark"].iloc[0]
+    year = "%Y" if third.max() > 99 else "%y"
     if (parts["first"].str.len() == 2).all() and second.max() <= 12 and third.between(1, 31).all():
         # The year could stand at either end. In a log, days vary far more than years.
-        at_start, at_end = first.nunique(), third.nunique()
+        at_start = first.nunique()
+        at_end = third.nunique()
         if first.max() > 31 or at_end >= max(_TELLING_DAYS, 3 * at_start):
             return "ymd"
         if at_start < max(_TELLING_DAYS, 3 * at_end) and (mark == "-" or at_end > at_start):
@@ -168,7 +171,8 @@ def _order_of(parts: pd.DataFrame, origin: str) -> str:
                 f"{origin}: cannot tell where the year stands in dates such as {examples.iloc[0]!r}. "
                 f"Give --date-format, for instance {spellings}."
             )
-    day_first, month_first = (first > 12).any() or (parts["mark"] == ".").any(), (second > 12).any()
+    day_first = (first > 12).any() or (parts["mark"] == ".").any()
+    month_first = (second > 12).any()
     if day_first == month_first and (first != second).any():
         raise CdrecError(
             f"{origin}: cannot tell whether the day or the month comes first in dates such as "

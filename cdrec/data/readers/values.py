@@ -25,7 +25,8 @@ def filled(cells: Sequence[str]) -> list[str]:
 
 def mostly(cells: Sequence[str], pattern: str, share: float = 0.5) -> bool:
     """Whether more than this share of the filled cells match, in any case."""
-    cells, matches = filled(cells), re.compile(pattern, re.IGNORECASE).fullmatch
+    cells = filled(cells)
+    matches = re.compile(pattern, re.IGNORECASE).fullmatch
     return sum(bool(matches(cell[:100])) for cell in cells) > share * len(cells)
 
 
@@ -39,7 +40,8 @@ def as_text(column: pa.Array, what: str, exact: bool = True) -> pa.Array:
             spellings = [str(UUID(bytes=value)) for value in distinct.dictionary.to_pylist()]
             column = pa.array(spellings, pa.string()).take(distinct.indices)
         if pa.types.is_floating(column.type):
-            limit, column = _EXACT_UP_TO[column.type.bit_width], column.cast(pa.float64())
+            limit = _EXACT_UP_TO[column.type.bit_width]
+            column = column.cast(pa.float64())
             column = pc.if_else(pc.is_finite(column), column, None)
             largest = pc.max(pc.abs(column)).as_py() or 0
             if exact and largest > limit:

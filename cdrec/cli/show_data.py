@@ -1,0 +1,101 @@
+"""A dataset's preparation and audit as terminal tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cdrec.cli.terminal import print_table
+from cdrec.data.audit import describe
+from cdrec.data.dataset import Dataset
+from cdrec.data.history import COLD_BELOW, DOMAINS
+from cdrec.data.manifest import InputFile
+from cdrec.data.split import SPLIT_NAMES
+
+_FINDINGS = {
+    "users": "Users",
+    "shared_users": "Users in both domains",
+    "test_users": "Target test users",
+    "cold_test_users": f"  cold: fewer than {COLD_BELOW} training interactions",
+    "test_users_without_training": "  with no training interaction",
+    "test_cases_of_unseen_items": "Test cases whose item has no training interaction",
+    "links": "Item links",
+    "item_ids": "Item id space",
+    "cross_listed_items": "Cross-listed items in the input",
+    "cross_listed_rows": "  source rows that repeat a target row",
+    "cross_listed_rows_kept": "  of those, kept in this dataset",
+    "leaked_test_fraction": "Test cases that the source may give away",
+    "review_copies_removed": "Copies of one review removed",
+    "held_out_with_training_copy": "Held-out rows with a copy that models see",
+    "later_source_events_of_same_user": "Visible source events after that user's test event",
+    "later_source_events_of_any_user": "Visible source events after anyone's test event",
+    "tied_test_fraction": "Test events with the time of the event before them",
+}
+
+
+def print_account(dataset: Dataset) -> None:
+    provenance = dataset.provenance
+    facts = describe(dataset)
+    rows = [["rows read", *(provenance["rows_read"][domain] for domain in DOMAINS)]]
+    rows += [[f"removed: {step['step']}", *(step[domain] for domain in DOMAINS)] for step in provenance["steps"]]
+    rows.append(["rows kept", *(facts[domain]["interactions"] for domain in DOMAINS)])
+    found = provenance["cross_listing"]
+    judge = "their shared ids" if found["item_ids"] == "shared" else "their users, since the ids are unrelated"
+    fate = "were kept, and give away held-out items" if facts["cross_listed_rows_kept"] else "were removed"
+    legend = f"Cross-listed items, judged by {judge}: {found['items']:,}."
+    if found["rows"]:
+        legend += f" The {found['rows']:,} source rows that repeat a target row {fate}."
+    if found.get("doubtful_rows"):
+        legend += f" {found['doubtful_rows']:,} rows resemble copies without proof, and were kept."
+    print_table(f"Preparing {dataset.name}", ["", *DOMAINS], rows, legend=legend)
+    files = [
+        [file["role"], file["file"] or "data frame", file["format"], file["rows"], file["skipped"]]
+        for file in provenance["inputs"]
+    ]
+    print_table("Inputs", ["", "file", "format", "rows", "broken lines"], files, text_columns=3)
+    _print_readings([file for file in provenance["inputs"] if "earliest" in file])
+    _print_sizes(facts)
+
+
+def _print_readings(files: list[InputFile]) -> None:
+    """What was guessed about each file of events."""
+    readings = [
+        {f"{role} column": name for role, name in file["columns"].items()}
+        | {key: file.get(key) or "" for key in ("earliest", "latest", "encoding")}
+        | {f"{kind} events": count for kind, count in file["kinds"].items()}
+        for file in files
+    ]
+    keys = sorted(dict.fromkeys(key for each in readings for key in each), key=lambda key: not key.endswith(" column"))
+    rows = [[key, *values] for key in keys if any(values := [reading.get(key, "") for reading in readings])]
+    if rows:
+        print_table("Read as", ["", *(file["role"] for file in files)], rows, text_columns=len(files) + 1)
+
+
+def print_file(name: str, facts: dict[str, Any]) -> None:
+    labels = {"columns": "{} column", "left_out": "left out: {}", "kinds": "{} events"}
+    rows = []
+    for key, value in facts.items():
+        if key in labels:
+            rows += [[labels[key].format(part), each] for part, each in value.items()]
+        elif value is not None:
+            rows.append([key.replace("_", " "), value])
+    print_table(name, ["", ""], rows)
+
+
+def print_audit(facts: dict[str, Any]) -> None:
+    _print_sizes(facts)
+    shown = facts | {key: f"{value:.1%}" for key, value in facts.items() if key.endswith("_fraction")}
+    rows = [
+        [label, "cannot tell" if shown[key] is None else shown[key]] for key, label in _FINDINGS.items() if key in shown
+    ]
+    legend = (
+        "The test for given-away cases is loose: on data without cross-listing it finds up to about 1% by coincidence."
+    )
+    print_table("Audit", ["", ""], rows, legend=legend)
+
+
+def _print_sizes(facts: Mapping[str, Any]) -> None:
+    keys = ["users", "items", *(name for name in SPLIT_NAMES if any(facts[domain][name] for domain in DOMAINS))]
+    legend = f"{facts['links']:,} item links. Fingerprint {facts['fingerprint'][:12]}."
+    if "withheld" in keys:
+        legend += " Withheld source events come after their user's held-out event; no model sees them."
+    rows = [[key.replace("_", " "), *(facts[domain][key] for domain in DOMAINS)] for key in keys]
+    print_table(f"{facts['name']}, {facts['split']} split", ["", *DOMAINS], rows, legend=legend)

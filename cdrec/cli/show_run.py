@@ -1,0 +1,63 @@
+"""One run's results and lists as terminal tables, and its results user by user."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from cdrec.cli.terminal import note, print_table
+from cdrec.evaluation.results import Results, protocol_name
+from cdrec.runs.stored import Run
+
+_TITLE_WIDTH = 70
+
+
+def print_results(run: Run, results: Results, negatives: int | None = None, cutoffs: Sequence[int] = (10,)) -> None:
+    model = run.config["model"] + "".join(f" [{label}]" for label in run.config["labels"])
+    for domain in results.domains:
+        groups = results.groups(domain)
+        summaries = [results.summary(domain, group, negatives, cutoffs) for group in groups]
+        rows: list[list[object]] = [["users", *(results.cases(domain, group)["user"].nunique() for group in groups)]]
+        rows += [[name, *(f"{each[name]:.4f}" if name in each else "" for each in summaries)] for name in summaries[0]]
+        title = f"{model} on {run.config['dataset']['name']}: {domain} test, {protocol_name(negatives)}"
+        print_table(title, ["", *groups], rows)
+    for name, value in run.metrics.get("diagnostics", {}).items():
+        note(f"{name.replace('_', ' ').capitalize()}: {value:.3f}")
+
+
+def print_run(run: Run) -> None:
+    if run.is_final:
+        note("This final model learnt from every row, so it has no test metrics.")
+    else:
+        print_results(run, run.test)
+
+
+def print_lists(lists: pd.DataFrame, reasons: pd.DataFrame | None) -> None:
+    if lists.empty:
+        note("No item is left to recommend.")
+    for user, own in lists.groupby("user", sort=False):
+        heading = f"For {user}" + ": popular items, since the model knows nothing of this user" * (
+            own["basis"].iloc[0] == "popular"
+        )
+        _print_filled(
+            heading,
+            own.drop(columns="basis").assign(rank=own["rank"].astype("str"), score=own["score"].map("{:.4g}".format)),
+        )
+        if reasons is not None:
+            why = reasons[reasons["user"] == user]
+            _print_filled(
+                "Why",
+                why.assign(
+                    item=why["item"].mask(why["item"].duplicated(), ""), share=why["share"].map("{:.0%}".format)
+                ),
+            )
+
+
+def _print_filled(title: str, table: pd.DataFrame) -> None:
+    """Without the user, and without columns that are empty. The last is a figure."""
+    if table.empty:
+        return note(f"{title}: nothing to show.")
+    table = table.drop(columns="user").assign(
+        title=table["title"].map(lambda text: text[:_TITLE_WIDTH] + "..." * (len(text) > _TITLE_WIDTH))
+    )
+    table = table.loc[:, (table != "").any()]
+    print_table(title, table.columns.str.replace("_", " "), table.to_numpy().tolist(), table.shape[1] - 1)

@@ -1,0 +1,1 @@
+"""Runs, and other toolkits' results, to a comparison with significance tests."""

@@ -1,0 +1,91 @@
+"""Stored runs, and other toolkits' results, to a report. Needs neither the models nor torch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cdrec.comparison.external import KnownSplit, read_external
+from cdrec.comparison.records import Report, Row
+from cdrec.comparison.scoreboard import Scoreboard
+from cdrec.comparison.systems import System, group_runs
+from cdrec.data.audit import describe
+from cdrec.data.history import DOMAINS
+from cdrec.errors import CdrecError
+from cdrec.evaluation.metrics import DEFAULT_METRICS, parse_metric
+from cdrec.evaluation.results import protocol_name, require_stored
+from cdrec.runs.stored import Run
+from cdrec.stats.margin import Margin
+
+
+def compare_runs(
+    paths: Sequence[Path | str],
+    reference: Path | str,
+    metrics: Sequence[str] = (),
+    negatives: int | None = None,
+    margin: Margin | None = None,
+    data: Path | None = None,
+    qrels: Path | None = None,
+) -> Report:
+    """A path is a run's folder, a file of another toolkit, or `NAME=FILE`. `reference` is a path or a model's name."""
+    margin = margin or Margin()
+    metrics = list(dict.fromkeys(metric.lower() for metric in metrics or DEFAULT_METRICS))
+    for metric in metrics:
+        parse_metric(metric)
+    reference_path = _named(reference)[1]
+    given = {
+        path.resolve(): (name, path)
+        for name, path in map(_named, [reference, *paths] if reference_path.exists() else paths)
+    }
+    for _, path in given.values():
+        if not path.exists():
+            raise CdrecError(f"{path} does not exist.")
+    runs = [Run.load(path) for _, path in given.values() if not path.is_file()]
+    files = [(name, path) for name, path in given.values() if path.is_file()]
+    _require_one_dataset(runs)
+    if runs:
+        require_stored(negatives)
+    if qrels and (runs or data):
+        raise CdrecError("--qrels is for files of other toolkits alone. A cdrec run or --data has its own test cases.")
+    split = KnownSplit(runs[0] if runs else None, data, qrels)
+    trained = group_runs(runs, alone=not files)
+    external = read_external(files, split, metrics, negatives)
+    systems: list[System] = [*trained, *external]
+    names = [system.name for system in systems]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise CdrecError(f"Two models are named {twice[0]!r}. Give the file another name, as NAME=FILE.")
+    chosen = _reference(systems, reference, reference_path)
+    systems.sort(key=lambda system: system is not chosen)
+    dataset = runs[0].config["dataset"] if runs else describe(split.dataset) if split.dataset else {"name": "Results"}
+    scores = list[Row]()
+    comparisons = list[Row]()
+    for domain in reversed(DOMAINS):
+        board = Scoreboard(systems, dataset["name"], domain, metrics, negatives)
+        comparisons += board.test([(system, chosen) for system in systems[1:] or systems], margin)
+        scores += board.scores()
+    models = [system.describe() for system in systems]
+    return Report(dataset, protocol_name(negatives), negatives, chosen.name, str(margin), models, scores, comparisons)
+
+
+def _named(argument: Path | str) -> tuple[str | None, Path]:
+    name, _, file = str(argument).partition("=")
+    return (name, Path(file)) if file and not Path(argument).exists() else (None, Path(argument))
+
+
+def _require_one_dataset(runs: list[Run]) -> None:
+    for run in runs:
+        ours, first = (each.config["dataset"]["fingerprint"] for each in (run, runs[0]))
+        if ours != first:
+            raise CdrecError(
+                f"{run.path} and {runs[0].path} were trained on different datasets (fingerprints "
+                f"{ours[:12]} and {first[:12]}), so their users cannot be paired."
+            )
+
+
+def _reference(systems: list[System], reference: Path | str, path: Path) -> System:
+    matches = [system for system in systems if path.resolve() in [each.resolve() for each in system.paths]]
+    matches = matches or [system for system in systems if system.name == str(reference)]
+    if len(matches) != 1:
+        problem = "holds several models" if matches else "is not a cdrec run, a file or a model's name"
+        raise CdrecError(
+            f"The reference {reference} {problem}. Name one of: {', '.join(each.name for each in matches or systems)}."
+        )
+    return matches[0]

@@ -1,0 +1,35 @@
+"""Array operations on rows that are sorted into groups."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+
+def binary_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Ones at the given positions; a repeated position counts once."""
+    matrix = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)
+    matrix.data[:] = 1
+    return matrix
+
+
+def place_in_group(groups: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... within each run of equal values."""
+    index = np.arange(len(groups))
+    starts = np.ones(len(groups), bool)
+    starts[1:] = groups[1:] != groups[:-1]
+    return index - np.maximum.accumulate(np.where(starts, index, 0))
+
+
+def stable_sort(sequence: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """`sequence` by its rows' 32-bit keys. Sorting packed integers is several times faster than a stable argsort."""
+    packed = keys[sequence].astype(np.int64, copy=False) << 32
+    packed |= np.arange(len(sequence))
+    packed.sort()
+    return sequence[packed.astype(np.uint32)]
+
+
+def row_blocks(costs: np.ndarray, budget: int = 1 << 23) -> list[slice]:
+    """Consecutive rows in blocks of about `budget` total cost, so that sparse products stay small."""
+    starts = np.flatnonzero(place_in_group(np.cumsum(costs) // budget) == 0).tolist()
+    return [slice(start, stop) for start, stop in pairwise([*(starts or [0]), len(costs)])]

@@ -1,0 +1,79 @@
+"""A dataset's manifest.json: its identity, and how it was made."""
+
+from typing import Any, Literal, Required, TypedDict
+
+FORMAT_VERSION = 2
+MANIFEST = "manifest.json"
+type IdSpace = Literal["shared", "separate"]
+
+
+class InputFile(TypedDict, total=False):
+    """What was read from one file or frame. Events, titles and links each have some of these."""
+
+    role: Required[str]
+    file: str | None
+    sha256: str
+    format: str
+    rows: int
+    skipped: int
+    encoding: str | None
+    columns: dict[str, str]
+    kinds: dict[str, int]
+    earliest: str | None
+    latest: str | None
+    links_kept: int
+
+
+class Step(TypedDict):
+    """The rows that one step of `prepare` removed."""
+
+    step: str
+    source: int
+    target: int
+
+
+class CrossListing(TypedDict):
+    item_ids: IdSpace
+    items: int
+    rows: int
+    doubtful_rows: int
+    mixed_evidence: bool
+
+
+class Reading(TypedDict):
+    columns: dict[str, str]
+    date_format: str | None
+    skip_broken: bool
+    encoding: str | None
+    goal: list[str]
+    source_domain: str | None
+    target_domain: str | None
+
+
+class Provenance(TypedDict):
+    cdrec: str
+    inputs: list[InputFile]
+    rows_read: dict[str, int]
+    cross_listing: CrossListing
+    settings: dict[str, Any]  # the fields of `PrepareSettings`
+    reading: Reading
+    steps: list[Step]
+
+
+class Manifest(Provenance):
+    format_version: int
+    name: str
+    fingerprint: str
+    fingerprint_version: int
+    sources: dict[str, int]  # each one's number of items, in the order of source_items.parquet
+
+
+def from_format_1(manifest: dict[str, Any], n_source_items: int) -> dict[str, Any]:
+    """Format 1 had one source, without a name. Its fingerprint stays, since runs and studies refer to it."""
+    reading = {"encoding": None, "goal": []} | manifest["reading"]
+    return manifest | {
+        "fingerprint_version": 1,
+        "sources": {reading["source_domain"] or "source": n_source_items},
+        "reading": reading,
+        "cross_listing": {"doubtful_rows": 0, "mixed_evidence": False} | manifest["cross_listing"],
+    }

@@ -1,0 +1,1 @@
+"""Raw events to a dataset."""

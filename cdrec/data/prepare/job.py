@@ -1,0 +1,101 @@
+"""The options of `prepare`, as the command, the Python API and a study file give them, resolved into one job."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from cdrec.data.dataset import Dataset
+from cdrec.data.pairs import default_raw_folder, load_pair
+from cdrec.data.prepare.c2dsr import prepare_released
+from cdrec.data.prepare.inputs import Inputs
+from cdrec.data.prepare.pipeline import prepare
+from cdrec.data.protocols import SPLITS
+from cdrec.data.protocols.base import protocol_of
+from cdrec.data.readers.c2dsr import is_released_folder
+from cdrec.data.readers.events import ROLES, ReadSettings, take_columns
+from cdrec.data.settings import PrepareSettings
+from cdrec.errors import CdrecError
+from cdrec.spelling import flag_of, suggestion
+
+_FILES = ("source", "target", "source_test", "target_test")
+_FILE_LISTS = ("meta", "links", "titles")
+_OWN = ("pair", "raw", "no_meta", "name")
+
+
+@dataclass(frozen=True, eq=False)
+class PrepareJob:
+    inputs: Inputs
+    settings: PrepareSettings
+    name: str | None
+    is_c2dsr_folder: bool = False
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], home: Path = Path()) -> PrepareJob:
+        """`given` holds only what the user chose. Paths count from `home`."""
+        options = {key: value for key, value in given.items() if value is not None}
+        columns = dict(options.pop("columns", {})) | take_columns(options)
+        _require_known(columns, ROLES, "column role")
+        of_inputs, of_reading, of_settings = (_field_names(kind) for kind in (Inputs, ReadSettings, PrepareSettings))
+        _require_known(options, [*_OWN, *of_inputs, *of_reading, *of_settings], "option")
+        inputs, reading, chosen = (
+            {key: options[key] for key in names if key in options} for names in (of_inputs, of_reading, of_settings)
+        )
+        inputs |= {key: _located(inputs[key], home) for key in (*_FILES, *_FILE_LISTS) if key in inputs}
+        chosen = {key: value.lower() if isinstance(value, str) else value for key, value in chosen.items()}
+        name = options.get("name")
+
+        settings = PrepareSettings().changed(**chosen)
+        if (pair := options.get("pair")) and inputs.keys() & {"source", "target"}:
+            raise CdrecError("Give either a pair, or a source and a target.")
+        if pair and is_released_folder(folder := _located(pair, home)):
+            for key in [*inputs.keys() - {"meta", "links"}, *reading, *(f"{role}_column" for role in columns)]:
+                raise CdrecError(f"{flag_of(key)} does not apply to a folder in C2DSR's layout.")
+            return cls(Inputs(folder, folder, **inputs), settings, name, is_c2dsr_folder=True)
+        if pair:
+            definition = load_pair(str(pair), home).changed(**chosen)
+            raw = Path(options.get("raw") or default_raw_folder())
+            inputs["source"], inputs["target"], *meta = definition.paths(raw, not options.get("no_meta"))
+            inputs["meta"] = [*meta, *_listed(inputs.get("meta", []))]
+            settings = definition.settings
+            name = name or definition.name
+        elif "source" in inputs and "target_domain" in inputs:
+            inputs.setdefault("target", inputs["source"])
+        if not inputs.keys() >= {"source", "target"}:
+            raise CdrecError("Give both a source and a target, or a pair.")
+        _require_effect(chosen, settings)
+        return cls(Inputs(**inputs, reading=ReadSettings(columns, **reading)), settings, name)
+
+    def run(self) -> Dataset:
+        inputs = self.inputs
+        if self.is_c2dsr_folder:
+            return prepare_released(Path(inputs.source), self.settings, self.name, inputs.meta, inputs.links)
+        return prepare(inputs, self.settings, self.name)
+
+
+def _field_names(kind: type) -> list[str]:
+    return [each.name for each in fields(kind) if each.name not in ("reading", "columns")]
+
+
+def _require_known(given: Iterable[str], known: Collection[str], what: str) -> None:
+    for key in given:
+        if key not in known:
+            raise CdrecError(f"prepare has no {what} {key!r}. {suggestion(key, known)}")
+
+
+def _require_effect(chosen: Collection[str], settings: PrepareSettings) -> None:
+    """Refuse an option of another split."""
+    for split in SPLITS:
+        for name in protocol_of(replace(settings, split=split)).options:
+            if name in chosen and name not in protocol_of(settings).options:
+                raise CdrecError(f"{flag_of(name)} needs --split {split}.")
+
+
+def _listed(files: Any) -> list[Any]:
+    return list(files) if isinstance(files, list | tuple) else [files]
+
+
+def _located(files: Any, home: Path) -> Any:
+    if isinstance(files, list | tuple):
+        return [_located(each, home) for each in files]
+    return home / Path(files).expanduser() if isinstance(files, str | Path) else files

@@ -1,0 +1,1 @@
+"""Classic recommenders: popularity, neighbours and factorisations."""

@@ -1,0 +1,43 @@
+"""iALS (Hu, Koren and Volinsky, ICDM 2008), with the regulariser of Rendle et al. (RecSys 2022)."""
+
+import torch
+from torch import Tensor, nn
+
+from cdrec.data.history import Domain, History
+from cdrec.models.base import Model, Scorer
+from cdrec.models.classic.least_squares import LeastSquares, Objective
+from cdrec.models.layers import dot_scorer
+
+_FIRST_LENGTH = 0.1
+
+
+class IALS(Model):
+    """The items of `domains` are numbered as in `History.pooled`."""
+
+    scores_strangers = True
+
+    def __init__(
+        self, history: History, domains: tuple[Domain, ...], objective: Objective, *, dim: int, device: torch.device
+    ) -> None:
+        super().__init__()
+        self.domains = domains
+        self.objective = objective
+        owned = history.pooled(domains)
+        self.of_users, self.of_items = (LeastSquares(x, objective, dim, device) for x in (owned, owned.T.tocsr()))
+        self.users = nn.Parameter(torch.randn(owned.shape[0], dim).to(device) * _FIRST_LENGTH / dim**0.5)
+        self.items = nn.Parameter(torch.zeros(owned.shape[1], dim, device=device))
+
+    @torch.no_grad()
+    def solve_epoch(self) -> float:
+        self.items.copy_(self.of_items.solve(self.users)[0])
+        users, loss = self.of_users.solve(self.items)
+        self.users.copy_(users)
+        return (loss + (self.of_items.penalties @ self.items.square().sum(1)).item()) / self.of_users.n_interactions
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        users: Tensor = self.users
+        has_news = sum(len(history[each]) for each in self.domains) != self.of_users.n_interactions
+        if history.of_new_users or has_news:  # an epoch's last half, on these events
+            solver = LeastSquares(history.pooled(self.domains), self.objective, users.shape[1], users.device)
+            users = solver.solve(self.items)[0]
+        return dot_scorer(users, self.items[history.pooled_items(self.domains, domain)])

@@ -1,0 +1,42 @@
+"""ItemKNN (Sarwar et al., WWW 2001): an item scores the sum of its cosine similarities to the user's items."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cdrec.data.history import Domain, History
+from cdrec.models.base import Model, Scorer
+from cdrec.models.classic.neighbours import nearest_items
+
+
+def item_similarity(
+    history: History, domains: tuple[Domain, ...], *, neighbours: int, shrinkage: float
+) -> sparse.csr_array:
+    """`|U_i & U_j| / (sqrt(|U_i| |U_j|) + shrinkage)`, for each item's nearest `neighbours`."""
+    owned = history.pooled(domains)
+    counts = owned.sum(axis=0)
+
+    def cosine(together: sparse.coo_array) -> np.ndarray:
+        return together.data / (np.sqrt(counts[together.row] * counts[together.col]) + shrinkage + 1e-6)
+
+    return nearest_items(owned, neighbours, cosine, pooled=len(domains) > 1)
+
+
+class ItemKNN(Model):
+    deterministic = True
+    scores_strangers = True
+
+    def __init__(self, domains: tuple[Domain, ...], similarity: sparse.csr_array) -> None:
+        super().__init__()
+        self.domains = domains
+        self.similarity = similarity
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        votes = self.similarity[history.pooled_items(self.domains, domain)].T.tocsr()
+        owned = history.pooled(self.domains)
+
+        def score(user: Tensor) -> Tensor:
+            return torch.from_numpy((owned[user.cpu().numpy()] @ votes).toarray())
+
+        return score

@@ -1,0 +1,1 @@
+"""Fusion, and the walk that it builds on."""

@@ -1,0 +1,3 @@
+"""Fusion's signals. Each is one `Signal` in the module of its name."""
+
+SIGNALS = ("neighbours", "activity", "companions", "links", "transitions", "pace", "trend", "next_item")

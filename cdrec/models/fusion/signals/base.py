@@ -1,0 +1,79 @@
+"""What a signal of fusion gets, and what it gives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cdrec.data.history import DOMAINS, Domain, History
+from cdrec.data.queries import Queries
+from cdrec.models.base import Model
+from cdrec.models.fusion.walk import UsersToItems
+
+
+@dataclass(frozen=True, eq=False)
+class SignalContext:
+    """All that a signal is built from. For the ranker's examples, it lacks the held-out rows."""
+
+    domain: Domain  # of the items to rank
+    history: History  # the training rows
+    known: History  # the events so far of the users to rank for
+    fitted: Mapping[str, Tensor]  # what `Signal.fit` gave, of all signals
+    links: sparse.csr_array | None
+    sequence_model: Model | None
+    device: torch.device
+
+    @cached_property
+    def to_items(self) -> UsersToItems:
+        return UsersToItems(self.history, self.domain, self.device)
+
+    @property
+    def columns(self) -> slice:
+        """Where the domain's items stand among the columns of `Queries`."""
+        return self.history.pooled_items(DOMAINS, self.domain)
+
+
+class Evidence(NamedTuple):
+    """A signal's answer for a block of users: a rough chance for every item, and then features of the candidates."""
+
+    chances: Tensor | None  # items x users; a column's sum is the signal's weight in retrieval. None adds nothing
+    features: Callable[[Tensor], list[Tensor]]  # of users x candidates; each broadcasts to [users, candidates, any]
+
+
+class Signal:
+    """The base class of signals. A subclass implements `__init__` and `__call__`."""
+
+    def __init__(self, context: SignalContext) -> None:
+        raise NotImplementedError
+
+    def __call__(self, queries: Queries) -> Evidence:
+        raise NotImplementedError
+
+    @classmethod
+    def applies(cls, context: SignalContext) -> bool:
+        """Whether the data has what the signal needs."""
+        return True
+
+    @classmethod
+    def fit(cls, history: History, device: torch.device) -> dict[str, Tensor]:
+        """What is costly to learn, under names that no other signal uses. The run stores it as `context.fitted`."""
+        return {}
+
+    @classmethod
+    def instances(cls, context: SignalContext) -> list[Signal]:
+        """One, unless a signal comes in several forms."""
+        return [cls(context)] if cls.applies(context) else []
+
+
+def at(mass: Tensor, candidates: Tensor) -> Tensor:
+    """From items x users to [users, candidates, 1]."""
+    return mass.T.gather(1, candidates)[..., None]
+
+
+def lift(chances: Tensor, candidates: Tensor) -> Tensor:
+    """The log of how much likelier than by chance."""
+    return at(chances, candidates).mul_(len(chances)).add_(0.05).log_()

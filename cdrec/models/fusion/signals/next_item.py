@@ -1,0 +1,26 @@
+"""The signal of a sequence model's chances."""
+
+from typing import cast
+
+import torch
+
+from cdrec.data.queries import Queries
+from cdrec.models.base import Model
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, at
+
+
+class NextItem(Signal):
+    """A sequence model's chances."""
+
+    @classmethod
+    def applies(cls, context: SignalContext) -> bool:
+        return context.sequence_model is not None
+
+    def __init__(self, context: SignalContext) -> None:
+        self.scorer = cast(Model, context.sequence_model).eval().scorer(context.domain, context.known)
+        self.device = context.device
+
+    def __call__(self, queries: Queries) -> Evidence:
+        logs = self.scorer(torch.from_numpy(queries.user).to(self.device)).log_softmax(1)
+        certainty = logs.amax(1)[:, None, None]
+        return Evidence(logs.exp().mul_(3).T, lambda candidates: [at(logs.T, candidates), certainty])

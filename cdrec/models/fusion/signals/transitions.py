@@ -1,0 +1,32 @@
+"""The signal of which items follow which."""
+
+from cdrec.data.queries import Queries
+from cdrec.data.sequences import Sequences
+from cdrec.graph.walks import ItemWalk, as_shares
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
+
+_LAST_FEW, _LAST_DOZEN = 0.3, 0.8  # recencies
+
+
+class Transitions(Signal):
+    """What followed the user's latest items in others' histories, and what came before them."""
+
+    @classmethod
+    def applies(cls, context: SignalContext) -> bool:
+        return context.history.has_times
+
+    def __init__(self, context: SignalContext) -> None:
+        history = context.history
+        device = context.device
+        later = Sequences.of(history).followers(history.n_items)
+        self.forwards = ItemWalk(later, device)
+        self.backwards = ItemWalk(later.T, device)
+        self.own = context.columns
+        self.by_time = history.by_time
+
+    def __call__(self, queries: Queries) -> Evidence:
+        few = queries.weights(_LAST_FEW)
+        many = queries.weights(_LAST_DOZEN if self.by_time else 1)
+        walks = ((self.forwards, many, 2), (self.backwards, many, 1), (self.forwards, few, 2), (self.backwards, few, 1))
+        steps = [as_shares(mass[self.own]) for walk, start, count in walks for mass in walk.steps(start, count)]
+        return Evidence((steps[0] + steps[1]).mul_(0.25), lambda candidates: [lift(each, candidates) for each in steps])

@@ -1,0 +1,163 @@
+"""Walk: a training-free mixture of random walks over both domains, item links and transitions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cdrec.data.history import DOMAINS, Domain, History, other_than
+from cdrec.data.queries import Queries
+from cdrec.data.sequences import Sequences
+from cdrec.graph.interactions import InteractionGraph
+from cdrec.graph.walks import ItemWalk, UserWalk, as_shares
+from cdrec.models.base import Model, Reason, Scorer
+
+USERS_AT_ONCE = 64  # whose walks stay in the cache together
+_LINK_STEPS = 2
+_TRANSITION_STEPS = 3
+_BACKWARDS = 0.5  # the weight of a transition against the flow of time
+_FLOOR = 1e-4  # mass on everyone, so that popularity orders what no walk reaches
+_REASONS = 3
+_LEAST_SHARE = 0.005
+Shares = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Mixture:
+    other_domain: float = 0.3  # the weight of its items in a step between users
+    step_ratio: float = 1  # of each step's weight to that of the one before
+    popularity_power: float = 0
+    link_weight: float = 1
+    transition_weight: float = 1
+
+    def combine(self, parts: Parts) -> Tensor:
+        total = self.along(parts.users)
+        for weight, steps in ((self.link_weight, parts.links), (self.transition_weight, parts.transitions)):
+            if steps and weight:
+                total = total.add_(self.along(steps), alpha=weight)
+        return total.mul_(parts.popularity**self.popularity_power)
+
+    def along(self, steps: list[Tensor]) -> Tensor:
+        weights = float(self.step_ratio) ** np.arange(len(steps))
+        total = steps[0] * float(1 / weights.sum())
+        for weight, mass in zip(weights[1:] / weights.sum(), steps[1:], strict=True):
+            total.add_(mass, alpha=weight)
+        return total
+
+
+class Parts(NamedTuple):
+    """Each walk's steps, as items x users."""
+
+    users: list[Tensor]
+    links: list[Tensor]
+    transitions: list[Tensor]
+    popularity: Tensor
+
+
+class UsersToItems:
+    """Turns mass on users into mass on one domain's items: each user shares it out among their own."""
+
+    def __init__(self, history: History, domain: Domain, device: torch.device) -> None:
+        graph = InteractionGraph(history[domain], device)
+        self.users_of_items = graph.users_of_items
+        self.items_of_users = graph.items_of_users
+        degree = self.items_of_users.degree
+        self._root = degree.sqrt()
+        self._portion = 1 / degree.clamp(min=1)
+
+    def portions(self, mass: Tensor, shares: Shares = as_shares) -> Tensor:
+        """What each user hands to each of their items. All that is handed out sums to 1."""
+        return shares(mass * self._root).mul_(self._portion)
+
+    def items(self, portions: Tensor) -> Tensor:
+        return self.users_of_items.sum(portions)
+
+
+class Walk(Model):
+    deterministic = scores_strangers = True
+
+    def __init__(
+        self, history: History, links: sparse.csr_array | None, device: torch.device, *, steps: int, recency: float
+    ) -> None:
+        super().__init__()
+        self.history = history
+        self.device = device
+        self.steps = steps
+        self.recency = recency
+        self.domains = history.next_domains
+        self.mixture = Mixture()
+        self.to_items = {domain: UsersToItems(history, domain, device) for domain in self.domains}
+        self.links = None if links is None else ItemWalk(links + links.T, device)
+        self.transitions = None
+        if history.has_times:
+            later = Sequences.of(history).followers(history.n_items)
+            self.transitions = ItemWalk(later + _BACKWARDS * later.T, device)
+
+    def user_walk(self, domain: Domain, mixture: Mixture) -> UserWalk:
+        return UserWalk(self.history, {domain: 1, other_than(domain): mixture.other_domain}, self.device)
+
+    def parts(
+        self,
+        domain: Domain,
+        walk: UserWalk,
+        queries: Queries,
+        mixture: Mixture | None = None,
+        shares: Shares = as_shares,
+    ) -> Parts:
+        """Given the mixture, the steps between users are summed first, and reach the items in one pass."""
+        to_items = self.to_items[domain]
+        own = self.history.pooled_items(DOMAINS, domain)
+        floor = to_items.portions(torch.ones_like(walk.scale)) * _FLOOR
+        users = [to_items.portions(mass, shares).add_(floor) for mass in walk.steps(queries, self.steps)]
+        links = []
+        transitions = []
+        if self.links and domain == "target":
+            links = [shares(mass) for mass in self.links.steps(queries.weights()[:, own], _LINK_STEPS)]
+        if self.transitions:
+            start = queries.weights(self.recency if self.history.by_time else 1)
+            transitions = [shares(mass[own]) for mass in self.transitions.steps(start, _TRANSITION_STEPS)]
+        users = [to_items.items(each) for each in ([mixture.along(users)] if mixture else users)]
+        return Parts(users, links, transitions, to_items.users_of_items.degree.clamp(min=1))
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        walk = self.user_walk(domain, self.mixture)
+        queries = Queries.of(self.history.input_from(history))
+
+        def score(user: Tensor) -> Tensor:
+            return self.mixture.combine(self.parts(domain, walk, queries[user.cpu().numpy()], self.mixture)).T
+
+        return lambda user: torch.cat([score(block) for block in user.split(USERS_AT_ONCE)])
+
+    def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:
+        """Given the totals by which the whole walk is normalised, a score is a sum over the user's events."""
+        walk = self.user_walk(domain, self.mixture)
+        totals = list[Tensor]()
+        whole = Queries.of(self.history.input_from(history))[np.array([user])]
+
+        def scores(queries: Queries) -> Tensor:
+            steps = count()
+
+            def shares(mass: Tensor) -> Tensor:
+                if (step := next(steps)) == len(totals):
+                    totals.append(mass.sum().clamp(min=1e-12))
+                return mass / totals[step]
+
+            return self.mixture.combine(self.parts(domain, walk, queries, self.mixture, shares))[items].cpu()
+
+        total = scores(whole).clamp(min=1e-30)
+        events = whole.event_by_event()
+        floor = scores(replace(whole, places=sparse.csr_array(whole.places.shape, dtype=np.float32)))
+        blocks = np.split(np.arange(len(events.user)), range(USERS_AT_ONCE, len(events.user), USERS_AT_ONCE))
+        parts = torch.cat([floor, *(scores(events[block]) - floor for block in blocks if len(block))], dim=1) / total
+        causes = [("popularity", None), *(("history", item) for item in whole.places.indices.tolist())]
+        return [
+            Reason(causes[place][0], share, causes[place][1], item)
+            for item, row in zip(items.tolist(), parts, strict=True)
+            for share, place in zip(*(x.tolist() for x in row.topk(min(_REASONS, len(row)))), strict=True)
+            if share >= _LEAST_SHARE
+        ]

@@ -1,0 +1,1 @@
+"""Graph encoders of one domain."""

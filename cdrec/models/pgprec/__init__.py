@@ -1,0 +1,1 @@
+"""PGPRec: graph prompts on a frozen encoder."""

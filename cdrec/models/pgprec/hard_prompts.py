@@ -1,0 +1,47 @@
+"""Choose PGPRec's hard prompts from training interactions and item links."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cdrec.data.arrays import row_blocks
+from cdrec.data.history import Interactions
+from cdrec.models.classic.neighbours import best_per_row, nearest_items
+
+PromptRanking = Literal["dot", "links"]
+_NEIGHBOURS = 30  # about as many links as Amazon's metadata gives an item within its category
+_PAIR_BUDGET = 1 << 15
+
+
+def choose_hard_prompts(
+    interactions: Interactions, links: sparse.csr_array, item_vectors: Tensor, count: int, ranking: PromptRanking
+) -> dict[str, Tensor]:
+    """Each user's best `count` among the items linked from the user's own, as `user` and `item` columns.
+
+    "dot" is the paper's equation 9. "links" counts the user's items that link to a candidate, and lets equation 9
+    break ties.
+    """
+    vectors = item_vectors.cpu()
+    users = []
+    items = []
+    for block in row_blocks(interactions.matrix @ links.sum(axis=1), _PAIR_BUDGET):
+        owned = interactions.matrix[block]
+        votes = owned @ links
+        votes = (votes - votes * owned).tocoo()
+        of_users = torch.from_numpy(owned @ vectors.numpy()).index_select(0, torch.from_numpy(votes.row))
+        affinity = of_users.mul_(vectors.index_select(0, torch.from_numpy(votes.col))).sum(1).numpy()
+        best = best_per_row(votes, count, *([votes.data] if ranking == "links" else []), affinity)
+        users.append(votes.row[best] + block.start)
+        items.append(votes.col[best])
+    return {
+        "user": torch.from_numpy(np.concatenate(users)).long(),
+        "item": torch.from_numpy(np.concatenate(items)).long(),
+    }
+
+
+def cooccurrence_links(interactions: Interactions) -> sparse.csr_array:
+    """Link each item to those that share the most training users with it."""
+    return nearest_items(interactions.matrix, _NEIGHBOURS, lambda together: together.data).sign()

@@ -1,0 +1,22 @@
+"""SASRec (Kang and McAuley, ICDM 2018): causal self-attention, with a tied output."""
+
+from torch import Tensor
+
+from cdrec.data.history import History
+from cdrec.models.layers import table
+from cdrec.models.sequential.base import Prefixes, SequenceModel, Shape, embed
+from cdrec.nn.attention import SelfAttention
+from cdrec.nn.softmax import Output
+
+
+class SASRec(SequenceModel):
+    def __init__(self, history: History, shape: Shape, *, blocks: int, heads: int) -> None:
+        super().__init__(history, shape)
+        self.table = table(self.n_items, shape.dim)
+        self.encoder = SelfAttention(shape.dim, shape.max_length, shape.dropout, blocks, heads)
+
+    def states(self, items: Tensor, at: Prefixes) -> Tensor:
+        return at.of(self.encoder(embed(self.table, items)))
+
+    def outputs(self) -> list[Output]:
+        return self.tied(self.table)

@@ -1,0 +1,162 @@
+"""DisenCDR (Cao et al., SIGIR 2022): variational graph encoders for a user's shared and specific tastes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cdrec.data.history import DOMAINS, Domain, History
+from cdrec.graph.adjacency import Adjacency
+from cdrec.graph.interactions import InteractionGraph
+from cdrec.models.base import Model, Scorer, Triples
+from cdrec.models.layers import dot_scorer, take
+from cdrec.models.losses import bce_sum
+from cdrec.nn.contrast import representatives
+from cdrec.nn.dropout import dropout
+from cdrec.nn.linear import linear
+from cdrec.nn.mlp import Dense
+
+_SLOPE = 0.1
+_FIRST_SD = 0.1
+
+
+class Normal(NamedTuple):
+    mean: Tensor
+    raw_scale: Tensor
+
+    @property
+    def sd(self) -> Tensor:
+        return 0.1 + 0.9 * F.softplus(self.raw_scale)
+
+    def sample(self, rows: Tensor) -> Tensor:
+        """A node that occurs twice gets one sample."""
+        own = Normal(take(self.mean, rows), take(self.raw_scale, rows))
+        nodes = rows.flatten()
+        noise = take(torch.randn_like(own.mean).flatten(0, -2), representatives(nodes))
+        return own.mean + own.sd * noise.view_as(own.mean)
+
+    def divergence(self, other: Normal | None = None) -> Tensor:
+        """The nodes' mean KL divergence from `other`, or from the standard normal."""
+        ratio = self.sd
+        gap = self.mean
+        if other is not None:
+            sd = other.sd
+            ratio = ratio / sd
+            gap = (gap - other.mean) / sd
+        return ((ratio.square().sum() + gap.square().sum() - gap.numel()) / 2 - ratio.log().sum()) / len(gap)
+
+
+class Hop(Dense):
+    """`LReLU(row(G) X W + b)`. The matrix is applied on whichever side has fewer nodes."""
+
+    def across(self, edges: Adjacency, x: Tensor) -> Tensor:
+        if len(x) < len(edges.degree):
+            return F.leaky_relu_(edges.mean(linear(x, self.weight)).add_(self.bias), _SLOPE)
+        return F.leaky_relu_(self(edges.mean(x)), _SLOPE)
+
+
+class Block(nn.Module):
+    """Two hops, out to the other kind of node and back. The heads share the first."""
+
+    def __init__(self, dim: int, heads: int) -> None:
+        super().__init__()
+        self.out = Hop(dim, dim)
+        self.back = Hop(dim, heads * dim)
+        self.joins = nn.ModuleList(Dense(2 * dim, dim) for _ in range(heads))
+
+    def forward(self, out: Adjacency, back: Adjacency, x: Tensor) -> list[Tensor]:
+        returned = self.back.across(back, self.out.across(out, x)).chunk(len(self.joins), dim=1)
+        return [join(torch.cat([part, x], dim=1)) for join, part in zip(self.joins, returned, strict=True)]
+
+
+@dataclass(frozen=True)
+class Depth:
+    dim: int
+    layers: int
+    dropout: float
+
+    def blocks(self) -> nn.ModuleList:
+        return nn.ModuleList(Block(self.dim, 1 + (layer == self.layers - 1)) for layer in range(self.layers))
+
+
+class Variational(nn.Module):
+    def __init__(self, depth: Depth, out: Adjacency, back: Adjacency, drops_last: bool) -> None:
+        super().__init__()
+        self.blocks = depth.blocks()
+        self.edges = (out, back)
+        self.dropout = depth.dropout
+        self.drops_last = drops_last
+
+    def forward(self, x: Tensor) -> Normal:
+        *hidden, last = self.blocks
+        for block in hidden:
+            x = block(*self.edges, dropout(x, self.dropout, self.training))[0].relu()
+        return Normal(*last(*self.edges, dropout(x, self.dropout, self.training and self.drops_last)))
+
+
+class Side(nn.Module):
+    """One domain's tables and encoders."""
+
+    def __init__(self, graph: InteractionGraph, depth: Depth) -> None:
+        super().__init__()
+        self.edges = to_items, to_users = graph.users_of_items, graph.items_of_users
+        self.users, self.shared_users, self.items = (
+            nn.Parameter(torch.randn(len(edges.degree), depth.dim) * _FIRST_SD)
+            for edges in (to_users, to_users, to_items)
+        )
+        self.of_users, self.auxiliary = (Variational(depth, to_items, to_users, drops) for drops in (True, False))
+        self.of_items = Variational(depth, to_users, to_items, True)
+        self.shared_blocks = depth.blocks()
+        self.degree = to_users.degree
+
+
+class DisenCDR(Model):
+    domains = DOMAINS
+    replayable = True
+
+    def __init__(self, history: History, depth: Depth, device: torch.device, *, beta: float, kl_weight: float) -> None:
+        super().__init__()
+        self.source, self.target = (Side(InteractionGraph(history[domain], device), depth) for domain in DOMAINS)
+        self.sides = {"source": self.source, "target": self.target}
+        self.source_share = self.source.degree / (self.source.degree + self.target.degree).clamp(min=1)
+        self.dropout = depth.dropout
+        self.beta = beta
+        self.kl_weight = kl_weight
+        self.is_warm = True  # a warm-up trains the specific encoders alone
+
+    def shared(self) -> Normal:
+        inputs: list[Tensor] = [side.shared_users for side in self.sides.values()]
+        layers = len(self.source.shared_blocks)
+        for layer in range(layers):
+            is_last = layer == layers - 1
+            source, target = (
+                side.shared_blocks[layer](*side.edges, dropout(x, self.dropout, self.training and not is_last))
+                for side, x in zip(self.sides.values(), inputs, strict=True)
+            )
+            if not is_last:
+                inputs = [torch.lerp(target[0].relu(), source[0].relu(), self.source_share)] * 2
+        return Normal(*(torch.lerp(*heads, self.source_share) for heads in zip(target, source, strict=True)))
+
+    def loss(self, batch: dict[Domain, Triples]) -> Tensor:
+        shared = self.shared() if self.is_warm else None
+        fit = []
+        divergence = [(1 - self.beta) * shared.divergence()] if shared else []
+        for domain in DOMAINS:
+            side = self.sides[domain]
+            (user, chosen) = batch[domain]
+            users = side.of_users(side.users)
+            items = side.of_items(side.items)
+            vectors = users.sample(user)
+            divergence += [users.divergence(), items.divergence()]
+            if shared:
+                vectors = vectors + shared.sample(user)
+                divergence.append(self.beta * shared.divergence(side.auxiliary(side.users)))
+            fit.append(bce_sum((vectors[:, None] * items.sample(chosen)).sum(-1)))
+        return torch.stack(fit).sum() + self.kl_weight * torch.stack(divergence).sum()
+
+    def scorer(self, domain: Domain, history: History) -> Scorer:
+        side = self.sides[domain]
+        users = side.of_users(side.users).mean * (side.degree > 0)  # nothing trained the others' rows
+        return dot_scorer(users + self.shared().mean, side.of_items(side.items).mean)

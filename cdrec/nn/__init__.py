@@ -1,0 +1,1 @@
+"""Layers and hand-tuned operations that know nothing of datasets."""

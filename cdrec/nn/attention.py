@@ -1,0 +1,61 @@
+"""Causal self-attention. Rows are padded on the right, so no real slot can see padding, and none needs a mask."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cdrec.nn.dropout import dropout
+from cdrec.nn.mlp import Dense
+
+_EPSILON = 1e-8
+
+
+class SelfAttention(nn.Module):
+    """SASRec's stack. A position counts from a row's first event."""
+
+    def __init__(
+        self, dim: int, max_length: int, dropout: float, blocks: int = 2, heads: int = 1, project: bool = False
+    ) -> None:
+        super().__init__()
+        self.positions = nn.Parameter(nn.init.xavier_uniform_(torch.empty(max_length, dim)))
+        self.dropout = dropout
+        self.blocks = nn.Sequential(*(_Block(dim, heads, dropout, project) for _ in range(blocks)))
+        self.norm = nn.LayerNorm(dim, _EPSILON)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = torch.add(self.positions[: x.shape[1]], x, alpha=x.shape[2] ** 0.5)
+        return self.norm(self.blocks(dropout(x, self.dropout, self.training)))
+
+
+class _Block(nn.Module):
+    """As in SASRec's code: the residuals add the normalised input, and keys and values are not normalised."""
+
+    def __init__(self, dim: int, heads: int, dropout: float, project: bool) -> None:
+        super().__init__()
+        self.heads = heads
+        self.dropout = dropout
+        self.before_attention = nn.LayerNorm(dim, _EPSILON)
+        self.before_network = nn.LayerNorm(dim, _EPSILON)
+        self.query, self.key, self.value, self.inner, self.outer = (Dense(dim, dim) for _ in range(5))
+        self.projection = Dense(dim, dim) if project else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        normed = self.before_attention(x)
+        slots = x.shape[1]
+        query, key, value = (
+            part.unflatten(2, (self.heads, -1)).transpose(1, 2).flatten(0, 1)
+            for part in (self.query(normed), self.key(x), self.value(x))
+        )
+        later = x.new_full((slots, slots), -torch.inf).triu(1)
+        weights = torch.baddbmm(later, query, key.mT, alpha=query.shape[2] ** -0.5).softmax(2)
+        attended = (self._drop(weights) @ value).unflatten(0, (-1, self.heads)).transpose(1, 2).flatten(2)
+        x = self.before_network(normed + self.projection(attended))
+        return x + self._drop(self.outer(self._drop(self.inner(x).relu_())))
+
+    def _drop(self, x: Tensor) -> Tensor:
+        return dropout(x, self.dropout, self.training)
+
+
+def masked_softmax(logits: Tensor, allowed: Tensor) -> Tensor:
+    """Over the last axis. A row with nothing allowed gets zeros."""
+    return F.softmax(logits.masked_fill(~allowed, torch.finfo(logits.dtype).min), dim=-1) * allowed

@@ -1,0 +1,1 @@
+"""Lists, explanations and vectors from a stored run."""

@@ -1,0 +1,24 @@
+"""The spellings of options' names, and suggestions for misspelt ones."""
+
+import difflib
+import re
+from collections.abc import Collection
+
+
+def plain_key(key: str) -> str:
+    return key.strip().lower().lstrip("-").replace("-", "_")
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    by_case = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(name.lower(), by_case, 1)
+    return f"Did you mean {by_case[close[0]]!r}?" if close else f"There are: {', '.join(known)}."
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def printable(text: str) -> str:
+    """An id or a name cannot send control codes to the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

@@ -1,0 +1,14 @@
+"""Where a study of format 1 kept its datasets."""
+
+from typing import Any
+
+from cdrec.storage import digest
+
+
+def format_1_dataset_key(inputs: dict[str, Any], settings: dict[str, Any]) -> str | None:
+    """The digest in the folder's name, or None for options that format 1 lacked. Its default split was random."""
+    reading = dict(inputs["reading"])
+    settings = settings | ({"split": "random"} if settings["split"] == "auto" else {})
+    if any([reading.pop("encoding"), reading.pop("goal"), settings.pop("remove_cross_listed")]):
+        return None
+    return digest([digest(inputs | {"reading": reading}, 64), settings])

@@ -1,0 +1,39 @@
+"""A study from its plan to its report."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from cdrec.data.audit import audit
+from cdrec.folders import replaced_folder, working_folder
+from cdrec.report.render import FIGURES
+from cdrec.report.study import StudyReport
+from cdrec.report.study_document import write_study
+from cdrec.study.executors import Executor
+from cdrec.study.findings import gather
+from cdrec.study.plan import Plan
+from cdrec.study.schedule import Cell, Schedule
+
+logger = logging.getLogger(__name__)
+
+
+def run_study(plan: Plan, start_executor: Callable[[], AbstractContextManager[Executor]]) -> StudyReport:
+    """Run what is left of the plan, and write its report. Tasks that fail are listed there."""
+    with working_folder(plan.out, "study"):
+        facts = {dataset: audit(dataset.open()) for dataset in plan.datasets}
+        schedule = Schedule(
+            [Cell(plan, dataset, facts[dataset]["fingerprint"], model) for dataset in facts for model in plan.models]
+        )
+        if any(cell.pending() for cell in schedule.cells):
+            with start_executor() as executor:
+                logger.info(f"Running on {executor.description}. Logs are in {plan.out / 'logs'}.")
+                schedule.run(executor)
+        else:
+            logger.info("Every run is finished already.")
+        report = gather(plan, schedule, list(facts.values()))
+        folder = plan.out / "report"
+        with replaced_folder(folder, outdated=FIGURES) as scratch:
+            write_study(report, scratch)
+            shutil.copyfile(plan.file, scratch / "study.toml")
+    return report

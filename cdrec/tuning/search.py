@@ -1,0 +1,196 @@
+"""Search a recipe's settings with Optuna. Only training and validation rows are read."""
+
+import contextlib
+import logging
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from cdrec.data.dataset import Dataset
+from cdrec.errors import CdrecError, WriteError, reported
+from cdrec.runs.execute import validation_score
+from cdrec.runs.recipe import Recipe
+from cdrec.storage import digest, read_manifest, replace_json
+from cdrec.training.device import choose_device
+from cdrec.training.search import Range, Space
+from cdrec.training.stage import STOPPING_METRIC
+from cdrec.tuning.spaces import is_whole, setting_of, typed_settings
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+FILE = "tuning.json"
+_RANDOM_TRIALS = 5  # before TPE has enough to learn from
+_UNPRUNED_TRIALS = 3
+_UNPRUNED_EPOCHS = 15
+_REDRAWS = 100
+_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+Trial = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Search:
+    recipe: Recipe
+    fixed: dict[str, Any]
+    space: Space
+    seed: int = 0
+
+    def identity(self, fingerprint: str) -> dict[str, Any]:
+        """All that decides the trials. Their number is not part of it, so a search can be extended."""
+        base = {name: value for name, value in self.recipe.identity(self.fixed).items() if name not in self.space}
+        space = {name: asdict(each) if isinstance(each, Range) else each for name, each in self.space.items()}
+        return {"model": self.recipe.name, "dataset": fingerprint, "seed": self.seed, "fixed": base, "space": space}
+
+    def distributions(self) -> dict[str, BaseDistribution]:
+        """Optuna sees a choice by its place in the list, so that a choice can be any value."""
+        found: dict[str, BaseDistribution] = {}
+        for name, values in self.space.items():
+            if not isinstance(values, Range):
+                found[name] = CategoricalDistribution(range(len(values)))
+            elif is_whole(setting_of(self.recipe, name)):
+                found[name] = IntDistribution(int(values.low), int(values.high), values.log)
+            else:
+                found[name] = FloatDistribution(values.low, values.high, values.log)
+        return found
+
+    def to_optuna(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Leaves out values that lie outside the space."""
+        point = {}
+        for name, values in self.space.items():
+            if isinstance(values, Range) and settings[name] is not None and values.low <= settings[name] <= values.high:
+                point[name] = settings[name]
+            elif not isinstance(values, Range) and settings[name] in values:
+                point[name] = values.index(settings[name])
+        return point
+
+    def from_optuna(self, point: dict[str, Any]) -> dict[str, Any]:
+        """Numbers keep three digits, so that a setting can be typed and quoted."""
+        settings = {}
+        for name, values in self.space.items():
+            value = point[name]
+            if isinstance(values, Range):
+                settings[name] = min(max(type(value)(float(f"{value:.3g}")), values.low), values.high)
+            else:
+                settings[name] = values[value]
+        return settings
+
+    def best(self, trials: list[Trial]) -> dict[str, Any]:
+        """The fixed settings, and those of the best trial."""
+        return self.fixed | typed_settings(self.recipe, best_trial(trials)["settings"])
+
+
+def best_trial(trials: list[Trial]) -> Trial:
+    if not (complete := [trial for trial in trials if trial["state"] == "complete"]):
+        raise CdrecError(f"Every trial failed. The last one said: {trials[-1]['error']}")
+    return max(complete, key=lambda trial: trial["score"])
+
+
+def stored_trials(folder: Path, identity: dict[str, Any]) -> list[Trial]:
+    if not (folder / FILE).exists():
+        return []
+    record = read_manifest(folder / FILE, "tuning", FORMAT_VERSION)
+    if differing := [key for key in identity if digest(record.get(key)) != digest(identity[key])]:
+        raise CdrecError(f"{folder} holds another search: its {', '.join(differing)} differs. Choose another --out.")
+    return record["trials"]
+
+
+def tune(search: Search, data: Path, out: Path, count: int, device: str, cache_root: Path) -> list[Trial]:
+    """The first `count` trials. Each is stored when it ends, and a restart goes on as an unbroken search would."""
+    dataset = Dataset.load(data)
+    identity = search.identity(dataset.fingerprint)
+    trials = stored_trials(out, identity)
+    if all(trial["state"] == "failed" for trial in trials):
+        trials = []  # the cause may have been mended
+    out.mkdir(parents=True, exist_ok=True)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    while len(trials) < count:
+        trials.append(_run_trial(search, trials, dataset, device, cache_root))
+        last = trials[-1]
+        outcome = last["error"] or f"validation {STOPPING_METRIC} {last['score']:.4f}"
+        logger.info(f"Trial {len(trials)} of {count}, {last['state']}: {outcome}")
+        record = {"format_version": FORMAT_VERSION, "metric": STOPPING_METRIC, **identity, "trials": trials}
+        with contextlib.suppress(CdrecError):
+            record["best"] = best_trial(trials)
+        replace_json(out / FILE, record)
+    return trials[:count]
+
+
+def _ask(search: Search, earlier: list[Trial]) -> tuple[optuna.Trial, dict[str, Any]]:
+    """Optuna's study is rebuilt from the stored trials each time, so that it needs no database."""
+    distributions = search.distributions()
+    tried = [typed_settings(search.recipe, trial["settings"]) for trial in earlier]
+    for redraw in range(_REDRAWS):  # a repeated setting would waste a trial
+        seed = int(np.random.default_rng([search.seed, len(earlier), redraw]).integers(2**32))
+        study = optuna.create_study(
+            direction="maximize",
+            sampler=optuna.samplers.RandomSampler(seed)
+            if redraw
+            else optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed),
+            pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _grace(earlier), n_min_trials=2),
+        )
+        longest = max((len(trial["curve"]) for trial in earlier), default=0)
+        study.add_trials(
+            optuna.trial.create_trial(
+                state=_STATES[trial["state"]],
+                value=trial["score"],
+                params=search.to_optuna(settings),
+                distributions=distributions,
+                intermediate_values=_curve(trial, longest),
+            )
+            for trial, settings in zip(earlier, tried, strict=True)
+        )
+        if not earlier:
+            study.enqueue_trial(search.to_optuna(asdict(search.recipe.settings(**search.fixed))))
+        asked = study.ask(distributions)
+        if (settings := search.from_optuna(asked.params)) not in tried:
+            break
+    return asked, settings
+
+
+def _grace(earlier: list[Trial]) -> int:
+    """Pruning favours quick starters, so a trial gets as many epochs as the best one so far needed."""
+    complete = [trial for trial in earlier if trial["state"] == "complete" and trial["curve"]]
+    return max(_UNPRUNED_EPOCHS, int(np.argmax(best_trial(complete)["curve"])) + 1 if complete else 0)
+
+
+def _curve(trial: Trial, longest: int) -> dict[int, float]:
+    """A trial that stopped early keeps its best score for the later epochs of others."""
+    curve = trial["curve"]
+    return dict(enumerate(curve + curve[-1:] * (longest - len(curve)) * (trial["state"] == "complete"), 1))
+
+
+def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: str, cache_root: Path) -> Trial:
+    started = time.perf_counter()
+    where = choose_device(device)
+    recipe = search.recipe
+    asked, settings = _ask(search, earlier)
+    curve = list[float]()
+
+    def watch(best_score: float) -> None:
+        curve.append(best_score)
+        asked.report(best_score, len(curve))
+        if asked.should_prune():
+            raise optuna.TrialPruned
+
+    outcome: dict[str, Any]
+    try:
+        chosen = recipe.settings(**search.fixed, **settings)
+        score = validation_score(recipe, chosen, dataset, search.seed, where, cache_root, watch)
+        outcome = {"state": "complete", "score": score, "error": None}
+    except optuna.TrialPruned:
+        outcome = {"state": "pruned", "score": curve[-1], "error": None}
+    except WriteError, OSError:
+        raise  # a full disk says nothing about a setting
+    except Exception as error:  # a setting that diverges or fills the memory must not end the search
+        outcome = {"state": "failed", "score": None, "error": reported(error)}
+    return (
+        {"number": len(earlier) + 1, "settings": settings}
+        | outcome
+        | {"seconds": time.perf_counter() - started, "curve": curve}
+    )

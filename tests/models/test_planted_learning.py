@@ -1,0 +1,61 @@
+"""Every shipped recipe, mostly with its defaults, on shoppers whose tastes are known to span both domains."""
+
+from functools import cache
+
+import pytest
+from helpers import CPU, fit, planted_dataset, reads_sequences, results_on_test
+
+from cdrec.data.synthetic import World
+from cdrec.runs.recipe import shipped_recipes
+
+WORLD = World()
+CHANCE = 10 / WORLD.items
+QUICKER = {
+    "disencdr": {"dim": 16, "layers": 1, "lr": 0.02},
+    "unicdr": {"epochs": 20},
+    "fusion": {"epochs": 6, "cases": 5000},
+}
+
+
+@pytest.fixture(scope="module")
+def recall():
+    dataset = planted_dataset(WORLD)
+
+    @cache
+    def of(name, **options):
+        model, _ = fit(name, dataset, **{"epochs": 40} | QUICKER.get(name, {}) | options)
+        results = results_on_test(model, dataset, CPU)
+        return {group: results.summary("target", group)["recall@10"] for group in ("all", "cold")}
+
+    return of
+
+
+@pytest.fixture(scope="module")
+def target_only(recall):
+    return max(recall("lightgcn")["cold"], recall("sgl", pretrain=False)["cold"])
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_recipes() if not reads_sequences(name)])
+def test_it_learns_the_planted_pattern(recall, name):
+    """Popularity can learn only the long tail. The others must find the tastes."""
+    assert recall(name)["all"] > 2 * (CHANCE if name == "popularity" else recall("popularity")["all"])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in ("cmf", "cdmf", "conet", "ppgn", "bitgcf", "sgl")),
+        *((name, {}) for name in ("disencdr", "unicdr", "walk", "fusion")),
+        ("emcdr", {"map_users": "all"}),
+        *((name, {"use_source": True}) for name in ("bprmf", "itemknn", "ials")),
+        ("lightgcn", {"pretrain": True}),
+        ("pgprec", {"pretrain_loss": "bpr"}),
+    ],
+)
+def test_the_source_helps_cold_users(recall, target_only, name, options):
+    assert recall(name, **options)["cold"] > 1.2 * target_only
+
+
+def test_pgprec_is_ahead_for_cold_users_by_less(recall, target_only):
+    """InfoNCE alone leaves little of the tastes in the user table; see docs/models.md."""
+    assert recall("pgprec")["cold"] > target_only

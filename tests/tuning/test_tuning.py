@@ -1,0 +1,97 @@
+import json
+import shlex
+from dataclasses import replace
+
+import pytest
+from helpers import cli, cli_error
+
+from cdrec.runs.recipe import Recipe, shipped_recipes
+from cdrec.runs.stored import Run
+from cdrec.training.search import Range
+from cdrec.tuning import search as tuning
+from cdrec.tuning.spaces import search_space
+
+
+def tune(data, out, *options, model="lightgcn", trials=4):
+    epochs = () if "--epochs" in options else ("--epochs", 4)
+    printed = cli("tune", model, "--data", data, "--out", out, "--trials", trials, *epochs, "--device", "cpu", *options)
+    found = json.loads((out / "tuning.json").read_text())["trials"]
+    return [trial | {"seconds": None} for trial in found], printed
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_a_shipped_space_holds_the_recipes_defaults(name):
+    recipe = Recipe.load(name)
+    space = search_space(recipe, {}, {})
+    assert bool(space) == (name != "popularity")
+    assert tuning.Search(recipe, {}, space).to_optuna(vars(recipe.settings())).keys() == space.keys()
+
+
+def test_the_printed_command_trains_the_best_trial(small_folder, tmp_path):
+    trials, printed = tune(
+        small_folder, tmp_path / "tuning", "--layers", 1, "--search", "dim=8,16", "--search", "lr=0.01:0.1:log"
+    )
+    assert trials[0]["settings"]["l2"] == Recipe.load("lightgcn").settings().l2
+    assert all(
+        trial["settings"].keys() == {"lr", "l2", "dim"} and 0.01 <= trial["settings"]["lr"] <= 0.1 for trial in trials
+    )
+    arguments = shlex.split(printed.rpartition("cdrec ")[2])
+    cli(*[tmp_path / "run" if each == "RUN" else each for each in arguments], "--device", "cpu")
+    run = Run.load(tmp_path / "run")
+    assert run.config["settings"]["layers"] == 1
+    assert run.metrics["valid"]["ndcg@10"] == pytest.approx(max(trial["score"] for trial in trials))
+
+
+def test_test_rows_change_no_trial(small, small_folder, tmp_path):
+    events = small.events["target"]
+    replace(small, events=small.events | {"target": events[events["split"] != "test"]}).save(tmp_path / "data")
+    assert tune(small_folder, tmp_path / "a")[0] == tune(tmp_path / "data", tmp_path / "b")[0]
+
+
+def test_a_resumed_search_is_the_unbroken_one(small_folder, tmp_path):
+    tune(small_folder, tmp_path / "a", trials=6)
+    assert tune(small_folder, tmp_path / "a", trials=8)[0] == tune(small_folder, tmp_path / "b", trials=8)[0]
+    assert "another search" in cli_error("tune", "lightgcn", "--data", small_folder, "--out", tmp_path / "a")
+
+
+def test_a_hopeless_trial_is_pruned_and_a_diverging_one_fails_alone(small_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "_UNPRUNED_EPOCHS", 2)
+    rates = iter([0.03, 0.04, 0.05, 1e-9, 1e30])
+    ask = tuning._ask
+    monkeypatch.setattr(tuning, "_ask", lambda *known: (ask(*known)[0], {"lr": next(rates)}))
+    fixed = ("--l2", 0.003, "--layers", 1, "--epochs", 30, "--patience", 30, "--search", "lr=1e-9:1e30:log")
+    trials, _ = tune(small_folder, tmp_path / "tuning", *fixed, trials=5)
+    assert [trial["state"] for trial in trials] == ["complete"] * 3 + ["pruned", "failed"]
+    assert len(trials[3]["curve"]) < 30 == len(trials[0]["curve"])
+
+
+def test_no_trial_repeats_while_settings_are_left(small_folder, tmp_path):
+    options = "--shrinkage", 0, "--search", "neighbours=1,2,3,4,5,6,7"
+    trials, _ = tune(small_folder, tmp_path / "tuning", *options, model="itemknn", trials=7)
+    assert sorted(trial["settings"]["neighbours"] for trial in trials) == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_whole_numbers_and_widths_can_be_searched():
+    changes = {"Dim": {"low": "8", "high": "32"}, "hidden": ["8,4", [4]]}
+    assert search_space(Recipe.load("ncf"), {"lr": 0.1, "l2": 0}, changes) == {
+        "hidden": [(8, 4), (4,)],
+        "dim": Range(8, 32),
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--search", "layer=1,2"], "Did you mean 'layers'"),
+        (["--search", "lr=0.1:0.01"], "must rise"),
+        (["--search", "lr=0:1:log"], "above 0"),
+        (["--search", "layers=1,99"], "at most 64"),
+        (["--search", "layers=1.5,2"], "cannot be '1.5'"),
+        (["--search", "layers"], "list of choices"),
+        (["--search", "lr=0.1,0.2", "--lr", 0.1], "both fixed and searched"),
+        (["--lr", 0.1, "--l2", 0, "--layers", 1], "no setting left"),
+    ],
+)
+def test_a_bad_space_is_refused_before_anything_is_written(small_folder, tmp_path, options, cause):
+    assert cause in cli_error("tune", "lightgcn", "--data", small_folder, "--out", tmp_path / "tuning", *options)
+    assert not (tmp_path / "tuning").exists()
