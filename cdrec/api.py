@@ -23,7 +23,7 @@ from cdrec.evaluation.results import per_user_table, protocol_name
 from cdrec.folders import is_unused, require_unused
 from cdrec.runs import stored
 from cdrec.runs.recipe import Recipe
-from cdrec.runs.records import RunConfig, RunMetrics
+from cdrec.runs.records import DATA, RunConfig, RunMetrics
 from cdrec.runs.results import results_for
 from cdrec.spelling import printable
 from cdrec.stats.margin import Margin
@@ -58,7 +58,7 @@ class Data:
         return pd.DataFrame(self._dataset.provenance["steps"]).set_index("step")
 
     def events(self, domain: Domain = "target") -> pd.DataFrame:
-        """With the original ids, and each row's split."""
+        """A domain's events, with the original ids and each row's split."""
         rows = self._dataset.events[_domain(domain)]
         users = self._dataset.user_ids
         named = {"user": users[rows["user"]], "item": self._dataset.item_ids(domain)[rows["item"]]}
@@ -91,7 +91,7 @@ class Run:
         self._loaded: Recommender | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Another process loads the weights for itself."""
+        """The state to pickle, without the weights, which another process loads for itself."""
         return {name: value for name, value in vars(self).items() if name not in ("_turn", "_loaded")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -174,7 +174,7 @@ class Run:
 
     @contextmanager
     def _recommender(self) -> Iterator[Recommender]:
-        """One request at a time, since any model, a user's own too, may keep state while it scores."""
+        """The recommender, for one request at a time, since any model may keep state while it scores."""
         from cdrec.serving.recommender import Recommender
 
         with self._turn:
@@ -226,13 +226,12 @@ def train(
     chosen = recipe.settings(**typed_settings(recipe, settings))
     seed = _count("seed", seed, least=0)
     train_run(recipe, chosen, _path(data), _path(out), seed, device, refit, final=final, reuse=True)
-    return Run(
-        out, data=data, recipe=None if recipe.is_shipped and recipe.name == model else recipe.path, device=device
-    )
+    own_recipe = None if recipe.is_shipped and recipe.name == model else recipe.path
+    return Run(out, data=None if (_path(out) / DATA).exists() else data, recipe=own_recipe, device=device)
 
 
 def load(path: Place, *, data: Data | Place | None = None, recipe: Place | None = None, device: str = "auto") -> Run:
-    """Open a run. Give `data` if its dataset has moved, and `recipe` if that is your own."""
+    """Open a run. Give `recipe` if that is your own, and for a run of format 1 `data` if its dataset has moved."""
     return Run(path, data=data, recipe=recipe, device=device)
 
 
@@ -272,7 +271,7 @@ def _lists(recommender: Recommender, request: Request, k: int, allowed: Items | 
 
 
 def _path(place: Data | Run | Place) -> Path:
-    """Absolute, since a notebook may change its folder later."""
+    """The absolute path, since a notebook may change its folder later."""
     return place.path if isinstance(place, Data | Run) else Path(place).expanduser().absolute()
 
 

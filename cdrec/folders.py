@@ -26,7 +26,7 @@ def is_resumable(path: Path) -> bool:
 
 
 def is_unused(path: Path) -> bool:
-    """A folder counts as unused if all that it holds is left from a write that never ended."""
+    """Whether a path is free: absent, empty, or holding only what is left of a write that never ended."""
     if not path.is_dir():
         return not path.exists()
     ours = {_LOCK, UNFINISHED, *_half_published(path)}
@@ -44,7 +44,7 @@ def require_unused(path: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The system releases the lock when its process dies."""
+    """Hold a folder's lock, which the system releases when its process dies."""
     lock = filelock.FileLock(folder / _LOCK)
     try:
         with writing(folder):
@@ -81,13 +81,16 @@ class Unfinished:
         self.discard()
 
     def discard(self) -> None:
-        """By renaming, since a crash could leave half of a removal."""
+        """Remove the unfinished work, by renaming first, since a crash could leave half of a removal."""
         shutil.rmtree(self.work.rename(scratch_beside(self.work)), ignore_errors=True)
 
 
 @contextmanager
 def unfinished_folder(path: Path, job: Mapping[str, Any] | None = None) -> Iterator[Unfinished]:
-    """What a `job` keeps in `work` outlasts a failure, for the same job alone. Otherwise nothing is left."""
+    """Hold a folder while it is being filled.
+
+    What a `job` keeps in `work` outlasts a failure, for the same job alone. Otherwise nothing is left.
+    """
 
     def require_ours() -> None:
         if job is None or not is_resumable(path):
@@ -147,7 +150,9 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replaced_folder(path: Path, outdated: str) -> Iterator[Path]:
-    """For what is derived from other results. The old files stay until the new ones are whole.
+    """Yield a scratch folder whose files replace those in `path`.
+
+    For what is derived from other results. The old files stay until the new ones are whole.
 
     Then those that match `outdated` go. Files that the user added, such as a compiled PDF, are left alone.
     """

@@ -20,5 +20,5 @@ def flag_of(name: str) -> str:
 
 
 def printable(text: str) -> str:
-    """An id or a name cannot send control codes to the terminal."""
+    """The text without control codes, so that an id or a name cannot send any to the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

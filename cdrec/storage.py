@@ -45,7 +45,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replaced_file(path: Path) -> Iterator[Path]:
-    """A reader, or a crash, meets the old content or the new."""
+    """Yield a scratch file that replaces `path`. A reader, or a crash, meets the old content or the new."""
     scratch = scratch_beside(path)
     with writing(path):
         try:
@@ -105,7 +105,7 @@ def read_table(path: Path, columns: Iterable[str] = ()) -> pd.DataFrame:
 
 
 def require_keys(record: Any, keys: Iterable[str]) -> None:
-    """For use while `reading`."""
+    """Refuse a stored table or record that lacks a key. For use while `reading`."""
     if lacking := [key for key in keys if key not in record]:
         raise ValueError(f"it lacks {', '.join(lacking)}")
 

@@ -58,4 +58,8 @@ def audit(data: Path, as_json: bool) -> None:
     from cdrec.data.audit import audit as audit_dataset
     from cdrec.data.dataset import Dataset
 
-    (print_json if as_json else print_audit)(audit_dataset(Dataset.load(data)))
+    facts = audit_dataset(Dataset.load(data))
+    if as_json:
+        print_json(facts)
+    else:
+        print_audit(facts)

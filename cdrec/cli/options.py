@@ -51,7 +51,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def reopening_options(command: Callable[..., None]) -> Callable[..., None]:
     command = click.option("--recipe", type=PATH, help="The recipe, if it is your own.")(device_option(command))
-    return click.option("--data", type=PATH, help="The dataset, if it has moved.")(command)
+    return click.option("--data", type=PATH, help="The dataset of a run of format 1, if it has moved.")(command)
 
 
 def take_read_settings(options: dict[str, Any]) -> ReadSettings:

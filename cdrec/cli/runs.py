@@ -77,7 +77,7 @@ def evaluate(
     """Show a run's test metrics.
 
     The run's stored ranks answer full ranking and 99 or 999 negatives, for k up to 100. Anything else loads the
-    dataset and the model again.
+    model again.
     """
     from cdrec.cli.show_run import print_results
     from cdrec.evaluation.metrics import CUTOFFS

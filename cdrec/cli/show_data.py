@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cdrec.cli.terminal import print_table
-from cdrec.data.audit import describe
+from cdrec.data.audit import Audit, describe
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import COLD_BELOW, DOMAINS
 from cdrec.data.manifest import InputFile
@@ -80,9 +80,9 @@ def print_file(name: str, facts: dict[str, Any]) -> None:
     print_table(name, ["", ""], rows)
 
 
-def print_audit(facts: dict[str, Any]) -> None:
+def print_audit(facts: Audit) -> None:
     _print_sizes(facts)
-    shown = facts | {key: f"{value:.1%}" for key, value in facts.items() if key.endswith("_fraction")}
+    shown = {key: f"{value:.1%}" if key.endswith("_fraction") else value for key, value in facts.items()}
     rows = [
         [label, "cannot tell" if shown[key] is None else shown[key]] for key, label in _FINDINGS.items() if key in shown
     ]

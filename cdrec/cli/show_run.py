@@ -53,7 +53,7 @@ def print_lists(lists: pd.DataFrame, reasons: pd.DataFrame | None) -> None:
 
 
 def _print_filled(title: str, table: pd.DataFrame) -> None:
-    """Without the user, and without columns that are empty. The last is a figure."""
+    """Print a table without its user and its empty columns. The last column is a figure."""
     if table.empty:
         return note(f"{title}: nothing to show.")
     table = table.drop(columns="user").assign(

@@ -30,7 +30,7 @@ class Command(click.Command):
     """A command that ends in one message, not a traceback, on bad input or a failing disk."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """click would keep the last value of a repeated option, and lose the others in silence."""
+        """Refuse a repeated option, of which click would keep only the last value."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(given).items():
             if count == 1 or not isinstance(option, click.Option) or option.multiple:

@@ -14,7 +14,7 @@ def binary_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int])
 
 
 def place_in_group(groups: np.ndarray) -> np.ndarray:
-    """0, 1, 2, ... within each run of equal values."""
+    """Each entry's place within its run of equal values: 0, 1, 2, ..."""
     index = np.arange(len(groups))
     starts = np.ones(len(groups), bool)
     starts[1:] = groups[1:] != groups[:-1]

@@ -1,6 +1,6 @@
 """What a dataset holds, and what in it could flatter a result."""
 
-from typing import Any, TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from scipy import sparse
 
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import COLD_BELOW, DOMAINS, Domain, Interactions
+from cdrec.data.manifest import IdSpace
 from cdrec.data.split import BEFORE_TEST, BEFORE_VALID, SPLIT_NAMES, Split
 from cdrec.data.twins import LOOSE, Overlap, repeated
 
@@ -40,6 +41,27 @@ class DatasetFacts(TypedDict):
     target: DomainSizes
 
 
+class Audit(DatasetFacts):
+    """A dataset's facts, with its overlap, cold users and leaks. None stands where the data cannot tell."""
+
+    sources: list[str]
+    users: int
+    shared_users: int
+    test_users: int
+    cold_test_users: int
+    test_users_without_training: int
+    test_cases_of_unseen_items: int
+    item_ids: IdSpace
+    cross_listed_items: int
+    cross_listed_rows: int
+    leaked_test_fraction: float
+    review_copies_removed: int
+    held_out_with_training_copy: int | None
+    later_source_events_of_same_user: int | None
+    later_source_events_of_any_user: int | None
+    tied_test_fraction: NotRequired[float]
+
+
 def describe(dataset: Dataset) -> DatasetFacts:
     settings = dataset.settings
     found = dataset.provenance["cross_listing"]
@@ -68,7 +90,7 @@ def _sizes(dataset: Dataset, domain: Domain) -> DomainSizes:
     return cast(DomainSizes, sizes | dict(zip(SPLIT_NAMES, counts, strict=True)))
 
 
-def audit(dataset: Dataset) -> dict[str, Any]:
+def audit(dataset: Dataset) -> Audit:
     source, target = (dataset.interactions(domain) for domain in DOMAINS)
     training = dataset.interactions("target", Split.TRAIN)
     test = dataset.interactions("target", Split.TEST)
@@ -82,25 +104,29 @@ def audit(dataset: Dataset) -> dict[str, Any]:
         cases = dataset.interactions("source", Split.TEST)
         visible = dataset.interactions("target", *BEFORE_TEST)
         leaked = np.append(leaked, _given_away(cases, visible, same_product.T.tocsr()))
-    return (
-        dict(describe(dataset))
-        | {
-            "sources": list(dataset.source_sizes),
-            "users": len(dataset.users),
-            "shared_users": overlap.source.shape[0],
-            "test_users": len(test_users),
-            "cold_test_users": int((training.user_degree[test_users] < COLD_BELOW).sum()),
-            "test_users_without_training": int((training.user_degree[test_users] == 0).sum()),
-            "test_cases_of_unseen_items": int((training.item_degree[test.item] == 0).sum()),
-            "item_ids": found["item_ids"],
-            "cross_listed_items": found["items"],
-            "cross_listed_rows": found["rows"],
-            "leaked_test_fraction": float(leaked.mean()),
-        }
-        | _review_copies(dataset)
-        | _later_source_events(visible_source, test)
-        | (_tied_targets(dataset) if dataset.protocol.predicts_next_event else {})
-    )
+    of_same_user, of_any_user = _later_source_events(visible_source, test)
+    copies = [step for step in dataset.provenance["steps"] if step["step"] == "copies of one review"]
+    facts: Audit = {
+        **describe(dataset),
+        "sources": list(dataset.source_sizes),
+        "users": len(dataset.users),
+        "shared_users": overlap.source.shape[0],
+        "test_users": len(test_users),
+        "cold_test_users": int((training.user_degree[test_users] < COLD_BELOW).sum()),
+        "test_users_without_training": int((training.user_degree[test_users] == 0).sum()),
+        "test_cases_of_unseen_items": int((training.item_degree[test.item] == 0).sum()),
+        "item_ids": found["item_ids"],
+        "cross_listed_items": found["items"],
+        "cross_listed_rows": found["rows"],
+        "leaked_test_fraction": float(leaked.mean()),
+        "review_copies_removed": sum(step["source"] + step["target"] for step in copies),
+        "held_out_with_training_copy": _held_out_with_copy(dataset),
+        "later_source_events_of_same_user": of_same_user,
+        "later_source_events_of_any_user": of_any_user,
+    }
+    if dataset.protocol.predicts_next_event:
+        facts["tied_test_fraction"] = _tied_test_fraction(dataset)
+    return facts
 
 
 def _given_away(cases: Interactions, other: Interactions, same_product: sparse.csr_array) -> np.ndarray:
@@ -113,14 +139,14 @@ def _given_away(cases: Interactions, other: Interactions, same_product: sparse.c
     return np.isin(np.arange(len(cases)), found["case"][~(found["time"] < np.floor(cases.time[found["case"]]))])
 
 
-def _tied_targets(dataset: Dataset) -> dict[str, float]:
-    """Where a test event has the time of the one before it, the tie rule and not time made it the next."""
+def _tied_test_fraction(dataset: Dataset) -> float:
+    """The share of test events with the time of the event before, which the tie rule made the next."""
     events = pd.concat(dataset.events.values()).sort_values(["user", "order"])
     tied = (events["time"].diff() == 0) & (events["user"].diff() == 0)
-    return {"tied_test_fraction": float(tied[events["split"] == "test"].mean())}
+    return float(tied[events["split"] == "test"].mean())
 
 
-def _review_copies(dataset: Dataset) -> dict[str, int | None]:
+def _held_out_with_copy(dataset: Dataset) -> int | None:
     events = pd.concat(rows[["split", "review"]] for rows in dataset.events.values())
     split = events["split"].cat.codes
     told = events["review"] != 0
@@ -129,20 +155,13 @@ def _review_copies(dataset: Dataset) -> dict[str, int | None]:
         events["review"][told & (split == held_out)].isin(events["review"][told & split.isin(before)])
         for held_out, before in ((Split.VALID, BEFORE_VALID), (Split.TEST, seen_at_test))
     )
-    removed = [step for step in dataset.provenance["steps"] if step["step"] == "copies of one review"]
-    return {
-        "review_copies_removed": sum(step[domain] for step in removed for domain in DOMAINS),
-        "held_out_with_training_copy": int(copied.sum()) if len(copied) else None,
-    }
+    return int(copied.sum()) if len(copied) else None
 
 
-def _later_source_events(source: Interactions, test: Interactions) -> dict[str, int | None]:
+def _later_source_events(source: Interactions, test: Interactions) -> tuple[int | None, int | None]:
     """Source events that reach a model although they follow a test event: of the same user, and of anyone."""
     if np.isnan(test.time).all() or np.isnan(source.time).all():
-        return dict.fromkeys(("later_source_events_of_same_user", "later_source_events_of_any_user"))
+        return None, None
     first_test = np.full(test.n_users, np.iinfo(np.int64).max)
     np.minimum.at(first_test, test.user, test.order)
-    return {
-        "later_source_events_of_same_user": int((source.order > first_test[source.user]).sum()),
-        "later_source_events_of_any_user": int((source.time > np.nanmin(test.time)).sum()),
-    }
+    return int((source.order > first_test[source.user]).sum()), int((source.time > np.nanmin(test.time)).sum())

@@ -108,7 +108,7 @@ class Dataset:
         return binary_matrix(links["item"].to_numpy(), links["related_item"].to_numpy(), (n_items, n_items))
 
     def categories(self, domain: Domain) -> pd.DataFrame:
-        """A row for each `item` and `category`."""
+        """A domain's categories, with a row for each `item` and `category`."""
         names = self.items[domain]["categories"].explode().dropna()
         return pd.DataFrame({"item": names.index.to_numpy(np.int64), "category": names.to_numpy()}).astype(
             {"category": "str"}
@@ -201,7 +201,7 @@ class Dataset:
 
 
 def _column_bytes(column: pd.Series) -> bytes:
-    """A form that no library version changes, so that stored fingerprints stay valid."""
+    """A column's bytes, in a form that no library version changes, so that fingerprints stay valid."""
     if column.name == "split":
         column = column.cat.codes
     if pd.api.types.is_numeric_dtype(column):

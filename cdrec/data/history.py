@@ -47,7 +47,7 @@ class Interactions:
 
     @property
     def age(self) -> np.ndarray:
-        """0 for a user's latest event, 1 for the one before, and so on."""
+        """Each event's place from its user's end: 0 for the latest, 1 for the one before, and so on."""
         return place_in_group(self.user[::-1])[::-1]
 
     @cached_property

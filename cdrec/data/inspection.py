@@ -18,7 +18,7 @@ from cdrec.errors import CdrecError
 
 
 def inspect_file(path: Path, settings: ReadSettings) -> dict[str, Any]:
-    """A table is taken for events, or else for links, or else for titles."""
+    """What a file is and holds. A table is taken for events, or else for links, or else for titles."""
     if is_released_folder(path):
         return _describe_released(read_released(path))
     if not settings.columns and is_metadata(path, settings.encoding):
@@ -67,7 +67,7 @@ def _describe_titles(titles: Events) -> dict[str, Any]:
 
 
 def _describe_events(events: Events, settings: ReadSettings, origin: str) -> dict[str, Any]:
-    """The counts are of the positives: of every kind of event, unless a goal is given."""
+    """Counts of a log's positives: of every kind of event, unless a goal is given."""
     if set(settings.goal) - {EVERY_KIND} and "event" not in events.rows:
         raise CdrecError(f"--goal needs a column of event kinds, and {origin} has none. Name it with --event-column.")
     positives = keep_positives(events.rows, events.columns, settings.goal or [EVERY_KIND], origin)

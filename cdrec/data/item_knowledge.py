@@ -26,7 +26,7 @@ class ItemKnowledge:
         return cls(dataset.links, categories, {domain: len(dataset.items[domain]) for domain in DOMAINS})
 
     def link_relations(self) -> list[sparse.csr_array]:
-        """For each kind of link, pooled items x pooled items."""
+        """A matrix of pooled items x pooled items for each kind of link."""
         links = self.links
         size = sum(self.n_items.values())
         head, tail = (

@@ -69,7 +69,10 @@ class Manifest(Provenance):
 
 
 def from_format_1(manifest: dict[str, Any], n_source_items: int) -> dict[str, Any]:
-    """Format 1 had one source, without a name. Its fingerprint stays, since runs and studies refer to it."""
+    """A manifest of format 1 in today's form.
+
+    Format 1 had one source, without a name. Its fingerprint stays, since runs and studies refer to it.
+    """
     reading = {"encoding": None, "goal": []} | manifest["reading"]
     return manifest | {
         "fingerprint_version": 1,

@@ -45,11 +45,11 @@ class Pair:
         return protocol_of(self.settings).predicts_next_event
 
     def changed(self, **chosen: Any) -> Pair:
-        """The split decides which metadata is needed, so choices come before `paths`."""
+        """A copy with a user's settings. Call it before `paths`, since the split decides the metadata."""
         return replace(self, settings=self.settings.changed(**chosen))
 
     def files(self, metadata: bool = True) -> list[str]:
-        """The source's reviews, the target's, and metadata: the target's for PGPRec, or both domains' for MIFN."""
+        """The pair's file names: both reviews, then the target's metadata or, for sequences, both domains'."""
         described = [self.source, self.target] if self.is_sequential else [self.target]
         meta = [category.metadata for category in described if metadata and category.metadata]
         return [self.source.reviews, self.target.reviews, *meta]

@@ -10,7 +10,7 @@ from cdrec.data.history import History
 
 @dataclass(frozen=True, eq=False)
 class Queries:
-    """A row for each user. Items are numbered as in `History.pooled`."""
+    """Users' events as the input of walks, a row for each user. Items are numbered as in `History.pooled`."""
 
     user: np.ndarray
     places: sparse.csr_array  # 1 for the user's latest item, 2 for the one before, and so on
@@ -31,14 +31,14 @@ class Queries:
         return replace(self, user=self.user[rows], places=self.places[rows], pause=self.pause[rows])
 
     def event_by_event(self) -> Queries:
-        """Of one user: a row for each event alone, in the order of `places.indices`."""
+        """One user's query as a row for each event alone, in the order of `places.indices`."""
         places = self.places
         rows = np.zeros(self.places.nnz, int)
         alone = sparse.csr_array((places.data, places.indices, np.arange(places.nnz + 1)), (len(rows), places.shape[1]))
         return replace(self, user=self.user[rows], places=alone, pause=self.pause[rows])
 
     def weights(self, recency: float = 1) -> sparse.csr_array:
-        """Each event counts `recency` times as much as the next."""
+        """The users x items weights of the events, each of which counts `recency` times as much as the next."""
         weights = self.places.copy()
         weights.data = np.maximum(recency ** (weights.data - 1), np.float32(1e-6))
         return weights

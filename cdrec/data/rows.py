@@ -18,7 +18,7 @@ from cdrec.errors import CdrecError
 
 @dataclass(eq=False)
 class Rows:
-    """Frames of user, item, split and time, and of rating and text where they were read. They keep the files' order."""
+    """Both domains' events while they are prepared: frames of user, item, split, time, and perhaps rating and text."""
 
     frames: dict[Domain, pd.DataFrame]
     user_ids: pd.Index
@@ -33,7 +33,7 @@ class Rows:
     def of(
         cls, parts: dict[Domain, dict[Split, pd.DataFrame]], settings: PrepareSettings, keep_unused_items: bool = False
     ) -> Rows:
-        """Users and items are numbered in the order of their ids' hashes, so no number says anything about them."""
+        """The rows of these frames. Ids are numbered in the order of their hashes, so a number says nothing of them."""
         user_ids = _hash_order([part["user"] for domain in DOMAINS for part in parts[domain].values()], settings.seed)
         frames = {}
         item_ids = {}
@@ -91,7 +91,7 @@ class Rows:
         return mix(purpose, hash_ids(self.user_ids, self.seed))
 
     def record(self, step: str, removed: dict[Domain, int]) -> None:
-        """A step that runs again, as in an iterated core, adds to its entry."""
+        """Count the rows that a step removed. One that runs again, as in an iterated core, adds to its entry."""
         entry = next((entry for entry in self.steps if entry["step"] == step), None)
         if entry is None:
             entry = Step(step=step, source=0, target=0)

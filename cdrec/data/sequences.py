@@ -16,7 +16,7 @@ _FOLLOWERS = 5
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """A user's whole history is one sequence, unless the dataset was cut into windows."""
+    """Users' sequences of items. A whole history is one, unless the dataset was cut into windows."""
 
     item: np.ndarray  # the sequences, end to end
     user: np.ndarray  # of each sequence, in rising order

@@ -19,7 +19,7 @@ _ROWS_A_WRITE = 50_000
 
 @dataclass(frozen=True)
 class World:
-    """Each user has one taste, the same in both domains, and each item suits one taste.
+    """A generator of users who each have one taste in both domains, and items that each suit one.
 
     Source histories are long and half of the target histories are an item or two, so a cold user's taste shows
     mostly in the source. Within a taste, popularity is long-tailed.
@@ -73,7 +73,7 @@ def _ids(prefix: str, count: int, digits: int) -> pd.Index:
 
 
 def write_reviews(events: pd.DataFrame, path: Path, words: int = 8) -> None:
-    """Gzipped. A review has about `words` made-up words."""
+    """Write events as gzipped Amazon reviews, each of about `words` made-up words."""
     rng = np.random.default_rng(len(events))
     vocabulary = np.array(["".join(rng.choice(list("etaoinshrdlu"), rng.integers(2, 8))) for _ in range(500)])
     texts = pa.array([" ".join(rng.choice(vocabulary, rng.integers(1, 2 * words))) for _ in range(_TEXTS)])

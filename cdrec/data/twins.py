@@ -13,7 +13,9 @@ from cdrec.data.readers.asins import are_asins
 
 @dataclass(frozen=True)
 class TwinTest:
-    """Twins have two or more shared users in common, and are each other's closest item by the cosine of their users.
+    """The thresholds by which two items of different domains count as twins.
+
+    Twins have two or more shared users in common, and are each other's closest item by the cosine of their users.
 
     Reviewers who are all sent the same samples make many items alike, so an item with several candidates needs more.
     """
@@ -46,7 +48,7 @@ class Overlap:
         return cls(source[shared], target[shared], source_ids, target_ids)
 
     def same_id(self) -> sparse.csr_array:
-        """Source items x target items."""
+        """Which items have one id, as source items x target items."""
         return self._pairs(*self._colliding())
 
     def _colliding(self) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +85,7 @@ class Overlap:
         return "shared" if unlikely or agreeing > 0.8 * np.minimum(*degrees).sum() else "separate"
 
     def twins(self, test: TwinTest) -> sparse.csr_array:
-        """Source items x target items."""
+        """Which items are twins, as source items x target items."""
         pairs = self._candidates()
         by_source, by_target = (pairs.groupby(side)["cosine"] for side in ("source", "target"))
         closest = np.maximum(by_source.transform("max"), by_target.transform("max"))

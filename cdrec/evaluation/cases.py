@@ -32,6 +32,9 @@ class Cases:
         return replace(self, history=self.history.without_source(), narrower_input=narrower)
 
     def of_first_users(self, count: int) -> Cases:
-        """Users are numbered by a hash, so the first ones are a random sample, and the same for every model."""
+        """The cases of at most `count` users.
+
+        Users are numbered by a hash, so the first ones are a random sample, and the same for every model.
+        """
         users = np.unique(self.held_out.user)[:count]
         return replace(self, held_out=self.held_out.select(np.isin(self.held_out.user, users)))

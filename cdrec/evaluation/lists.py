@@ -27,7 +27,10 @@ def target_cases(dataset: Dataset) -> pd.DataFrame:
 
 
 def rank_in_lists(lists: pd.DataFrame, cases: pd.DataFrame, dataset: Dataset | None, origin: str) -> ListRanks:
-    """With the dataset, a user's training and validation items leave the list, as in full ranking."""
+    """The ranks of the test cases in another toolkit's lists.
+
+    With the dataset, a user's training and validation items leave the list, as in full ranking.
+    """
     users = pd.Index(cases["user"].unique(), dtype="str")
     user = _numbers(users, lists["user"])
     if len(absent := users[np.bincount(user[user >= 0], minlength=len(users)) == 0]):

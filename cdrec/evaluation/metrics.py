@@ -28,7 +28,7 @@ def parse_metric(name: str) -> tuple[str, int]:
 
 
 def per_user(users: np.ndarray, ranks: np.ndarray, metrics: Iterable[str], sampled: bool = False) -> pd.DataFrame:
-    """A row for each user and a column for each metric.
+    """The metrics of each user, with a row for each user and a column for each metric.
 
     Under full ranking a user's cases share one list. Under sampling each case has its own, and they are averaged.
     """
@@ -55,7 +55,7 @@ def _per_list(lists: np.ndarray, ranks: np.ndarray, metric: str, k: int) -> np.n
 
 
 def exposure(top: np.ndarray, training: Interactions) -> pd.DataFrame:
-    """For each k, what the top-k lists show.
+    """The coverage and popularity of the top-k lists, for each k.
 
     `coverage` is the share of the catalogue in any list. `popularity` is the share of the domain's training users
     who have a listed item, averaged over the lists' entries.

@@ -7,7 +7,10 @@ from cdrec.data.history import Interactions
 
 
 class Negatives:
-    """Draws come from a hash of the case, so they do not depend on the model, the device or the block size."""
+    """The sampler of each test case's negatives.
+
+    Draws come from a hash of the case, so they do not depend on the model, the device or the block size.
+    """
 
     def __init__(self, owned: Interactions, count: int, seed: int) -> None:
         self.owned = owned
@@ -16,7 +19,7 @@ class Negatives:
         self._scarce = owned.n_items < 4 * (count + owned.user_degree.max())
 
     def draw(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """A row for each case. Where there are too few, the case's own item fills the row: it changes no rank."""
+        """Negatives, a row for each case. Where there are too few, the case's own item fills the row."""
         keys = mix(self.seed, self.count, users, items)[:, None]
         owned = self.owned.matrix[users].astype(bool).toarray()
         if not self._scarce:

@@ -164,7 +164,10 @@ def _comes_first(rivals: Tensor, numbers: Tensor, own: Tensor, items: Tensor) ->
 
 
 def _full_rank(scores: Tensor, own: Tensor, items: Tensor) -> Tensor:
-    """Comparing into floats is several times faster than summing booleans, so only rows with ties do the latter."""
+    """Each case's rank among all items.
+
+    Comparing into floats is several times faster than summing booleans, so only rows with ties do the latter.
+    """
     flags = torch.empty_like(scores)
     ahead = torch.gt(scores, own, out=flags).sum(1).long()
     tied = (torch.eq(scores, own, out=flags).sum(1) > 1).nonzero()[:, 0]

@@ -57,7 +57,7 @@ class Results:
         )
 
     def exposure_at(self, domain: Domain, k: int) -> dict[str, float]:
-        """Always of the full ranking. A catalogue smaller than k ends the curve early."""
+        """Coverage and popularity at k, always of the full ranking. A smaller catalogue ends them early."""
         curve = self.exposure[(self.exposure["domain"] == domain) & (self.exposure["k"] <= k)]
         return {f"{name}@{k}": float(curve[name].iloc[-1]) for name in ("coverage", "popularity")}
 

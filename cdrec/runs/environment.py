@@ -23,7 +23,7 @@ def versions() -> dict[str, str]:
 
 
 def diagnose(device_name: str) -> dict[str, str]:
-    """Also runs the kernel, so that a broken installation shows here and not in the middle of a job."""
+    """The installation's facts. It runs the kernel too, so that a broken one shows here."""
     device = choose_device(device_name)
     kernel = kernel_for(device)
     graph = Heterograph({"user": 2, "item": 1}, {CHOSE: (np.array([0, 1]), np.array([0, 0]))}, device)

@@ -55,7 +55,7 @@ def new_trainer(
     learnt: Splits = (Split.TRAIN,),
     validates: bool = True,
 ) -> Trainer:
-    """The one place that decides what training may see."""
+    """A trainer on the `learnt` rows. This is the one place that decides what training may see."""
     history = dataset.history(*learnt)
     domains = dataset.protocol.case_domains if validates else ()
     validation = [cases for domain in domains if len((cases := Cases.of(dataset, domain, Split.VALID)).held_out)]
@@ -110,7 +110,10 @@ def train_run(
     final: bool = False,
     reuse: bool = False,
 ) -> Run:
-    """Goes on from where the same run stopped in `out`. With `reuse`, a finished one there is no error."""
+    """Train, test and store a run.
+
+    Goes on from where the same run stopped in `out`. With `reuse`, a finished one there is no error.
+    """
     started = time.perf_counter()
     dataset = Dataset.load(data)
     where = choose_device(device)
@@ -256,7 +259,7 @@ def _accuracy(valid: Results, test: Results | None) -> dict[str, Any]:
 
 
 def _cost(model: Model, stages: dict[str, Stage]) -> dict[str, Any]:
-    """The headline figures are those of the last stage."""
+    """A run's epochs, seconds and parameters. The headline figures are those of the last stage."""
     per_stage = {
         name: {
             "epochs": len(stage.epochs),

@@ -42,7 +42,7 @@ class LoadedRun:
 
 
 def load_model(run: Run, data: Path | None = None, recipe_file: Path | None = None, device: str = "auto") -> LoadedRun:
-    """The recipe builds the model, and each of its stages comes from the stored weights."""
+    """Load a run's model: the recipe builds it, and each of its stages comes from the stored weights."""
     config = run.config
     recipe = _recipe_of(run, recipe_file)
     settings = _settings_of(run, recipe)
@@ -67,7 +67,7 @@ def load_model(run: Run, data: Path | None = None, recipe_file: Path | None = No
 
 
 def _recipe_of(run: Run, file: Path | None) -> Recipe:
-    """A run never names code to execute: a recipe that is not cdrec's has to be given."""
+    """The run's recipe. A run never names code to execute, so one that is not cdrec's has to be given."""
     if file is None and not (run.config["recipe"]["shipped"] and run.config["model"] in shipped_recipes()):
         raise CdrecError(f"{run.path} was trained by a recipe that is not cdrec's. Give its file with --recipe.")
     return Recipe.load(str(file or run.config["model"]))

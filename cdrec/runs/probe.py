@@ -18,7 +18,7 @@ _MOST_DIFFERING = (
 
 @torch.no_grad()
 def take_probe(scorers: Scorers, device: torch.device) -> pd.DataFrame:
-    """For the first users in each domain: their scores of evenly spread items, then their highest scores."""
+    """The probe: for the first users in each domain, scores of evenly spread items and the highest."""
     tables = []
     users = np.arange(min(_USERS, scorers.history.n_users))
     for domain in scorers.model.domains:

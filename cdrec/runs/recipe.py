@@ -1,22 +1,19 @@
 """Find and load recipes. A recipe is a Python file with a `Settings` dataclass and a `train` function."""
 
-import ast
 import importlib.util
 import inspect
 import sys
-import sysconfig
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from importlib.machinery import ModuleSpec
 from importlib.resources import files
-from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from cdrec.errors import CdrecError
-from cdrec.storage import WEIGHTS, digest, file_digest, reading
+from cdrec.runs.code_digest import code_digest
+from cdrec.storage import WEIGHTS, file_digest, reading
 from cdrec.training.search import Space
 from cdrec.training.settings import Role, TrainingSettings
 
@@ -27,49 +24,6 @@ if TYPE_CHECKING:
 
 def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(str(files("cdrec.recipes"))).glob("[a-z]*.py"))}
-
-
-def _code_digest(recipe: Path) -> str:
-    """A digest of the recipe's file, and of the user's own modules that it imports, directly or not."""
-    own = {recipe: file_digest(recipe)}
-    waiting: list[tuple[Path, str | None]] = [(recipe, None)]
-    while waiting:
-        for name in _imported_names(*waiting.pop()):
-            if (spec := _own_module(name)) and (file := Path(str(spec.origin))) not in own:
-                own[file] = file_digest(file)
-                waiting.append((file, spec.parent))
-    return own[recipe] if len(own) == 1 else digest(sorted(own.values()), 64)
-
-
-def _imported_names(file: Path, package: str | None) -> Iterator[str]:
-    """All that may be a module: the packages on the way, and the names after `from ... import` too."""
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            names = [f"{module}.{alias.name}" for alias in node.names]
-        else:
-            continue
-        for name in names:
-            yield from accumulate(name.split("."), "{}.{}".format)
-
-
-def _own_module(name: str) -> ModuleSpec | None:
-    """None for cdrec, for what is installed, and for a name that is no module. Nothing is imported to find out."""
-    if name.partition(".")[0] == "cdrec":
-        return None
-    parent = name.rpartition(".")[0]
-    if name in sys.modules:
-        spec = sys.modules[name].__spec__
-    elif parent and not hasattr(sys.modules.get(parent), "__path__"):
-        return None
-    else:
-        spec = importlib.util.find_spec(name)
-    file = Path(spec.origin or "") if spec else Path()
-    installed = [Path(sysconfig.get_path(place)) for place in ("stdlib", "purelib", "platlib")]
-    is_installed = "site-packages" in file.parts or any(map(file.is_relative_to, installed))
-    return spec if file.suffix == ".py" and not is_installed else None
 
 
 @dataclass(frozen=True)
@@ -113,9 +67,7 @@ class Recipe:
             raise CdrecError(
                 f"{path}: put `@dataclass(frozen=True)` above `class Settings`, or its fields are ignored."
             )
-        return cls(
-            path, module.__doc__ or "", settings, module.train, getattr(module, "SEARCH", {}), _code_digest(path)
-        )
+        return cls(path, module.__doc__ or "", settings, module.train, getattr(module, "SEARCH", {}), code_digest(path))
 
     @classmethod
     def load(cls, name_or_path: str) -> Recipe:

@@ -18,7 +18,10 @@ _DAY = 86_400
 
 
 def new_users_history(events: pd.DataFrame, dataset: Dataset, asked: Domain) -> History:
-    """`events` has `item`, and perhaps `user`, `domain` and `time`. Without times, a user's rows are a day apart."""
+    """The history of new users, over the dataset's items.
+
+    `events` has `item`, and perhaps `user`, `domain` and `time`. Without times, a user's rows are a day apart.
+    """
     if events.empty:
         raise CdrecError("The history is empty.")
     events = events.assign(user=events.get("user", NAMELESS), time=events.get("time", np.nan))

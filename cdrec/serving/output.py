@@ -29,7 +29,7 @@ def write_lists(blocks: Blocks, path: Path, format_name: str) -> None:
 
 
 def write_vectors(tables: Iterable[pd.DataFrame], out: Path, format_name: str) -> None:
-    """The users' and the items'. Parquet has a vector in one column, and CSV a column for each coordinate."""
+    """Write the users' and the items' vectors: in one Parquet column, or a CSV column a coordinate."""
     with new_folder(out) as folder:
         for name, table in zip(("users", "items"), tables, strict=True):
             columns = table.add_prefix("v") if format_name == "csv" else table[[]].assign(vector=list(table.to_numpy()))
@@ -45,7 +45,7 @@ def _write_csv(blocks: Blocks, file: Path) -> None:
 
 
 def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe makes it text."""
+    """The table with an apostrophe before each cell that a spreadsheet would run as a formula."""
 
     def as_text(cells: pd.Series) -> pd.Series:
         is_formula = cells.str.match(r"'*\s*[=+@-]") & ~cells.str.fullmatch(r"-\d+")
@@ -55,7 +55,7 @@ def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _write_trec(blocks: Blocks, file: Path) -> None:
-    """Tools sort a run by score and break ties their own way, so the score is the negated rank."""
+    """Write a TREC run. Tools sort by score and break ties their own way, so it is the negated rank."""
 
     def lines(lists: pd.DataFrame) -> pd.DataFrame:
         for ids in (lists["user"], lists["item"]):

@@ -44,7 +44,10 @@ class _View(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Recommender:
-    """Not for several threads at once: scorers and graphs keep state. `cdrec.Run` takes turns with it."""
+    """A loaded run that answers requests for lists, reasons and vectors.
+
+    Not for several threads at once: scorers and graphs keep state. `cdrec.Run` takes turns with it.
+    """
 
     loaded: LoadedRun
     _views: dict[Domain, _View] = field(default_factory=dict)  # of the dataset's users
@@ -74,7 +77,7 @@ class Recommender:
         as_evaluated: bool = False,
         encoding: str | None = None,
     ) -> Request:
-        """Some of the dataset's users, or new ones with this history, or else all of the dataset's."""
+        """A request for some of the dataset's users, for new ones with this history, or else for all."""
         if users is not None and history is not None:
             raise CdrecError("Give users of the dataset or the history of new ones, not both.")
         if as_evaluated and self.run.is_final:
@@ -126,7 +129,7 @@ class Recommender:
         return view if history.of_new_users else self._views.setdefault(domain, view)
 
     def lists(self, request: Request, k: int, allowed: Items | None = None) -> Iterator[pd.DataFrame]:
-        """In blocks of users, with the columns user, rank, item, title, score and basis."""
+        """The lists, in blocks of users, with the columns user, rank, item, title, score and basis."""
         domain = request.domain
         history = request.history
         view = self._view(domain, history)
@@ -173,7 +176,7 @@ class Recommender:
 
     @torch.no_grad()
     def reasons(self, request: Request, lists: pd.DataFrame) -> pd.DataFrame:
-        """A row for each reason. `item` is empty where it shaped the user's whole list."""
+        """The reasons behind the lists, a row each. `item` is empty where one shaped the whole list."""
         model = self.loaded.model
         dataset = self.loaded.dataset
         history = request.history
@@ -196,7 +199,7 @@ class Recommender:
 
     @torch.no_grad()
     def vectors(self, domain: Domain = "target") -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Of the users and the items, such that a dot product is the score. An item's bias is a last coordinate."""
+        """The users' and items' vectors, whose dot product is the score. A bias is a last coordinate."""
         scorer = self._view(domain, self.loaded.scorers.history).scorer
         dataset = self.loaded.dataset
         if not isinstance(scorer, DotScorer):

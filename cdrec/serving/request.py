@@ -9,7 +9,7 @@ from cdrec.data.history import DOMAINS, TARGET_ONLY, Domain, History
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """Those who are to get lists of a domain's items."""
+    """A request for lists: whose, of which domain's items, and on what history."""
 
     domain: Domain
     users: np.ndarray

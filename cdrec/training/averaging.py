@@ -23,7 +23,7 @@ class WeightMean:
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        """The model holds the means meanwhile. Training then goes on from where it was, with a new mean."""
+        """Put the means into the model for a while. Training then goes on from where it was."""
         self._swap()
         try:
             yield

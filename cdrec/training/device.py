@@ -49,7 +49,9 @@ def tune_allocators(nodes: int = 0) -> None:
 
 @contextmanager
 def torch_for(dataset: Dataset) -> Iterator[None]:
-    """A trainer seeds torch. The calling program's random numbers go on afterwards as if it had not.
+    """Hold torch's allocator and random state for work on a dataset.
+
+    A trainer seeds torch. The calling program's random numbers go on afterwards as if it had not.
 
     torch has one random state for all threads, so they take turns.
     """

@@ -64,7 +64,7 @@ def run_stage(
     cases = [part.of_first_users(settings.valid_users) for part in stop_on] if stop_on and stop_on != "loss" else None
 
     def merit(epoch: Epoch) -> float:
-        """A loss never quite stops falling, so only its first three digits count."""
+        """An epoch's value for early stopping. A loss never quite stops falling, so three digits count."""
         return epoch.valid if epoch.valid is not None else -float(f"{epoch.loss:.3g}") if stop_on else epoch.epoch
 
     with progress(label, settings.epochs) as show:

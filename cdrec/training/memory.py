@@ -33,7 +33,7 @@ def free_bytes(device: torch.device) -> int:
 def require_room(
     model: Model, sampler: Sampler | None, tuned: Sequence[Tensor], size: int, device: torch.device, label: str
 ) -> None:
-    """The estimate is a lower bound, so a model that fits is never refused."""
+    """Refuse a stage that cannot fit. The estimate is a lower bound, so one that fits always runs."""
     weights = sum(weight.nbytes for weight in tuned)
     free = free_bytes(device)
     needed = (_COPIES + 1) * weights

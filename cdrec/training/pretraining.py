@@ -33,7 +33,9 @@ def pretrain(
     objective: str,
     ranks: bool = True,
 ) -> Pretrained:
-    """`objective` names the encoder and its loss; a reused encoder must have the same.
+    """Pre-train an encoder on the source, or reuse the one that the settings name.
+
+    `objective` names the encoder and its loss; a reused encoder must have the same.
 
     A model that `ranks` stops on source rows that are set aside. Another stops when its loss levels off.
     """
@@ -113,7 +115,7 @@ def _reuse(run: Path, history: History, settings: PretrainingSettings, objective
 
 
 def _user_numbers(keys: Tensor, history: History) -> Tensor:
-    """-1 for a user that this history lacks."""
+    """The history's number for each hashed user id, or -1."""
     return torch.from_numpy(pd.Index(hash_ids(history.user_ids).view(np.int64)).get_indexer(keys.numpy()))
 
 

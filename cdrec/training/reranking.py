@@ -24,7 +24,10 @@ _FLAT_TOP = 15  # a candidate's chance to be a rival falls with its place plus t
 def fit_ranker(
     trainer: Trainer, retriever: Retriever, holdouts: Sequence[InnerHoldout], settings: TrainingSettings, width: int
 ) -> Ranker:
-    """Each hold-out's signals are computed anew from what it leaves, so no feature has seen its answer."""
+    """Train fusion's ranker on inner hold-outs.
+
+    Each hold-out's signals are computed anew from what it leaves, so no feature has seen its answer.
+    """
     blocks: list[Lists] = []
     with progress(f"{trainer.name} examples", len(holdouts)) as show:
         for number, (history, all_cases) in enumerate(holdouts):
@@ -44,7 +47,7 @@ def fit_ranker(
 
 @torch.no_grad()
 def _lists(retriever: Retriever, cases: Cases) -> Iterator[Lists]:
-    """One for each case whose item is retrieved. Users weigh alike, as they do in every metric."""
+    """The ranker's examples, one for each retrieved case. Users weigh alike, as in every metric."""
     retrieve = retriever.for_users(cases.domain, cases.history)
     held_out = cases.held_out
     device = retriever.device
@@ -67,7 +70,10 @@ def _lists(retriever: Retriever, cases: Cases) -> Iterator[Lists]:
 
 
 def _draw_rivals(users: int, depth: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Places, one from each of equally likely strata, and the inverse of how often each is expected to be drawn."""
+    """Draw the negatives among each user's candidates.
+
+    Places, one from each of equally likely strata, and the inverse of how often each is expected to be drawn.
+    """
     expected = 1 / (torch.arange(depth) + _FLAT_TOP)
     expected *= _RIVALS / expected.sum()
     places = torch.searchsorted(expected.cumsum(0), torch.rand(users, 1) + torch.arange(_RIVALS)).clamp_(max=depth - 1)

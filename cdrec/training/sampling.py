@@ -35,7 +35,7 @@ def default_batch_size(sampler: Sampler | None) -> int:
 
 
 class TripleSampler:
-    """Every interaction once an epoch, with negatives drawn uniformly from the items the user has not trained on."""
+    """A sampler of every interaction once an epoch, with uniform negatives that the user lacks."""
 
     def __init__(self, interactions: Interactions, negatives: int = 1) -> None:
         # A user who has every item has no negative, and so no example.
@@ -68,7 +68,7 @@ class TripleSampler:
 
 
 class TwoDomainSampler:
-    """A batch from each domain at every step. An epoch is one pass over the target, and as many source rows."""
+    """A sampler of a batch from each domain a step. An epoch is the target, and as many source rows."""
 
     def __init__(self, history: History, negatives: int = 1) -> None:
         self.source, self.target = (TripleSampler(history[domain], negatives) for domain in DOMAINS)
@@ -85,7 +85,7 @@ class TwoDomainSampler:
 
 
 class PooledSampler:
-    """The domains' interactions mixed, with items numbered as in `History.pooled` and negatives of the same domain."""
+    """A sampler of the domains mixed, numbered as in `History.pooled`, with negatives of one domain."""
 
     def __init__(self, history: History, domains: Sequence[Domain], negatives: int = 1) -> None:
         self.parts = [
@@ -134,7 +134,7 @@ class UserPairSampler:
 
 
 class SequenceSampler:
-    """Every event but a sequence's first is a target once an epoch. A long sequence is cut from its end."""
+    """A sampler of sequences, cut from their ends. Every event but a first is a target once an epoch."""
 
     def __init__(self, history: History, max_length: int, least_batch: int = 64) -> None:
         self.least_batch = least_batch
@@ -151,7 +151,7 @@ class SequenceSampler:
         return len(self.length)
 
     def __call__(self, rng: np.random.Generator, size: int, device: torch.device) -> Iterator[SequenceBatch]:
-        """A batch holds sequences of about one length, so that little of it is padding."""
+        """An epoch's batches, each of sequences of about one length, so that little is padding."""
         order = np.argsort(self.length * rng.uniform(1, _LENGTH_SPREAD, len(self.length)))
         batches = np.array_split(order, -(-len(order) // size))
         for rows in (batches[index] for index in rng.permutation(len(batches))):
@@ -162,7 +162,7 @@ class SequenceSampler:
 
 
 class RowSampler:
-    """Every row of some arrays once an epoch. A batch is a tuple of their parts."""
+    """A sampler of every row of some arrays once an epoch. A batch is a tuple of their parts."""
 
     def __init__(self, *columns: np.ndarray) -> None:
         self.columns = columns

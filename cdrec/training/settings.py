@@ -112,7 +112,7 @@ class TrainingSettings:
 
     @property
     def uses_source(self) -> bool:
-        """True unless a setting switches the source off. A recipe that never reads it overrides this."""
+        """Whether the source is read: true unless a setting switches it off, or a recipe says otherwise."""
         return any([vars(self)[name] for name in self.names_of(Role.SOURCE_SWITCH)] or [True])
 
     @property
@@ -138,7 +138,7 @@ class TrainingSettings:
 
 @dataclass(frozen=True)
 class PretrainingSettings(TrainingSettings):
-    """For recipes that first train a graph encoder on the source domain."""
+    """The settings of recipes that first train a graph encoder on the source domain."""
 
     dim: Dim = 64
     layers: Layers = 3
@@ -154,7 +154,7 @@ class PretrainingSettings(TrainingSettings):
 
 @dataclass(frozen=True)
 class SequenceSettings(TrainingSettings):
-    """For recipes that predict the next item."""
+    """The settings of recipes that predict the next item."""
 
     patience: Patience = 3
     batch_size: Sequences = None

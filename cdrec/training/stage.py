@@ -35,7 +35,7 @@ class Stage:
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> Stage:
-        """From what another process made of it with `asdict`."""
+        """The stage from what another process made of it with `asdict`."""
         stage = cls(**record)
         stage.epochs = [Epoch(**epoch) for epoch in record["epochs"]]
         stage.seconds_elsewhere = stage.seconds

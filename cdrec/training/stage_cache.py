@@ -21,7 +21,7 @@ class StageCache:
     folder: Path  # of one recipe on one dataset
 
     def place(self, model: Model, settings: TrainingSettings, rng: np.random.Generator, *context: object) -> Path:
-        """Named by all that decides the outcome: the untrained model, the schedule and the random state."""
+        """A stage's file, named by all that decides it: the untrained model, the schedule and random state."""
         modules = [
             [type(module).__name__, {name: repr(value) for name, value in vars(module).items() if _is_setting(value)}]
             for module in model.modules()
@@ -34,7 +34,7 @@ class StageCache:
 
 
 def _is_setting(value: object) -> bool:
-    """Plain values and containers of them, and not the data that a model holds."""
+    """Whether a value is plain, or a container of plain ones, and so no data that a model holds."""
     if is_dataclass(value):
         value = vars(value)
     if isinstance(value, dict | list | tuple):
@@ -51,6 +51,6 @@ def take_stage(place: Path) -> tuple[Stage, Weights] | None:
 
 
 def put_stage(place: Path, stage: Stage, weights: Weights) -> None:
-    """Two runs that do this at once write the same weights."""
+    """Store a finished stage. Two runs that do this at once write the same weights."""
     place.parent.mkdir(parents=True, exist_ok=True)
     write_tensors(place, {"stage": weights}, asdict(stage))

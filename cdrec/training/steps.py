@@ -22,13 +22,16 @@ _UNCAPTURABLE: WeakSet[Model] = WeakSet()
 
 
 def is_replayable(model: Model) -> bool:
-    """The promise is not inherited, and does not cover parts that are a user's own."""
+    """Whether a GPU may replay the model's steps.
+
+    The promise is not inherited, and does not cover parts that are a user's own.
+    """
     parts = (type(part).__module__.partition(".")[0] for part in model.modules() if part is not model)
     return bool(vars(type(model)).get("replayable")) and set(parts) <= {"cdrec", "torch"}
 
 
 class Steps:
-    """For one epoch, since a model may redraw its graphs between epochs."""
+    """The training steps of one epoch. A model may redraw its graphs between epochs."""
 
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model = model
@@ -39,7 +42,7 @@ class Steps:
         self._captured: _Captured | None = None
 
     def __call__(self, batch: Any) -> Tensor:
-        """Leaves the gradients on the parameters."""
+        """Take a step's loss, and leave its gradients on the parameters."""
         self._taken += 1
         if self._captures and self._taken == _STEPS_BEFORE_CAPTURE + 1:
             self._capture(batch)
@@ -64,7 +67,7 @@ class Steps:
 
 @cache
 def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for all captures, since libraries keep a workspace for each stream."""
+    """The one stream for all captures, since libraries keep a workspace for each stream."""
     return torch.cuda.Stream(device)
 
 

@@ -25,7 +25,10 @@ from cdrec.training.weights import Weights, copy_weights, put_weights
 
 @dataclass(eq=False)
 class Trainer:
-    """A stage whose weights are already known is skipped, so running a recipe again rebuilds a stored model."""
+    """What a recipe trains with: the data that it may see, and its stages.
+
+    A stage whose weights are already known is skipped, so running a recipe again rebuilds a stored model.
+    """
 
     name: str
     history: History
@@ -52,7 +55,7 @@ class Trainer:
         self._reseed("")
 
     def _reseed(self, finished_stage: str) -> None:
-        """What follows a stage draws the same numbers whether that stage was trained or loaded."""
+        """Seed anew, so that what follows a stage draws the same whether it was trained or loaded."""
         self.rng = np.random.default_rng([self.seed, zlib.crc32(finished_stage.encode())])
         torch.manual_seed(self.rng.integers(2**63).item())
 
@@ -80,7 +83,7 @@ class Trainer:
         return self.links.nnz > 0
 
     def may_use_links(self, use_links: bool | None, cooccurrence: bool) -> bool:
-        """For a model whose paper uses links. They have no dates, so under a split by time only a request counts."""
+        """Whether a model whose paper uses links gets them. Under a split by time, only on request."""
         if use_links and cooccurrence:
             raise CdrecError("Give --use-links or --cooccurrence, not both.")
         if use_links and self.catalogue.links.empty:
@@ -129,7 +132,7 @@ class Trainer:
         return {name: tensor.item() for name, tensor in self.remember(stage, as_tensors).items()}
 
     def ignore_source(self) -> None:
-        """From here on, the history and the validation cases have no source rows."""
+        """Drop the source's rows from the history and the validation cases."""
         self.history = self.history.without_source()
         self.validation = [cases.without_source() for cases in self.validation if cases.domain == "target"]
 

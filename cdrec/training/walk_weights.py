@@ -28,7 +28,10 @@ _BROAD = Mixture(step_ratio=0.5, popularity_power=-0.1)
 
 
 class _Shortlists(NamedTuple):
-    """A user's top ten under any mixture lie almost wholly in one shortlist, so each walk is taken once."""
+    """Each user's likely items, with every walk's mass on them.
+
+    A user's top ten under any mixture lie almost wholly in one shortlist, so each walk is taken once.
+    """
 
     parts: Parts  # shortlist x users
     is_open: Tensor  # not an item that the user has
@@ -62,7 +65,7 @@ def _shortlists(model: Walk, cases: Cases, mixture: Mixture) -> _Shortlists:
 
 @torch.no_grad()
 def choose_mixture(model: Walk, validation: Sequence[Cases]) -> dict[str, float]:
-    """One weight at a time, twice over. Only the weights of walks that the model has are returned."""
+    """Choose the weights of the model's walks on validation cases: one at a time, twice over."""
 
     @cache
     def shortlists(other_domain: float) -> list[_Shortlists]:

@@ -103,9 +103,8 @@ def test_ranking_leaves_a_scorers_own_table_alone(recipe, small_folder, tmp_path
     before = recommender.loaded.model.table.clone()
     list(recommender.lists(recommender.request("target"), 5))
     assert torch.equal(recommender.loaded.model.table, before)
-    assert run.test.cases("target")["rank"].equals(
-        train("popularity", small_folder, tmp_path / "other").test.cases("target")["rank"]
-    )
+    same_model = train("popularity", small_folder, tmp_path / "other")
+    assert run.test.cases("target")["rank"].tolist() == same_model.test.cases("target")["rank"].tolist()
 
 
 def test_a_users_settings_are_not_taken_for_ours(recipe, small_folder, tmp_path):

@@ -31,7 +31,7 @@ def prepare_released(
     meta: Sequence[Path | str] = (),
     links: Sequence[Input] = (),
 ) -> Dataset:
-    """The first item list is the source, and the second the target."""
+    """A dataset from a folder released with C2DSR, whose first item list is the source."""
     settings = settings or PrepareSettings()
     defaults = asdict(PrepareSettings())
     changed = {key for key, value in asdict(settings).items() if value != defaults[key]}

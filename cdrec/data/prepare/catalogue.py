@@ -67,7 +67,7 @@ def build_catalogue(
 def _add_titles(
     items: dict[Domain, pd.DataFrame], id_space: IdSpace, source: Input, reading: ReadSettings, role: str
 ) -> InputFile:
-    """Where ids merely collide, a title goes to the target's item."""
+    """Set the items' titles from a table. Where ids merely collide, the target's item gets it."""
     titles = read_titles(source, reading.encoding, reading.skip_broken, as_meta=role == "meta")
     table = titles.rows.drop_duplicates("item")
     numbers = {domain: item_numbers(table["item"], pd.Index(items[domain]["id"])) for domain in DOMAINS}

@@ -28,7 +28,10 @@ class Copies:
 
 
 def find_copies(rows: Rows, item_ids: IdSpace | None) -> Copies:
-    """Without `item_ids`, the data decides whether an id means one product in both domains."""
+    """Find the source rows that are, or may be, copies of target rows.
+
+    Without `item_ids`, the data decides whether an id means one product in both domains.
+    """
     target = rows.matrix("target")
     overlap = Overlap.of(rows.matrix("source"), target, rows.item_ids["source"], rows.item_ids["target"])
     id_space = item_ids or overlap.id_space()
@@ -101,7 +104,9 @@ def _agree_in_time(rows: Rows, matches: pd.DataFrame) -> tuple[np.ndarray, np.nd
 
 
 def _coincide_as_copies(twins: pd.DataFrame) -> pd.Series:
-    """Duplication gives two items the very same users. Companions do that only by chance, when they have few.
+    """Whether each pair of twins has users that coincide as only copies do.
+
+    Duplication gives two items the very same users. Companions do that only by chance, when they have few.
 
     So small twins, and those that lack one row, count as copies only where the larger twins usually coincide.
     """

@@ -125,7 +125,7 @@ def remove_review_copies(rows: Rows) -> None:
 def _all_but_first(
     keys: np.ndarray, frame: pd.DataFrame, preference: list[str], among: np.ndarray | bool = True
 ) -> np.ndarray:
-    """Within each set of rows with one key, all but the held-out row or else the lowest by `preference`."""
+    """Mark all rows of each key but one: the held-out row, or else the lowest by `preference`."""
     ordered = np.sort(keys)
     repeats = np.flatnonzero(pd.Series(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]]).to_numpy() & among)
     merits = [frame[name].to_numpy()[repeats] for name in reversed(preference) if name in frame]
@@ -136,7 +136,7 @@ def _all_but_first(
 
 
 def remove_sparse(rows: Rows) -> None:
-    """Rare items, then light users, then users of one domain only; for a core, again until nothing changes."""
+    """Remove rare items, light users, then users of one domain; for a core, until nothing changes."""
     settings = rows.settings
     while True:
         removed = 0

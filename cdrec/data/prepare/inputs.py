@@ -35,7 +35,7 @@ _PARTS: dict[str, tuple[Domain, Split]] = {
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """Paths or data frames. With `source_domain` or `target_domain`, only rows of that domain are taken."""
+    """The files or frames of a dataset. With `source_domain` or `target_domain`, only those rows count."""
 
     source: Input
     target: Input
@@ -130,7 +130,7 @@ def _key(source: Input) -> object:
 
 
 def _read_logs(inputs: Inputs, sources: dict[str, Input], with_ratings: bool) -> dict[str, Events]:
-    """A file that serves several roles is read once."""
+    """Read each role's log. A file that serves several roles is read once."""
     keys = {}
     distinct = {}
     for role, source in sources.items():
@@ -142,7 +142,7 @@ def _read_logs(inputs: Inputs, sources: dict[str, Input], with_ratings: bool) ->
 
 
 def _check_goal(goal: Sequence[str], logs: Iterable[Events]) -> None:
-    """It may suit one file only, but not none."""
+    """Refuse a goal with a kind that no file has."""
     kinds = {kind for log in logs if "event" in log.rows for kind in log.rows["event"].cat.categories}
     unknown = [kind for kind in goal if kind not in kinds | {EVERY_KIND}]
     if unknown and not kinds:
@@ -152,7 +152,7 @@ def _check_goal(goal: Sequence[str], logs: Iterable[Events]) -> None:
 
 
 def _exempt_unrated(frames: dict[str, pd.DataFrame]) -> None:
-    """A least rating applies where there are ratings."""
+    """Exempt the files without ratings from the least rating."""
     unrated = [role for role, rows in frames.items() if "rating" not in rows or rows["rating"].isna().all()]
     if len(unrated) == len(frames):
         raise CdrecError("--min-rating needs ratings, and there is no rating column. Name it with --rating-column.")

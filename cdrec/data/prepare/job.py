@@ -32,7 +32,7 @@ class PrepareJob:
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], home: Path = Path()) -> PrepareJob:
-        """`given` holds only what the user chose. Paths count from `home`."""
+        """The job for the options that a user gave. Paths count from `home`."""
         options = {key: value for key, value in given.items() if value is not None}
         columns = dict(options.pop("columns", {})) | take_columns(options)
         _require_known(columns, ROLES, "column role")
@@ -54,16 +54,18 @@ class PrepareJob:
             return cls(Inputs(folder, folder, **inputs), settings, name, is_c2dsr_folder=True)
         if pair:
             definition = load_pair(str(pair), home).changed(**chosen)
+            _require_effect(chosen, definition.settings)
             raw = Path(options.get("raw") or default_raw_folder())
             inputs["source"], inputs["target"], *meta = definition.paths(raw, not options.get("no_meta"))
             inputs["meta"] = [*meta, *_listed(inputs.get("meta", []))]
             settings = definition.settings
             name = name or definition.name
-        elif "source" in inputs and "target_domain" in inputs:
-            inputs.setdefault("target", inputs["source"])
+        else:
+            _require_effect(chosen, settings)
+            if "source" in inputs and "target_domain" in inputs:
+                inputs.setdefault("target", inputs["source"])
         if not inputs.keys() >= {"source", "target"}:
             raise CdrecError("Give both a source and a target, or a pair.")
-        _require_effect(chosen, settings)
         return cls(Inputs(**inputs, reading=ReadSettings(columns, **reading)), settings, name)
 
     def run(self) -> Dataset:

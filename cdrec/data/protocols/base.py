@@ -73,7 +73,7 @@ class Protocol:
 
 
 def protocol_of(settings: PrepareSettings) -> Protocol:
-    """`auto` has the base class's defaults, until the data has settled it."""
+    """The protocol of the settings' split. `auto` has the base class's defaults, until it is settled."""
     kind = Protocol if settings.split == "auto" else class_in(__package__, settings.split, Protocol)
     return kind(settings)
 
@@ -84,7 +84,7 @@ def folds_of_target(fold: np.ndarray) -> Iterator[Cut]:
 
 
 def steps_from_end(user: np.ndarray) -> np.ndarray:
-    """0 for a user's last event, 1 for the one before, and so on. A first event gets -1, as it is never held out."""
+    """Each event's place from its user's end, from 0. A first event gets -1, and is never held out."""
     return np.where(place_in_group(user) == 0, -1, place_in_group(user[::-1])[::-1])
 
 

@@ -14,7 +14,10 @@ _HASH_PURPOSE = 6
 
 
 class ColdUser(Protocol):
-    """Validation users are as cold as test users, so that early stopping and tuning serve the same task."""
+    """The split that holds out whole users from the target.
+
+    Validation users are as cold as test users, so that early stopping and tuning serve the same task.
+    """
 
     holds_out_users = True
     options = ("cold_share",)

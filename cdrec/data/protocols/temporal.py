@@ -36,5 +36,5 @@ class Temporal(Protocol):
 
 
 def _periods(times: np.ndarray, moments: list[float]) -> np.ndarray:
-    """Training up to the first moment, validation up to the second, and test after it."""
+    """Each time's part: training up to the first moment, validation up to the second, then test."""
     return np.searchsorted(moments, times).astype(np.int8)

@@ -12,7 +12,10 @@ _HASH_PURPOSE = 5
 
 
 class Windows(Protocol):
-    """Windows count from a user's first event. The latest is held out, for validation or for test."""
+    """The split that cuts histories into windows of equal length.
+
+    Windows count from a user's first event. The latest is held out, for validation or for test.
+    """
 
     by_time = True
     predicts_next_event = True

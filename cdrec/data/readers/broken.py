@@ -11,7 +11,7 @@ _MOST_COUNTED = 50_000  # past this, the answer should not wait for the rest of 
 
 @dataclass
 class BrokenLines:
-    """Counts them while a file is read. Unless they may be skipped, `settle` then names the first."""
+    """A count of a file's unreadable lines. Unless they may be skipped, `settle` names the first."""
 
     origin: str
     unit: str = "line"
@@ -27,7 +27,10 @@ class BrokenLines:
             raise self._error(f" Over {_MOST_COUNTED:,} {self.unit}s are broken." * self.can_skip)
 
     def settle(self, good_rows: int) -> None:
-        """Skipping is advised only where it loses little: many broken lines have a common cause."""
+        """Stop if there were broken lines that may not be skipped.
+
+        Skipping is advised only where it loses little: many broken lines have a common cause.
+        """
         if self.skip or not self.count:
             return
         total = self.count + good_rows

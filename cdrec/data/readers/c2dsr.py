@@ -36,7 +36,7 @@ def is_released_folder(path: Path) -> bool:
 
 
 def read_released(folder: Path) -> Released:
-    """Reads the sequence files that are there."""
+    """Read a folder's item lists, and those of its sequence files that are there."""
     if missing := [name for name in (*ITEM_LISTS.values(), PARTS["test"]) if not (folder / name).is_file()]:
         raise CdrecError(f"{folder} is not a folder in C2DSR's layout: it lacks {', '.join(missing)}.")
     item_ids = {domain: _read_items(folder / ITEM_LISTS[domain]) for domain in DOMAINS}

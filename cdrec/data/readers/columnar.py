@@ -102,7 +102,7 @@ def _feather(file: RawFile) -> Scan:
 
 
 def _folder(file: RawFile) -> Scan:
-    """Names such as `day=2024-01-31` on the way to a part are columns too."""
+    """The scan of a folder of parts. Names such as `day=2024-01-31` on the way are columns too."""
     import pyarrow.dataset
 
     if any((file.path / log).exists() for log in ("_delta_log", ".hoodie")):

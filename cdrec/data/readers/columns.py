@@ -40,7 +40,7 @@ class MissingColumnError(CdrecError):
 
 @lru_cache(4096)
 def plain_name(name: object) -> str:
-    """Without case, separators or RecBole's `:type`."""
+    """A column's name without case, separators or RecBole's `:type`."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", str(name).strip().lower())
 
 
@@ -50,7 +50,10 @@ def plain_names(names: str) -> list[str]:
 
 
 def chosen_position(choice: str, names: Sequence[object], by_number: bool = True) -> int | None:
-    """A choice is a name, a number from 1, or several of them separated by commas, for files that differ."""
+    """The position of the column that a user chose, if `names` has it.
+
+    A choice is a name, a number from 1, or several of them separated by commas, for files that differ.
+    """
     plain = [plain_name(name) for name in names]
     parts = [choice, *choice.split(",")]
     numbers = [int(found[1]) for part in parts if (found := re.fullmatch(r"\s*([0-9]{1,9})-?\s*", part))]

@@ -79,7 +79,7 @@ def _csv_batches(
 def _split_batches(
     file: RawFile, separator: str, layout: Layout, positions: Positions, broken: BrokenLines
 ) -> Iterator[Batch]:
-    """For a separator of several characters, which pyarrow's reader lacks. Such files quote nothing."""
+    """The batches of a table whose separator has several characters. Such files quote nothing."""
     width = len(layout.sample)
     for lines, text in file.text_lines():
         fields = pc.utf8_split_whitespace(text) if separator == ANY_SPACE else pc.split_pattern(text, separator)
@@ -96,7 +96,10 @@ def _uneven(fields: int, width: int) -> str:
 
 
 def _refuse_open_quotes(batch: pa.RecordBatch, lines: np.ndarray, separator: str, file: RawFile) -> None:
-    """A stray quote swallows the rows after it. Prose may span lines too, but its lines are not shaped like rows."""
+    """Refuse a quote that swallows the rows after it.
+
+    A stray quote swallows the rows after it. Prose may span lines too, but its lines are not shaped like rows.
+    """
     mark = re.escape(separator)
     row = rf"\n[^{mark}\n]*({mark}([^{mark}\n ][^{mark}\n]*)?){{{min(batch.num_columns, 1000) - 1}}}(\n|$)"
     for column in batch.columns:

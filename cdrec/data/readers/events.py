@@ -39,7 +39,10 @@ def take_columns(options: dict[str, Any]) -> dict[str, str]:
 def read_events(
     source: Input, settings: ReadSettings, required: tuple[str, ...] = (), optional: tuple[str, ...] = ()
 ) -> Events:
-    """Ids become categories, `time` Unix seconds, `rating` a float and `text` a fingerprint."""
+    """Read a log's events.
+
+    Ids become categories, `time` Unix seconds, `rating` a float and `text` a fingerprint.
+    """
     return read_logs([(source, required)], settings, optional)[0]
 
 
@@ -49,7 +52,7 @@ def read_logs(
     optional: tuple[str, ...],
     with_ratings: bool = True,
 ) -> list[Events]:
-    """Each log comes with the roles that it must have besides user and item."""
+    """Read several logs, each given with the roles that it must have besides user and item."""
     optional = tuple(role for role in optional if settings.columns.get(role, "").lower() != "none")
     optional += ("clock",) * ("time" in optional)
     opened = []
@@ -80,7 +83,10 @@ def read_logs(
 
 
 def _is_for_others(role: str, roles: Roles, table: Table, tables: list[Table]) -> bool:
-    """A chosen column need only be in one file. Where a file has no header, a number is meant for that one."""
+    """Whether a chosen column is meant for other files than this one.
+
+    A chosen column need only be in one file. Where a file has no header, a number is meant for that one.
+    """
     choice = roles.chosen[role]
     by_number = all(each.header and each.format != LISTS for each in tables)
 

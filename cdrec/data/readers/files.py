@@ -51,7 +51,7 @@ class Chunk:
         return np.diff(self.ends, prepend=-1)
 
     def numbered_lines(self) -> Iterator[tuple[int, bytes]]:
-        """Blank lines are left out."""
+        """The lines with their numbers, without blank ones."""
         return ((number, line) for number, line in enumerate(self.data.split(b"\n"), self.first_line) if line.strip())
 
 
@@ -114,7 +114,7 @@ class RawFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """Out of its zip archive, but not decompressed."""
+        """The file's bytes, out of their zip archive but not decompressed."""
         if self._member is None:
             with self.on_disk.open("rb") as file:
                 yield file
@@ -207,7 +207,7 @@ class RawFile:
             yield chunk.first_line + filled, lines.take(filled)
 
     def chunks(self) -> Iterator[Chunk]:
-        """The next chunk is decompressed while the caller parses this one."""
+        """The text in chunks of whole lines. The next is decompressed while the caller parses this one."""
         with self.stream() as unpacked, ThreadPoolExecutor(1) as reader:
             stream = pa.transcoding_input_stream(unpacked, self.encoding, "utf-8")
             block = stream.read(CHUNK_BYTES).removeprefix(b"\xef\xbb\xbf")

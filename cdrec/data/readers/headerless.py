@@ -18,7 +18,7 @@ _COLUMNS_SHOWN = 12
 
 
 def assumed_columns(table: Table, roles: Roles) -> Positions:
-    """For the roles that the user has not chosen."""
+    """The columns of a table without a header, for the roles that the user has not chosen."""
     if table.header is not None:
         return {}
     chosen = roles.find(table.names, by_number=True)
@@ -33,7 +33,7 @@ def assumed_columns(table: Table, roles: Roles) -> Positions:
 
 def _of_links(table: Table) -> Positions:
     def variety(column: Sample) -> tuple[int, bool]:
-        """Lower for relations, which are few and have no digits, than for ids."""
+        """A key that is lower for relations, which are few and have no digits, than for ids."""
         return len(set(column)), any(map(str.isdigit, column[0]))
 
     columns = table.sample[table.first_column :]
@@ -44,14 +44,14 @@ def _of_links(table: Table) -> Positions:
 
 
 def _of_titles(table: Table) -> Positions:
-    """As in MovieLens: each id once, then its title."""
+    """The columns of a title file, as in MovieLens: each id once, then its title."""
     ids, titles = table.sample[table.first_column : table.first_column + 2]
     fits = len(set(ids)) == len(ids) and mostly(titles, r"(?=.*[^\W\d]).*(\s.*|[^\W\d])") and not holds_dates(titles)
     return {"item": table.first_column, "title": table.first_column + 1} if fits else {}
 
 
 def _of_events(table: Table, roles: Roles, chosen: Positions) -> Positions:
-    """The known layout is user, item, then a rating, a time and a kind of event in any order, then perhaps words."""
+    """The columns of a log: user, item, then a rating, a time and a kind in any order, then words."""
     first = table.first_column
     columns = table.sample
     order = ("item", "user") if table.format == "amazon-2018-ratings" else ("user", "item")

@@ -43,7 +43,7 @@ _ROUNDED_FROM = 1e11  # where spreadsheets begin to show an exponent
 
 
 def encoded(pieces: list[pa.Array]) -> pd.Categorical:
-    """One code a row. Empties `pieces`, since on large files they are most of the memory."""
+    """The pieces as one categorical column. It empties `pieces`, which on large files are most of the memory."""
     column = pa.chunked_array(pieces, pa.string()).dictionary_encode().combine_chunks()
     pieces.clear()
     return pd.Categorical.from_codes(
@@ -52,7 +52,7 @@ def encoded(pieces: list[pa.Array]) -> pd.Categorical:
 
 
 def as_ids(column: pd.Categorical, what: str) -> pd.Categorical:
-    """Whole numbers lose their formatting."""
+    """The column with whole numbers in their plain spelling."""
     ids = column.categories
     if ids.str.isdecimal().all():
         return column if ids.str.isascii().all() else renamed(column, ids.str.normalize("NFKC"))  # full-width digits
@@ -75,7 +75,7 @@ def _are_grouped(ids: pd.Index) -> bool:
 
 
 def _written_out(text: str, what: str) -> str:
-    """R writes 100000 as 1e+05, which is exact. A spreadsheet's 1.23457E+11 has lost digits."""
+    """A number without its exponent. R's 1e+05 is exact, and a spreadsheet's 1.23457E+11 is refused."""
     number = Decimal(text.replace(",", "."))
     has_every_digit = int(number.as_tuple().exponent) <= 0 and number < EXACT_FLOATS
     if number >= _ROUNDED_FROM and not has_every_digit:
@@ -84,7 +84,7 @@ def _written_out(text: str, what: str) -> str:
 
 
 def without_nulls(column: pd.Categorical, also: list[str]) -> pd.Categorical:
-    """NA is missing too, unless it stands among other short codes, as Namibia does among countries."""
+    """The column with NULL and the like as missing. NA stays among other short codes, as for Namibia."""
     ids = column.categories
     is_null = ids.isin(NULLS + also)
     if ids.str.startswith("#").any():
@@ -95,7 +95,7 @@ def without_nulls(column: pd.Categorical, also: list[str]) -> pd.Categorical:
 
 
 def renamed(column: pd.Categorical, ids: pd.Index) -> pd.Categorical:
-    """Categories that get the same id become one, and those that get none become missing."""
+    """The column under new ids. Those that get the same become one, and those that get none go missing."""
     codes, distinct = pd.factorize(ids)
     return pd.Categorical.from_codes(np.append(codes, -1).astype(np.int32)[column.codes], distinct, validate=False)
 
@@ -121,7 +121,7 @@ def positions(wanted: pd.Index | pd.Series, ids: pd.Index) -> np.ndarray:
 
 
 def item_numbers(wanted: pd.Series, ids: pd.Index) -> np.ndarray:
-    """-1 for an id that is no item. An id is also found as a spreadsheet, or a CSV file of ours, has changed it."""
+    """Each id's item number, or -1. An id is also found as a spreadsheet, or a CSV of ours, changed it."""
     found = positions(wanted, ids)
     spellings = pd.Index(wanted, dtype="str")
     for restore in (with_leading_zeros, lambda each: each.str.removeprefix("'")):

@@ -18,7 +18,7 @@ _FEWEST_WIDTHS = 3  # two could be a table with an optional column
 
 
 def holds_item_lists(file: RawFile, roles: Roles) -> bool:
-    """By the user's word, or since each line has a user of its own, and a number of ids that varies."""
+    """Whether lines are lists: by the user's word, or as each has its own user and lengths vary."""
     if "user" not in roles.required:
         return False
     rows = [re.findall(r"[^\s,;]+", line) for line in first_lines(file) if line.strip() and line[0] != "#"]

@@ -32,7 +32,7 @@ _SEPARATORS = ",;|\t"
 
 
 def listed_ids(values: Any) -> pd.Series:
-    """From one id or many. Numbers are read as the readers read them."""
+    """One id or many as text. Numbers are read as the readers read them."""
     if isinstance(values, pd.DataFrame | Mapping):
         raise CdrecError(f"Give the ids as a list or as one column, not as a {type(values).__name__}.")
     values = list(values) if pd.api.types.is_list_like(values) else [values]
@@ -42,7 +42,7 @@ def listed_ids(values: Any) -> pd.Series:
 
 
 def read_items(source: Items, encoding: str | None = None) -> pd.Series:
-    """From a table with an `item` column, a file with one id on each line, or the ids themselves."""
+    """Item ids, from a table with an `item` column, a file with one on each line, or a list."""
     items = _read(source, (), None, encoding)
     return items if isinstance(items, pd.Series) else items.rows["item"].dropna().astype("str")
 
@@ -61,7 +61,7 @@ def read_history(
 
 
 def read_titles(source: Input, encoding: str | None = None, skip_broken: bool = False, as_meta: bool = False) -> Events:
-    """The rows that have a title."""
+    """Read the items and titles of a table, without the rows that have no title."""
     roles = Roles(("item", "title"), usual=_NAMES)
     table = open_table(source, roles, encoding)
     problem = f"{table.origin} needs a header with the columns item and title."
@@ -96,7 +96,7 @@ def _read(
 
 
 def _one_column(file: RawFile) -> list[str] | None:
-    """None for a table of several."""
+    """The cells of a file with one column, or None for a table of several."""
     if file.kind == "xlsx":
         sheets = [sheet for _, sheet in load_sheets(file) if sheet.height]
         return [row[0] for row in first_rows(sheets[0], None)] if [each.width for each in sheets] == [1] else None
@@ -117,7 +117,7 @@ def _one_column(file: RawFile) -> list[str] | None:
 
 
 def _below_header(cells: list[str], origin: str) -> pd.Series:
-    """A header, and what stands above it, is left out."""
+    """The ids, without a header and what stands above it."""
     first = next((number for number, cell in enumerate(cells[:SAMPLE_ROWS], 1) if _ITEM.find([cell])), 0)
     if any(cells[: max(0, first - 1)]):
         logger.warning(

@@ -33,7 +33,7 @@ class Layout:
         return cls(skipped_lines, header, [[row[index] for row in data] for index in range(width)], first_column)
 
     def format(self, plain: str) -> str:
-        """`plain`, unless the table is one of the field's own."""
+        """The format's name: `plain`, unless the table is one of the field's own."""
         if self.header:
             if {"user_id", "parent_asin"} <= set(self.header):
                 return "amazon-2023-ratings"
@@ -49,7 +49,7 @@ def first_lines(file: RawFile) -> list[str]:
 
 
 def find_separator(file: RawFile, roles: Roles) -> tuple[str, list[Row]]:
-    """With the first lines' cells."""
+    """The file's separator, and the cells of its first lines."""
     lines = first_lines(file)
     parsed = {separator: [_split(line, separator) for line in lines] for separator in SEPARATORS}
     aligned = [line.split() for line in lines]

@@ -99,7 +99,7 @@ def _are_kinds_beyond_flags(column: Sample) -> bool:
 
 
 def _is_event(name: str, column: Sample) -> bool:
-    """An `event` with many values is a concert, and an `action` of 0 or 1 a film's genre."""
+    """Whether a column holds kinds of events. An `event` can be a concert, and `action` a genre's flag."""
     if name in _EVENTS:
         return len(set(column)) <= _MOST_KINDS and not (name == "action" and holds_flags(column))
     return holds_event_kinds(column) and not name.endswith("status")
@@ -118,7 +118,10 @@ def _is_return(name: str, column: Sample) -> bool:
 def keep_positives(
     rows: pd.DataFrame, names: dict[str, str], goal: Sequence[str], origin: str, is_target: bool = True
 ) -> Positives:
-    """`names` are the columns' own. A source that has none of the goal's kinds keeps those that it has."""
+    """The rows that are positives, and why the others were left out.
+
+    `names` are the columns' own. A source that has none of the goal's kinds keeps those that it has.
+    """
     reasons = {
         f"rows without {'a user' if role == 'user' else 'an item'}": rows[role].isna().to_numpy()
         for role in ("user", "item")
@@ -167,7 +170,7 @@ def _names_a_return(text: str) -> bool:
 
 
 def _numbers(column: pd.Series, name: str, origin: str, strict: bool = True) -> np.ndarray:
-    """Of flags and numbers, also as accountants write them: (3) and 3- are negative."""
+    """A column of flags or numbers as numbers. (3) and 3- are negative, as accountants write them."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column.to_numpy()
     text = column.cat.categories.str.lower()

@@ -51,7 +51,7 @@ class Products:
 
 
 def is_metadata(source: Input, encoding: str | None = None) -> bool:
-    """Whether it is Amazon's."""
+    """Whether a file is Amazon's product metadata."""
     if isinstance(source, pd.DataFrame):
         return False
     file = RawFile(Path(source), encoding)
@@ -61,7 +61,7 @@ def is_metadata(source: Input, encoding: str | None = None) -> bool:
 def read_metadata(
     path: Path, wanted: Set[str] | None = None, skip_broken: bool = False, encoding: str | None = None
 ) -> Products:
-    """With `wanted`, only those items' lines are parsed and only links among them are kept."""
+    """Read Amazon's metadata. With `wanted`, only those items are parsed, and only links among them kept."""
     file = RawFile(path, encoding)
     keys = keys_of(sample_records(file))
     broken = BrokenLines(str(path), skip=skip_broken)
@@ -114,7 +114,7 @@ def _padded(asin: str) -> str:
 
 
 def _can_pass_over(line: bytes, wanted: Set[str] | None) -> bool:
-    """Parsing is the slow part, so a whole-looking line that names only other items is not parsed."""
+    """Whether a line looks whole and names only other items. Parsing it would be the slow part."""
     if wanted is None or not line.endswith((b"}", b"}\r")):
         return False
     asins = _ASIN_FIELD.findall(line)
@@ -123,7 +123,7 @@ def _can_pass_over(line: bytes, wanted: Set[str] | None) -> bool:
 
 
 def _strings(value: Any) -> list[str]:
-    """Fields hold a string, a list, a list of lists or nothing, varying from line to line."""
+    """The strings of a field, which may hold one, a list, a list of lists or nothing."""
     entries = [
         entry
         for part in (value if isinstance(value, list) else [value])
@@ -141,7 +141,7 @@ def _details(record: dict[str, Any]) -> tuple[str, list[str]]:
 
 
 def _without_page_code(text: str) -> str:
-    """The 2018 crawl took parts of the page for some titles: a script is no title, and tags are no part of one."""
+    """The text without tags, or nothing if it is a script. The 2018 crawl took both for titles."""
     text = html.unescape(text)
     return "" if _SCRIPT.search(text) else _TAG.sub("", text).strip().encode(errors="replace").decode()
 

@@ -42,7 +42,7 @@ _PRODUCT_KEYS = {
 
 
 def holds_document(file: RawFile) -> bool:
-    """An array of records, perhaps under one key."""
+    """Whether a file is a JSON array of records, perhaps under one key."""
     start = r"""\s*(\[\s*[{\[\]]|\{\s*\n|\{\s*"[^"]*"\s*:\s*\[\s*\{[^\n]*\s*$)"""
     return file.kind == "text" and bool(re.match(start, file.head))
 
@@ -54,7 +54,7 @@ def holds_records(file: RawFile) -> bool:
 
 
 def parse_record(line: bytes, number: int, broken: BrokenLines) -> Record | None:
-    """Never executes the line. None for a broken line that is being skipped."""
+    """A line's record, without executing it. None for a broken line, which is counted."""
     try:
         text = line.decode().strip()
         if text.startswith("{'"):
@@ -102,7 +102,7 @@ def open_records(file: RawFile, roles: Roles) -> Table:
 
 
 def open_document(file: RawFile) -> Table:
-    """Unlike JSON Lines, it is held in memory whole."""
+    """Open a JSON array. Unlike JSON Lines, it is held in memory whole."""
     too_large = CdrecError(
         f"{file.path} is one JSON document above the limit of {MAX_DOCUMENT_BYTES >> 30} GiB. Save it as JSON Lines."
     )

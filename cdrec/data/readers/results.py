@@ -53,7 +53,7 @@ def is_trec_run(path: Path) -> bool:
 
 
 def read_trec_run(path: Path) -> pd.DataFrame:
-    """Columns `user`, `item` and `score`. As in trec_eval, the score and not the rank decides the order."""
+    """A run's `user`, `item` and `score`. As in trec_eval, the score and not the rank decides the order."""
     run = _read_trec(path, ["user", "", "item", "rank", "score", "tag"], "user Q0 item rank score tag")
     if run["tag"].nunique() > 1 and run.duplicated(["user", "item"]).any():
         raise CdrecError(f"{path} holds several runs. Give each a file of its own.")
@@ -100,7 +100,7 @@ def _numbers(pieces: list[pa.Array], path: Path, name: str) -> np.ndarray:
 
 
 def read_user_scores(path: Path, metrics: list[str]) -> pd.DataFrame:
-    """A column for `user` and for each metric, and those of `model`, `seed`, `domain` and `protocol` that it has."""
+    """A table of `user` and each metric, with `model`, `seed`, `domain` and `protocol` if it has them."""
     table = _read_any_table(path, metrics)
     if (table := table[~table["user"].str.lower().isin(_SUMMARIES)]).empty:
         raise CdrecError(f"{path} has means only. A paired test needs a row for each user, as `trec_eval -q` prints.")
@@ -142,7 +142,7 @@ def _read_table(path: Path, roles: Roles) -> pd.DataFrame:
 
 
 def _widened(table: pd.DataFrame, metrics: list[str], path: Path) -> pd.DataFrame:
-    """From a row for each user and metric."""
+    """A table with a row for each user and metric, as one with a column for each metric."""
     canonical = {spelling: metric for metric in metrics for spelling in _spellings(metric)}
     table["metric"] = table["metric"].map({name: canonical.get(plain_name(name)) for name in table["metric"].unique()})
     if lacking := [metric for metric in metrics if not (table["metric"] == metric).any()]:

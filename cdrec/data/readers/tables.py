@@ -24,7 +24,7 @@ def origin_of(source: Input) -> str:
 
 
 def open_table(source: Input, roles: Roles, encoding: str | None = None) -> Table:
-    """`roles` tell a header from the titles above it."""
+    """Open a file or a frame as a table. `roles` tell a header from the titles above it."""
     if isinstance(source, pd.DataFrame):
         return open_frame(source, origin_of(source))
     file = RawFile(Path(source), encoding)
@@ -40,7 +40,7 @@ def open_table(source: Input, roles: Roles, encoding: str | None = None) -> Tabl
 
 
 def find_columns(table: Table, roles: Roles) -> Positions:
-    """By the user's choice, then by name, then by content."""
+    """Each role's column: by the user's choice, then by name, then by content."""
     found = roles.match(table, assumed_columns(table, roles))
     if table.header is not None and "time" in roles.optional:
         found = find_time(table, found, is_chosen="time" in roles.chosen)

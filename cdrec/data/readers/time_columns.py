@@ -46,7 +46,7 @@ def holds_dates(column: Sample) -> bool:
 
 
 def holds_unix_times(column: Sample, since: int = 1990) -> bool:
-    """In seconds or a finer unit, and not in the future."""
+    """Whether a column holds plausible Unix times, in seconds or a finer unit."""
     if not mostly(column, r"[\d.,' \xa0e+]{7,}"):
         return False
     numbers = as_numbers(pd.Index(filled(column), dtype="str"))
@@ -107,7 +107,7 @@ def _words(name: str) -> str:
 
 
 def _is_date_column(column: Sample, words: str) -> bool:
-    """Numbers need a name that speaks of time, since ids can look like them."""
+    """Whether a column holds dates. Numbers need a name that speaks of time, as ids can look alike."""
     if _OF_A_TIME.search(words) and not words.endswith("id"):
         is_day = bool(re.search(r"date\b|\bdate|day\b|timestamp|^time$", words)) and holds_spreadsheet_days(column)
         return is_day or holds_dates(column) or holds_unix_times(column)
@@ -133,7 +133,7 @@ def _may_be_time(table: Table, place: int, words: str, named: int | None) -> boo
 
 
 def _only_date(table: Table, places: list[int], words: dict[int, str]) -> int:
-    """Several columns may spell one time, such as a timestamp and its day. The finest is taken."""
+    """The finest of columns that spell one time, such as a timestamp and its day. Others are a question."""
     places = [place for place in places if not _OF_A_USER_OR_ITEM.search(words[place])] or places
     if len(places) == 1:
         return places[0]

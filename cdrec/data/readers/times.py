@@ -36,7 +36,10 @@ _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 
 
 def numbers_to_seconds(numbers: np.ndarray, origin: str) -> np.ndarray:
-    """The unit follows from the size: 1e11 seconds is the year 5138, and 1e11 milliseconds is 1973."""
+    """Numbers as Unix seconds.
+
+    The unit follows from the size: 1e11 seconds is the year 5138, and 1e11 milliseconds is 1973.
+    """
     if not len(known := numbers[~np.isnan(numbers)]):
         return numbers
     least = known.min()
@@ -57,7 +60,7 @@ def numbers_to_seconds(numbers: np.ndarray, origin: str) -> np.ndarray:
 
 
 def _refuse_unclear_dates(numbers: np.ndarray, origin: str) -> None:
-    """Seconds of 1970 are seldom all valid dates."""
+    """Refuse numbers that look like run-together dates, as seconds of 1970 seldom all do."""
     distinct = pd.unique(numbers)[:1000]
     if len(distinct) < _TELLING_DAYS or (distinct % 1).any():
         return
@@ -81,7 +84,7 @@ def with_clock(days: pa.Array, clocks: pa.Array) -> pa.Array:
 
 
 def text_to_seconds(text: pd.Index, date_format: str | None, origin: str) -> np.ndarray:
-    """NaN for what cannot be read. A date without a zone is taken as UTC."""
+    """Dates as Unix seconds, with NaN for what cannot be read. One without a zone is taken as UTC."""
     if date_format:
         return _as_told(text, date_format)
     seconds = np.full(len(text), np.nan)
@@ -108,7 +111,7 @@ def time_range(seconds: pd.Series | None) -> dict[str, str | None]:
 
 
 def _as_told(text: pd.Index, date_format: str) -> np.ndarray:
-    """The format of the date alone is enough where a time of day follows it."""
+    """Dates in the user's format. That of the date alone is enough where a time of day follows it."""
     try:
         if (example := datetime(2011, 11, 11, 11, 11, 11).strftime(date_format)).isdecimal():
             text = text.where(~text.str.isdecimal(), text.str.zfill(len(example)))
@@ -129,7 +132,7 @@ def _parse(text: pd.Index, spelling: str | None) -> np.ndarray:
 
 
 def _in_plain_form(text: pd.Index) -> pd.Index:
-    """With the date first, and the zone as an offset."""
+    """The times with the date first, and the zone as an offset."""
     values = pa.array(text, pa.string())
     rewrites = _REWRITES + [(rf"\b({names})\b", offset) for offset, names in _ZONES.items()]
     # Most files need none of them, and a search costs less than a replacement.
@@ -154,7 +157,7 @@ def _year_first(text: pd.Index, origin: str) -> pd.Index:
 
 
 def _order_of(parts: pd.DataFrame, origin: str) -> str:
-    """Of day, month and year: `dmy`, `mdy` or `ymd`."""
+    """The order of day, month and year in a file's dates: `dmy`, `mdy` or `ymd`."""
     first, second, third = (parts[name].astype(int) for name in ("first", "second", "third"))
     examples = parts["first"] + parts["mark"] + parts["second"] + parts["mark"] + parts["third"]
     mark = parts["mark"].iloc[0]

@@ -54,7 +54,7 @@ def as_text(column: pa.Array, what: str, exact: bool = True) -> pa.Array:
 
 
 def as_numbers(text: pd.Index) -> np.ndarray:
-    """NaN for what is not a number. Reads a decimal comma, and thousands separators where there are two or more."""
+    """Text as numbers, or NaN. It reads a decimal comma, and thousands separators if there are two or more."""
     grouped = text.str.fullmatch(f"-?[0-9]{{1,3}}({THOUSANDS}){{2,}}")
     text = text.where(~grouped, text.str.replace(r"[^-\d]", "", regex=True))
     text = text.where(~text.str.fullmatch(r"-?\d+,(\d{1,2}|\d{4,})"), text.str.replace(",", "."))
