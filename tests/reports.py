@@ -10,7 +10,7 @@ AWKWARD = r"<b>a|b&c_$x^%#{}\input~[z](y)*推"
 
 
 def compare(out, *runs, options=()):
-    """The first run is the reference."""
+    """Compare runs against the first, and return report.json and what was printed."""
     paths = [getattr(run, "path", run) for run in runs]
     terminal = cli("compare", *paths, "--reference", paths[0], "--out", out, *options)
     return json.loads((out / "report.json").read_text()), terminal

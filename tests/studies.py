@@ -1,20 +1,44 @@
 """Helpers for running studies."""
 
 import json
+import shutil
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import cache
 
+import pytest
 import torch
 from click.testing import CliRunner
+from reports import AWKWARD
 
 from cdrec.cli.main import main
+from cdrec.data.synthetic import World
+from cdrec.runs.recipe import shipped_recipes
+from cdrec.study import executors
 from cdrec.study.executors import Executor
 from cdrec.study.tasks import perform
+
+WHOLE = f"""
+    title = '{AWKWARD}'
+    reference = "PGPRec"
+    rival = "SGL"
+    seeds = 2
+    trials = 2
+    sampled_margin = 0.05
+    settings = {{ epochs = 2, dim = 8 }}
+    datasets.'{AWKWARD}' = {{ source = "source.csv", target = "target.csv", users = "shared", split_seeds = 2 }}
+    [models]
+    '{AWKWARD}' = {{ recipe = "popularity" }}
+    SGL = {{ target_only = "SGL-SD" }}
+    SGL-SD = {{ recipe = "sgl", pretrain = false }}
+    PGPRec = {{ target_only = "SGL-SD", sweep = {{ hard_prompts = [1, 5], soft_prompts = [3] }} }}
+    soft = {{ variant_of = "PGPRec", hard_prompts = 0 }}
+"""
 
 
 @contextmanager
 def in_this_process(*_):
-    """Saves starting a worker, where the executor is not what is tested."""
+    """An executor that runs tasks in the test's process, which saves starting a worker."""
 
     def submit(task):
         future = Future()
@@ -36,3 +60,23 @@ def report_of(out):
 def write(path, text):
     path.write_text(text, encoding="utf-8")
     return path
+
+
+def raw_files(folder):
+    source, target = World(users=120, items=150, tastes=4).events()
+    source[~source["user"].isin(source["user"].unique()[:20])].to_csv(folder / "source.csv", index=False)
+    target.to_csv(folder / "target.csv", index=False)
+    shutil.copy(shipped_recipes()["bprmf"], folder / "mine.py")
+
+
+@cache
+def whole_study(base):
+    """The folder of a finished study that has every kind of model, run once for all test modules."""
+    folder = base / "whole-study"
+    folder.mkdir(exist_ok=True)
+    raw_files(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(executors, "local_executor", in_this_process)
+        result = study(write(folder / "study.toml", WHOLE), folder / "out")
+    assert result.exit_code == 0, result.stderr
+    return folder / "out"

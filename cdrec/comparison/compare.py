@@ -1,13 +1,13 @@
-"""Stored runs, and other toolkits' results, to a report. Needs neither the models nor torch."""
+"""Compare stored runs and other toolkits' results. Needs neither the models nor torch."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from cdrec.comparison.external import KnownSplit, read_external
-from cdrec.comparison.records import Report, Row
+from cdrec.comparison.records import ComparisonRow, DatasetName, Report, Score
 from cdrec.comparison.scoreboard import Scoreboard
 from cdrec.comparison.systems import System, group_runs
-from cdrec.data.audit import describe
+from cdrec.data.audit import DatasetFacts, describe
 from cdrec.data.history import DOMAINS
 from cdrec.errors import CdrecError
 from cdrec.evaluation.metrics import DEFAULT_METRICS, parse_metric
@@ -25,15 +25,18 @@ def compare_runs(
     data: Path | None = None,
     qrels: Path | None = None,
 ) -> Report:
-    """A path is a run's folder, a file of another toolkit, or `NAME=FILE`. `reference` is a path or a model's name."""
+    """Score the models on one dataset, and test each against the reference.
+
+    A path is a run's folder, a file of another toolkit, or `NAME=FILE`. `reference` is a path or a model's name.
+    """
     margin = margin or Margin()
     metrics = list(dict.fromkeys(metric.lower() for metric in metrics or DEFAULT_METRICS))
     for metric in metrics:
         parse_metric(metric)
-    reference_path = _named(reference)[1]
+    reference_path = _name_and_path(reference)[1]
     given = {
         path.resolve(): (name, path)
-        for name, path in map(_named, [reference, *paths] if reference_path.exists() else paths)
+        for name, path in map(_name_and_path, [reference, *paths] if reference_path.exists() else paths)
     }
     for _, path in given.values():
         if not path.exists():
@@ -54,9 +57,9 @@ def compare_runs(
         raise CdrecError(f"Two models are named {twice[0]!r}. Give the file another name, as NAME=FILE.")
     chosen = _reference(systems, reference, reference_path)
     systems.sort(key=lambda system: system is not chosen)
-    dataset = runs[0].config["dataset"] if runs else describe(split.dataset) if split.dataset else {"name": "Results"}
-    scores = list[Row]()
-    comparisons = list[Row]()
+    dataset = _dataset_record(split)
+    scores: list[Score] = []
+    comparisons: list[ComparisonRow] = []
     for domain in reversed(DOMAINS):
         board = Scoreboard(systems, dataset["name"], domain, metrics, negatives)
         comparisons += board.test([(system, chosen) for system in systems[1:] or systems], margin)
@@ -65,9 +68,15 @@ def compare_runs(
     return Report(dataset, protocol_name(negatives), negatives, chosen.name, str(margin), models, scores, comparisons)
 
 
-def _named(argument: Path | str) -> tuple[str | None, Path]:
+def _name_and_path(argument: Path | str) -> tuple[str | None, Path]:
     name, _, file = str(argument).partition("=")
     return (name, Path(file)) if file and not Path(argument).exists() else (None, Path(argument))
+
+
+def _dataset_record(split: KnownSplit) -> DatasetFacts | DatasetName:
+    if split.run:
+        return split.run.config["dataset"]
+    return describe(split.dataset) if split.dataset else DatasetName(name="Results")
 
 
 def _require_one_dataset(runs: list[Run]) -> None:

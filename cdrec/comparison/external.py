@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cdrec.comparison.records import Row
+from cdrec.comparison.records import ModelSummary
 from cdrec.comparison.systems import System, by_metric
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import COLD_BELOW, DOMAINS, Domain
@@ -20,7 +20,7 @@ from cdrec.evaluation.metrics import parse_metric, per_user
 from cdrec.evaluation.results import protocol_key, protocol_name
 from cdrec.runs.stored import Run
 
-Seed = dict[Domain, pd.DataFrame]  # users x metrics
+type SeedScores = dict[Domain, pd.DataFrame]  # one seed's users x metrics
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +46,10 @@ class KnownSplit:
 
 @dataclass(frozen=True, eq=False)
 class ExternalSystem(System):
+    """A model of another toolkit, known by its TREC runs or its tables of per-user scores."""
+
     files: list[Path]
-    seeds: list[Seed]
+    seeds: list[SeedScores]
     caveats: list[str]
     dataset: Dataset | None
 
@@ -67,7 +69,7 @@ class ExternalSystem(System):
             return None
         return self.dataset.user_ids[self.dataset.interactions(domain, Split.TRAIN).user_degree < COLD_BELOW]
 
-    def describe(self) -> Row:
+    def describe(self) -> ModelSummary:
         return {
             "model": self.name,
             "labels": ["other toolkit"],
@@ -82,7 +84,10 @@ class ExternalSystem(System):
 def read_external(
     files: Sequence[tuple[str | None, Path]], split: KnownSplit, metrics: list[str], negatives: int | None
 ) -> list[ExternalSystem]:
-    """Files that were given one name are the seeds of one model."""
+    """Read other toolkits' files as systems.
+
+    Files that were given one name are the seeds of one model.
+    """
     found: dict[str, ExternalSystem] = {}
     stems = [path.name.partition(".")[0] for _, path in files]
     for (given, path), stem in zip(files, stems, strict=True):
@@ -103,13 +108,14 @@ def read_external(
     return list(found.values())
 
 
-def _users(seed: Seed) -> dict[Domain, set[str]]:
+def _users(seed: SeedScores) -> dict[Domain, set[str]]:
     return {domain: set(table.index) for domain, table in seed.items()}
 
 
 def _from_lists(
     path: Path, split: KnownSplit, metrics: list[str], negatives: int | None
-) -> Iterator[tuple[str, Seed, str]]:
+) -> Iterator[tuple[str, SeedScores, str]]:
+    """Score a TREC run. Yields an empty model name, the scores, and any caveat."""
     if negatives:
         raise CdrecError(f"{path} is a TREC run, which is scored under full ranking only. Leave out --negatives.")
     ranks = rank_in_lists(read_trec_run(path), split.cases, split.dataset, str(path))
@@ -122,7 +128,8 @@ def _from_lists(
 
 def _from_table(
     path: Path, split: KnownSplit, metrics: list[str], negatives: int | None
-) -> Iterator[tuple[str, Seed, str]]:
+) -> Iterator[tuple[str, SeedScores, str]]:
+    """Read a table of per-user scores. Yields the model's name, the scores and a caveat for each seed."""
     table = read_user_scores(path, metrics)
     caveat = f"came as scores. That they are of the same test cases, under {protocol_name(negatives)}, is not checked."
     if "protocol" in table:

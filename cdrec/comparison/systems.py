@@ -1,17 +1,17 @@
-"""Sort runs into the models that a report compares. Runs that differ only in seed are one model."""
+"""The systems that a report compares. Runs that differ only in seed are one system."""
 
 import json
 import os
-import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
-from cdrec.comparison.records import Row
+from cdrec.comparison.records import ModelSummary, TrainedSummary
 from cdrec.data.history import Domain
 from cdrec.runs.stored import Run
 from cdrec.storage import digest
@@ -42,19 +42,23 @@ class System:
         raise NotImplementedError
 
     def cold_users(self, domain: Domain) -> pd.Index | None:
-        """None if it cannot tell."""
+        """The ids of the domain's cold users, or None if they are not known."""
         return None
 
-    def describe(self) -> Row:
+    def describe(self) -> ModelSummary:
+        """The system's entry in a report's list of models."""
         raise NotImplementedError
 
 
 def by_metric(per_seed: list[pd.DataFrame], metrics: list[str]) -> dict[str, pd.DataFrame]:
+    """Regroup a users x metrics table for each seed into a users x seeds table for each metric."""
     return {metric: pd.concat([table[metric] for table in per_seed], axis=1) for metric in metrics}
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedSystem(System):
+    """A model that cdrec trained, with a run for each seed."""
+
     runs: list[Run]  # one a seed
 
     @property
@@ -76,20 +80,18 @@ class TrainedSystem(System):
         return pd.Index(self.runs[0].test.cases(domain, "cold")["user"])
 
     def ranks_like(self, other: TrainedSystem) -> bool:
+        """Whether both systems gave every test case the same rank, seed by seed."""
         ours, theirs = (sorted(system.runs, key=lambda run: run.config["seed"]) for system in (self, other))
         return len(ours) == len(theirs) and all(
             a.test.ranks.equals(b.test.ranks) for a, b in zip(ours, theirs, strict=True)
         )
 
-    def describe(self) -> Row:
+    def describe(self) -> TrainedSummary:
         runs = self.runs
-        config = self.runs[0].config
-
-        def mean(values: list[dict[str, Any]], *keys: str) -> Row:
-            return {key: statistics.fmean(value[key] for value in values) for key in keys}
-
+        config = runs[0].config
+        metrics = [run.metrics for run in runs]
         exposures = [run.test.exposure_at("target", _EXPOSURE_CUTOFF) for run in runs]
-        last_stages = [next(reversed(run.metrics["stages"].values()), {"seconds": 0}) for run in runs]
+        last_stages = [next(reversed(each["stages"].values()), None) for each in metrics]
         return {
             "model": self.name,
             "recipe": config["model"],
@@ -100,13 +102,24 @@ class TrainedSystem(System):
             "encoder_seeds": [run.config["encoder"]["seed"] for run in runs if run.config["encoder"]],
             "versions": sorted({run.config["versions"]["cdrec"] for run in runs}),
             "runs": [str(run.path) for run in runs],
-            "exposure": mean(exposures, *exposures[0]),
-            "parameters": mean([run.metrics["parameters"] for run in runs], "tuned", "total"),
-            "last_stage_seconds": mean(last_stages, "seconds")["seconds"],
-        } | mean([run.metrics for run in runs], "seconds_per_epoch", "epochs", "best_epoch", "seconds")
+            "exposure": {key: fmean(each[key] for each in exposures) for key in exposures[0]},
+            "parameters": {
+                "tuned": fmean(each["parameters"]["tuned"] for each in metrics),
+                "total": fmean(each["parameters"]["total"] for each in metrics),
+            },
+            "last_stage_seconds": fmean(stage["seconds"] if stage else 0 for stage in last_stages),
+            "seconds_per_epoch": fmean(each["seconds_per_epoch"] for each in metrics),
+            "epochs": fmean(each["epochs"] for each in metrics),
+            "best_epoch": fmean(each["best_epoch"] for each in metrics),
+            "seconds": fmean(each["seconds"] for each in metrics),
+        }
 
 
 def group_runs(runs: Sequence[Run], alone: bool) -> list[TrainedSystem]:
+    """Group the runs that differ only in seed into systems.
+
+    `alone` says that there are no other systems. The seeds of a single model are then compared with each other.
+    """
     groups: dict[tuple[str, int], list[Run]] = {}
     repeats: Counter[tuple[str, int]] = Counter()
     for run in runs:
@@ -114,7 +127,6 @@ def group_runs(runs: Sequence[Run], alone: bool) -> list[TrainedSystem]:
         variant = json.dumps([run.config["model"], _choices(run)], sort_keys=True)
         groups.setdefault((variant, repeats[variant, run.config["seed"]]), []).append(run)
         repeats[variant, run.config["seed"]] += 1
-    # With one model `alone`, what is left to compare is its seeds.
     members = list(groups.values()) if len(groups) > 1 or not alone else [[run] for run in runs]
     names = [_name(group[0], [other[0] for other in members]) for group in members]
     folders = _short_paths([group[0].path for group in members])
@@ -125,6 +137,7 @@ def group_runs(runs: Sequence[Run], alone: bool) -> list[TrainedSystem]:
 
 
 def _choices(run: Run) -> dict[str, Any]:
+    """The settings and code that tell one variant of a model from another."""
     config = run.config
     recipe = "shipped" if config["recipe"]["shipped"] else config["recipe"]["sha256"][:8]
     choices = config["settings"] | {"refit": config["refit"], "recipe": recipe}
@@ -134,11 +147,13 @@ def _choices(run: Run) -> dict[str, Any]:
     return choices
 
 
-def _name(run: Run, everyone: list[Run]) -> str:
-    """The model, with the settings that tell it from its namesakes."""
-    namesakes = [_choices(other) for other in everyone if other.config["model"] == run.config["model"]]
+def _name(run: Run, all_runs: list[Run]) -> str:
+    """The model's name, with the settings in which it differs from other runs of its recipe."""
+    same_recipe = [_choices(other) for other in all_runs if other.config["model"] == run.config["model"]]
     differing = [
-        f"{key}={value}" for key, value in _choices(run).items() if any(other.get(key) != value for other in namesakes)
+        f"{key}={value}"
+        for key, value in _choices(run).items()
+        if any(other.get(key) != value for other in same_recipe)
     ]
     return run.config["model"] + (f" ({', '.join(differing)})" if differing else "")
 

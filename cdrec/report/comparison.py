@@ -15,13 +15,14 @@ def brief_report(report: Report) -> tuple[list[Table], list[str]]:
     """The tables and caveats for a terminal, with differences for all users only."""
     shown = [
         table
-        for domain in distinct(report.scores, "domain")
+        for domain in distinct(row["domain"] for row in report.scores)
         for table in (tables.accuracy_table(report, domain), *tables.difference_tables(report, domain, brief=True))
     ]
     return shown, prose.caveats(report)
 
 
 def write_report(report: Report, out: Path) -> None:
+    """Write a comparison to a new folder, as JSON, HTML, Markdown and LaTeX."""
     sections = [
         Section(
             f"The {domain} domain",
@@ -31,12 +32,13 @@ def write_report(report: Report, out: Path) -> None:
                 *tables.difference_tables(report, domain),
             ],
         )
-        for domain in distinct(report.scores, "domain")
+        for domain in distinct(row["domain"] for row in report.scores)
     ]
     if background := tables.background_tables(report):
         sections.append(Section("Background", [*background]))
-    words = prose.findings(report), prose.caveats(report)
+    findings = prose.findings(report)
+    caveats = prose.caveats(report)
     method = prose.method(f"Protocol: {report.protocol} on the test split.", report.margin)
-    document = Document(report.title, f"Test results, {report.protocol}", *words, sections, method)
+    document = Document(report.title, f"Test results, {report.protocol}", findings, caveats, sections, method)
     with new_folder(out) as folder:
         write_document(document, asdict(report), folder)

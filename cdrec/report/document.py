@@ -38,6 +38,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Document:
+    """A report's content, independent of the format that it is written in."""
+
     title: str
     subtitle: str
     findings: list[str]

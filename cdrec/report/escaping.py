@@ -1,4 +1,4 @@
-"""Keep users' text as text in Markdown and LaTeX."""
+"""Escape users' text for Markdown and LaTeX."""
 
 import re
 import unicodedata
@@ -33,12 +33,16 @@ _SETTABLE = re.compile(r"(?![ĦħĸĿŀŉŦŧ])[ -~¡-ž\u0218-\u021b\u2010-\u20
 
 
 def markdown(text: str) -> str:
+    """Escape text for one line of Markdown."""
     text = re.sub(r"[\\`*_\[\]|~$#!]|(?<=\w):(?=/)|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def latex(text: str) -> str:
-    """pdfLaTeX stops at a character that its font lacks, so those are shown by their code."""
+    """Escape text for LaTeX.
+
+    pdfLaTeX stops at a character that its font lacks, so those are shown by their code.
+    """
     text = "".join(
         _LATEX.get(character) or (character if _SETTABLE.match(character) else f"(U+{ord(character):04X})")
         for character in unicodedata.normalize("NFC", " ".join(text.split()))

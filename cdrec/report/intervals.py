@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cdrec.comparison.records import Report, Row, distinct, where
+from cdrec.comparison.records import ComparisonRow, Report, distinct, where
+from cdrec.data.history import Domain
 from cdrec.report.document import Plot
 from cdrec.report.prose import metric_title
 from cdrec.report.style import VERDICT_COLOURS, WIDTH, plot_style
@@ -20,12 +21,17 @@ _LEGEND = (
 
 
 @plot_style()
-def interval_plots(report: Report, domain: str, on: str = "") -> list[Plot]:
-    """A row of panels for each metric and a column for each user group. Empty without a comparison."""
+def interval_plots(report: Report, domain: Domain, on: str = "") -> list[Plot]:
+    """The plot of a domain's confidence intervals, or no plot if nothing was compared.
+
+    It has a row of panels for each metric and a column for each user group.
+    """
     rows = where(report.comparisons, domain=domain)
     if not rows:
         return []
-    metrics, groups, models = (distinct(rows, key) for key in ("metric", "group", "model"))
+    metrics = distinct(row["metric"] for row in rows)
+    groups = distinct(row["group"] for row in rows)
+    models = distinct(row["model"] for row in rows)
     labels = [textwrap.fill(report.label(model), 34, max_lines=2) for model in models]
     figure = Figure(figsize=(WIDTH, 0.4 + len(metrics) * (0.8 + 0.3 * len(models))), layout="constrained")
     panels = figure.subplots(len(metrics), len(groups), sharex="row", sharey=True, squeeze=False)
@@ -37,15 +43,15 @@ def interval_plots(report: Report, domain: str, on: str = "") -> list[Plot]:
     return [Plot(f"Differences against the equivalence margin{on}", figure, _LEGEND)]
 
 
-def _draw(panel: Axes, rows: list[Row]) -> None:
+def _draw(panel: Axes, rows: list[ComparisonRow]) -> None:
     first = rows[0]
     panel.set_title(f"{metric_title(first['metric'])}, {first['group']} users ({first['users']:,})")
     panel.axvspan(-first["margin"], first["margin"], color=VERDICT_COLOURS["equivalent"], alpha=0.15, linewidth=0)
     panel.axvline(0, color="#374151", linewidth=0.8)
     for place, row in enumerate(rows):
         colour = VERDICT_COLOURS[row["verdict"]]
-        for key, width in (("interval", 1), ("equivalence_interval", 3)):
-            panel.plot(row[key], [place, place], color=colour, linewidth=width, solid_capstyle="butt")
+        for interval, width in ((row["interval"], 1), (row["equivalence_interval"], 3)):
+            panel.plot(interval, [place, place], color=colour, linewidth=width, solid_capstyle="butt")
         panel.plot(
             row["difference"], place, _MARKERS[row["verdict"]], color=colour, markersize=6, markeredgecolor="white"
         )

@@ -2,10 +2,12 @@
 
 from itertools import product
 
-from cdrec.comparison.records import Report, Row, distinct, where
+from cdrec.comparison.records import DatasetName, Report, distinct, has_facts, is_trained, where
+from cdrec.data.audit import DatasetFacts
 from cdrec.data.history import COLD_BELOW
+from cdrec.stats.family import Verdict
 
-_PHRASES = {
+_PHRASES: dict[Verdict, str] = {
     "better": "Better than",
     "worse": "Worse than",
     "equivalent": "Equivalent to",
@@ -18,41 +20,45 @@ def metric_title(metric: str) -> str:
 
 
 def verdicts(report: Report, group: str, metric: str) -> str:
+    """Sentences that list the models by verdict, for one user group and metric in the target."""
     rows = where(report.comparisons, domain="target", group=group, metric=metric)
     return " ".join(
         f"{phrase} {report.reference}: {', '.join(models)}."
         for verdict, phrase in _PHRASES.items()
-        if (models := distinct(where(rows, verdict=verdict), "model"))
+        if (models := distinct(row["model"] for row in where(rows, verdict=verdict)))
     )
 
 
 def findings(report: Report) -> list[str]:
     return [
         f"{metric_title(metric)}, {group} users. {sentences}"
-        for group, metric in product(("all", "cold"), distinct(report.comparisons, "metric"))
+        for group, metric in product(("all", "cold"), distinct(row["metric"] for row in report.comparisons))
         if (sentences := verdicts(report, group, metric))
     ]
 
 
 def caveats(report: Report) -> list[str]:
+    """Warnings about the data, the protocol and the models that limit what the figures show."""
     return data_caveats(report.dataset) + protocol_caveats(report) + model_caveats(report)
 
 
-def data_caveats(dataset: Row) -> list[str]:
+def data_caveats(dataset: DatasetFacts | DatasetName) -> list[str]:
+    if not has_facts(dataset):
+        return []
     lines = []
-    if rows := dataset.get("cross_listed_rows_kept"):
+    if rows := dataset["cross_listed_rows_kept"]:
         lines.append(
             f"The source keeps {rows:,} cross-listed rows, which give away held-out items. "
             "These figures are no evidence of transfer."
         )
-    if rows := dataset.get("possible_copies_kept"):
+    if rows := dataset["possible_copies_kept"]:
         lines.append(
             f"The source keeps {rows:,} rows that may be copies of target rows. "
             "If they are, they give away held-out items."
         )
-    if dataset.get("review_copies_kept"):
+    if dataset["review_copies_kept"]:
         lines.append("Copies of one review were kept, so a training copy can give away a held-out one.")
-    if rows := dataset.get("target_rows_of_dropped_users"):
+    if rows := dataset["target_rows_of_dropped_users"]:
         lines.append(
             f"Only shared users were kept. That left out {rows:,} target rows "
             f"({rows / (rows + dataset['target']['interactions']):.0%}), which a target-only model could have learned "
@@ -63,7 +69,7 @@ def data_caveats(dataset: Row) -> list[str]:
 
 def protocol_caveats(report: Report) -> list[str]:
     lines = []
-    if report.negatives and "target" in report.dataset and report.negatives >= report.dataset["target"]["items"]:
+    if report.negatives and has_facts(report.dataset) and report.negatives >= report.dataset["target"]["items"]:
         lines.append(f"The target has too few items for {report.protocol}, so each case is ranked among all there are.")
     elif report.negatives:
         lines.append(
@@ -86,7 +92,8 @@ def model_caveats(report: Report) -> list[str]:
         model["model"] for model in report.models if len({*model["encoder_seeds"]}) < len(model["encoder_seeds"])
     ]:
         lines.append(f"Seeds share a pre-trained encoder, so pre-training noise is not covered: {', '.join(sharing)}.")
-    if len(versions := sorted({version for model in report.models for version in model.get("versions", ())})) > 1:
+    versions = sorted({version for model in report.models if is_trained(model) for version in model["versions"]})
+    if len(versions) > 1:
         lines.append(f"The runs come from different versions of cdrec: {', '.join(versions)}.")
     if linked := [model["model"] for model in report.models if "item links" in model["labels"]]:
         lines.append(
@@ -97,6 +104,7 @@ def model_caveats(report: Report) -> list[str]:
 
 
 def method(opening: str, margin: str) -> str:
+    """The paragraph that describes the significance tests."""
     return (
         f"{opening} The unit is the user; cold users have fewer than {COLD_BELOW} "
         "training interactions in the domain. Differences are model minus reference, with a two-sided paired t-test. "

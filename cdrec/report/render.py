@@ -1,9 +1,8 @@
-"""Show a document in the terminal, and write it as Markdown, LaTeX and one self-contained HTML page."""
+"""Write a document as Markdown, LaTeX and one self-contained HTML page."""
 
 import base64
 import io
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
@@ -17,8 +16,8 @@ FORMAT_VERSION = 1
 FIGURES = r"figures/\d+\.(pdf|svg)"
 
 
-def write_document(document: Document, record: dict[str, Any], folder: Path) -> None:
-    """`record` is the data that the document shows."""
+def write_document(document: Document, record: dict[str, object], folder: Path) -> None:
+    """Write a document in every format, with its figures, and the `record` that it shows as report.json."""
     words = {"findings": document.findings, "caveats": document.caveats, "method": document.method}
     write_json(folder / "report.json", {"format_version": FORMAT_VERSION} | record | words)
     plots = [block for section in document.sections for block in section.blocks if isinstance(block, Plot)]
@@ -31,7 +30,7 @@ def write_document(document: Document, record: dict[str, Any], folder: Path) -> 
 
 
 def _write_plot(plot: Plot, stem: Path) -> str:
-    """As PDF and SVG. Gives the SVG in base 64."""
+    """Save a plot as PDF and SVG, and return the SVG in base 64."""
     stem.parent.mkdir(exist_ok=True)
     with plot_style():
         plot.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
@@ -42,7 +41,7 @@ def _write_plot(plot: Plot, stem: Path) -> str:
 
 
 def _template(suffix: str) -> jinja2.Template:
-    """Every value that a template prints is escaped for its format."""
+    """The Jinja template of a format, which escapes every value that it prints."""
     escape = {"md": escaping.markdown, "tex": escaping.latex}.get(suffix)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cdrec.report"),

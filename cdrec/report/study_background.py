@@ -1,9 +1,9 @@
 """A study's tables that no protocol changes: data, cost, tuning and failures."""
 
-from cdrec.comparison.records import Row, where
+from cdrec.comparison.records import where
 from cdrec.data.history import COLD_BELOW, DOMAINS
 from cdrec.report.document import Cell, Table
-from cdrec.report.study import StudyReport
+from cdrec.report.study import StudyModel, StudyReport, TuningSummary
 
 
 def _table(title: str, header: list[str], rows: list[list[str]], legend: str, text_columns: int = 1) -> Table:
@@ -18,8 +18,8 @@ def dataset_table(study: StudyReport) -> Table:
             *(f"{dataset[domain][key]:,}" for key in ("users", "items", "interactions")),
             f"{dataset[domain]['interactions'] / dataset[domain]['users'] / dataset[domain]['items']:.3%}",
             *(
-                f"{dataset[key]:,}" if domain == "target" else ""
-                for key in ("shared_users", "test_users", "cold_test_users")
+                f"{count:,}" if domain == "target" else ""
+                for count in (dataset["shared_users"], dataset["test_users"], dataset["cold_test_users"])
             ),
         ]
         for dataset in study.datasets
@@ -43,12 +43,13 @@ def dataset_table(study: StudyReport) -> Table:
     return _table("Dataset statistics", header, rows, legend, text_columns=2)
 
 
-def _unswept(study: StudyReport, dataset: str) -> list[Row]:
+def _models_outside_sweeps(study: StudyReport, dataset: str) -> list[StudyModel]:
     return [row for row in where(study.models, dataset=dataset) if row["model"] not in study.names("sweep")]
 
 
 def cost_table(study: StudyReport, dataset: str) -> Table:
-    models = _unswept(study, dataset)
+    """Each model's parameters, epochs and seconds on one dataset."""
+    models = _models_outside_sweeps(study, dataset)
     rivals = [row["parameters"]["tuned"] for row in where(models, model=study.rival) if row["parameters"]["tuned"]]
     rows = [
         [
@@ -76,9 +77,10 @@ def cost_table(study: StudyReport, dataset: str) -> Table:
 
 
 def tuning_table(study: StudyReport, dataset: str) -> Table:
+    """Each model's chosen settings and trial counts on one dataset."""
     rows = []
-    for model in _unswept(study, dataset):
-        tuning = model["tuning"] or {"settings": {}, "states": [], "score": None}
+    for model in _models_outside_sweeps(study, dataset):
+        tuning = model["tuning"] or TuningSummary(settings={}, score=None, states=[], seconds=0)
         chosen = ", ".join(f"{name} {value}" for name, value in tuning["settings"].items())
         counts = len(tuning["states"]), *map(tuning["states"].count, ("pruned", "failed"))
         score = "" if tuning["score"] is None else f"{tuning['score']:.4f}"

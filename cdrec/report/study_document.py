@@ -22,10 +22,11 @@ def brief_study(study: StudyReport) -> tuple[list[Table], list[str]]:
 
 
 def write_study(study: StudyReport, folder: Path) -> None:
-    scored = distinct(study.models, "dataset")
+    """Write a study's report into a folder, as JSON, HTML, Markdown and LaTeX."""
+    scored = distinct(row["dataset"] for row in study.models)
     sections = [Section("Failures", [failure_table(study)])] if study.failures else []
     sections.append(Section("Datasets", [dataset_table(study)]))
-    for negatives in distinct(study.protocols, "negatives") if scored else ():
+    for negatives in distinct(row["negatives"] for row in study.protocols) if scored else ():
         sections += _accuracy_sections(study, negatives)
     sections += [
         Section("Parameters and time", [cost_table(study, dataset) for dataset in scored]),
@@ -61,9 +62,10 @@ def _accuracy_sections(study: StudyReport, negatives: int | None) -> list[Sectio
     ]
     parts: list[Table | Plot] = []
     for parent in main:
-        if variants := study.names("variant", parent=parent):
+        if variants := distinct(row["model"] for row in where(study.lineup, role="variant", parent=parent)):
             parts += score_tables(study, f"Ablation of {parent}", negatives, "ablation", [parent, *variants], parent)
-    parts += [sweep_plot(study, parent, negatives) for parent in distinct(where(study.lineup, role="sweep"), "parent")]
+    swept = distinct(row["parent"] for row in where(study.lineup, role="sweep") if row["parent"] is not None)
+    parts += [sweep_plot(study, parent, negatives) for parent in swept]
     details: list[Table | Plot] = []
     for view in views:
         on = f" on {view.dataset['name']}"
@@ -84,7 +86,7 @@ def _accuracy_sections(study: StudyReport, negatives: int | None) -> list[Sectio
 
 
 def _per_dataset(study: StudyReport, lines: dict[str, list[str]]) -> list[str]:
-    """Each line once, with the datasets that it is about unless that is all of them."""
+    """Merge the datasets' caveats: each once, with the datasets that it is about unless that is all of them."""
     about: dict[str, list[str]] = {}
     for dataset, own in lines.items():
         for line in own:
@@ -108,11 +110,12 @@ def _findings(study: StudyReport) -> list[str]:
 
 
 def _transfer_answers(study: StudyReport, negatives: int | None) -> list[str]:
+    """A line for each dataset on whether the source domain helped, by the first metric."""
     lines = []
     metric = study.metrics[0]
-    place = {"protocol": protocol_key(negatives), "domain": "target", "group": "all", "metric": metric}
+    transfers = where(study.comparisons, family="transfer", protocol=protocol_key(negatives), metric=metric)
     for dataset in study.dataset_names:
-        pairs = where(study.comparisons, family="transfer", dataset=dataset, **place)
+        pairs = where(transfers, dataset=dataset, domain="target", group="all")
         answers = [
             f"{answer.capitalize()}: {', '.join(models)}."
             for verdict, answer in ANSWERS.items()
@@ -130,5 +133,5 @@ def _caveats(study: StudyReport) -> list[str]:
     lines = _per_dataset(
         study, {view.dataset["name"]: prose.data_caveats(view.dataset) + prose.model_caveats(view) for view in views}
     )
-    failed = ", ".join(distinct(study.failures, "model"))
+    failed = ", ".join(distinct(row["model"] for row in study.failures))
     return [f"Some runs failed, so these models lack seeds or results: {failed}."] * bool(failed) + lines

@@ -29,12 +29,14 @@ _STYLE = {
 
 @contextmanager
 def plot_style() -> Iterator[None]:
+    """Apply the reports' Matplotlib settings, as a context or a decorator."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
 def panel_grid(count: int, columns: int, height: float, extra_height: float = 0.4) -> tuple[Figure, list[Axes]]:
+    """A figure of the page's width with `count` panels, each `height` inches tall."""
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(WIDTH, extra_height + rows * height), layout="constrained")

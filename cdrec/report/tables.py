@@ -1,54 +1,75 @@
 """The tables of a comparison on one dataset."""
 
-from cdrec.comparison.records import Report, Row, distinct, where
-from cdrec.data.history import DOMAINS
+from collections.abc import Sequence
+from typing import Final
+
+from cdrec.comparison.records import (
+    ComparisonRow,
+    Report,
+    Score,
+    TrainedSummary,
+    distinct,
+    has_facts,
+    is_trained,
+    where,
+)
+from cdrec.data.audit import DatasetFacts
+from cdrec.data.history import DOMAINS, Domain
 from cdrec.report.document import Cell, Table
 from cdrec.report.prose import metric_title
 
 _MARKS = {"better": "+", "worse": "-", None: ""}
 
 
-def accuracy_table(report: Report, domain: str) -> Table:
+def accuracy_table(report: Report, domain: Domain) -> Table:
+    """A domain's mean scores, with a row for each model and a column for each user group and metric."""
     scores = where(report.scores, domain=domain)
-    columns = [(group, metric) for group in distinct(scores, "group") for metric in distinct(scores, "metric")]
+    models = distinct(row["model"] for row in scores)
+    groups = distinct(row["group"] for row in scores)
+    metrics = distinct(row["metric"] for row in scores)
+    columns = [(group, metric) for group in groups for metric in metrics]
     rows = [
         [
             Cell(report.label(model)),
-            *(score_cell(report, model, domain=domain, group=group, metric=metric) for group, metric in columns),
+            *(score_cell(report, model, domain, group, metric) for group, metric in columns),
         ]
-        for model in distinct(scores, "model")
+        for model in models
     ]
-    sizes = ", ".join(f"{where(scores, group=group)[0]['users']:,} {group}" for group in distinct(scores, "group"))
+    sizes = ", ".join(f"{where(scores, group=group)[0]['users']:,} {group}" for group in groups)
     legend = f"Users: {sizes}. {marks_legend(report.reference, scores)}"
     header = ["Model", *(metric_title(metric) + ("" if group == "all" else f" {group}") for group, metric in columns)]
     return Table(
         f"Accuracy in the {domain} domain, {report.protocol}",
         header,
         rows,
-        legend + report.label_key(distinct(scores, "model")),
+        legend + report.label_key(models),
         text_columns=len(header),
     )
 
 
-def marks_legend(reference: str, scores: list[Row]) -> str:
+def marks_legend(reference: str, scores: Sequence[Score]) -> str:
     legend = f"Against {reference}: + significantly higher, - significantly lower, = equivalent, no mark inconclusive."
     return legend + " ± is the standard deviation over seeds." * any(score["seed_sd"] is not None for score in scores)
 
 
-def score_cell(report: Report, model: str, **place: str) -> Cell:
-    column = where(report.scores, **place)
+def score_cell(report: Report, model: str, domain: Domain, group: str, metric: str) -> Cell:
+    """A model's mean and its spread over seeds, marked with its verdict and styled if it is first or second."""
+    column = where(report.scores, domain=domain, group=group, metric=metric)
     (score,) = where(column, model=model)
     leaders = dict(
         zip(sorted({round(row["mean"], 4) for row in column}, reverse=True), ("best", "second"), strict=False)
     )
     spread = "" if score["seed_sd"] is None else f" ± {score['seed_sd']:.4f}"
-    tests = where(report.comparisons, model=model, **place)
+    tests = where(report.comparisons, model=model, domain=domain, group=group, metric=metric)
     mark = "".join("=" * (row["verdict"] == "equivalent") + _MARKS[row["direction"]] for row in tests)
     return Cell(f"{score['mean']:.4f}{spread} {mark}".strip(), leaders.get(round(score["mean"], 4), ""))
 
 
-def difference_tables(report: Report, domain: str, brief: bool = False, on: str = "") -> list[Table]:
-    """A brief table fits a terminal: it has all users only, and no effect size."""
+def difference_tables(report: Report, domain: Domain, brief: bool = False, on: str = "") -> list[Table]:
+    """A table of the tests against the reference for each metric.
+
+    A brief table fits a terminal: it has all users only, and no effect size.
+    """
     header = [
         "Users",
         "Model",
@@ -61,12 +82,14 @@ def difference_tables(report: Report, domain: str, brief: bool = False, on: str 
         "Smallest margin",
     ]
     shown = [index for index, name in enumerate(header) if not (brief and name in ("Users", "Effect size"))]
-    comparisons = where(report.comparisons, domain=domain, **({"group": "all"} if brief else {}))
+    comparisons = where(report.comparisons, domain=domain)
+    if brief:
+        comparisons = where(comparisons, group="all")
     tables = []
-    for metric in distinct(comparisons, "metric"):
+    for metric in distinct(row["metric"] for row in comparisons):
         rows = where(comparisons, metric=metric)
         margins = ", ".join(
-            f"{where(rows, group=group)[0]['margin']:.4f} ({group})" for group in distinct(rows, "group")
+            f"{where(rows, group=group)[0]['margin']:.4f} ({group})" for group in distinct(row["group"] for row in rows)
         )
         title = (
             f"{metric_title(metric)} against {report.reference}{on or f' in the {domain} domain'}, {report.protocol}"
@@ -77,12 +100,12 @@ def difference_tables(report: Report, domain: str, brief: bool = False, on: str 
     return tables
 
 
-def verdict_cell(row: Row) -> Cell:
+def verdict_cell(row: ComparisonRow) -> Cell:
     slightly = f" (slightly {row['direction']})" if row["verdict"] == "equivalent" and row["direction"] else ""
     return Cell(row["verdict"] + slightly, row["verdict"])
 
 
-def interval_text(row: Row) -> str:
+def interval_text(row: ComparisonRow) -> str:
     return "{:+.4f}, {:+.4f}".format(*row["interval"])
 
 
@@ -90,25 +113,26 @@ def p_text(p_value: float) -> str:
     return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
 
-def _difference_row(report: Report, row: Row) -> list[Cell]:
+def _difference_row(report: Report, row: ComparisonRow) -> list[Cell]:
     figures = [
         f"{row['difference']:+.4f}",
         interval_text(row),
         f"{row['effect_size']:+.2f}",
-        *(p_text(row[key]) for key in ("p_difference_holm", "p_equivalence_holm")),
+        p_text(row["p_difference_holm"]),
+        p_text(row["p_equivalence_holm"]),
         f"{row['smallest_margin']:.4f}",
     ]
     return [Cell(row["group"]), Cell(report.label(row["model"])), verdict_cell(row), *map(Cell, figures)]
 
 
 def background_tables(report: Report) -> list[Table]:
-    """Results of other toolkits come without these facts."""
-    trained = [model for model in report.models if "parameters" in model]
+    """The tables of cost and of dataset sizes, where known. Other toolkits' results come without them."""
+    trained = [model for model in report.models if is_trained(model)]
     cost = [_cost_table(report, trained)] if trained else []
-    return cost + ([_dataset_table(report)] if "fingerprint" in report.dataset else [])
+    return cost + ([_dataset_table(report.dataset)] if has_facts(report.dataset) else [])
 
 
-def _cost_table(report: Report, models: list[Row]) -> Table:
+def _cost_table(report: Report, models: list[TrainedSummary]) -> Table:
     exposures = [name.capitalize() for name in models[0]["exposure"]]
     rows = [
         [
@@ -130,9 +154,8 @@ def _cost_table(report: Report, models: list[Row]) -> Table:
     return Table("Recommendations and cost", header, [list(map(Cell, row)) for row in rows], legend)
 
 
-def _dataset_table(report: Report) -> Table:
-    dataset = report.dataset
-    keys = ("users", "items", "interactions", "train", "valid", "test")
+def _dataset_table(dataset: DatasetFacts) -> Table:
+    keys: Final = ("users", "items", "interactions", "train", "valid", "test")
     rows = [[Cell(domain), *(Cell(f"{dataset[domain][key]:,}") for key in keys)] for domain in DOMAINS]
     legend = (
         f"Split: {dataset['split']}. Users kept: {dataset['users_kept']}. Fingerprint: {dataset['fingerprint'][:12]}."

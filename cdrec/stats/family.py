@@ -2,8 +2,8 @@
 
 import gc
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -11,51 +11,90 @@ from statsmodels.stats.multitest import multipletests
 
 from cdrec.errors import CdrecError
 from cdrec.stats.margin import Margin
-from cdrec.stats.paired import ALPHA, PairedTest, paired_test
+from cdrec.stats.paired import ALPHA, Interval, PairedTest, paired_test
 
+Direction = Literal["better", "worse"]
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
-_TELLING_USERS = 10  # two different models can agree by chance where fewer users score at all
+_ENOUGH_SCORING_USERS = 10  # two different models can agree by chance where fewer users score at all
+
+
+class Outcome(TypedDict):
+    """A `Comparison` and its `PairedTest` as one flat record."""
+
+    model: str
+    users: int
+    difference: float
+    standard_error: float
+    degrees_of_freedom: float
+    effect_size: float
+    interval: Interval
+    equivalence_interval: Interval
+    margin: float
+    p_difference: float
+    p_equivalence: float
+    smallest_margin: float
+    too_little_data: bool
+    p_difference_holm: float
+    p_equivalence_holm: float
+    direction: Direction | None
+    verdict: Verdict
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """One model's paired test against its reference, with the p-values corrected over its family."""
+
     model: str
     test: PairedTest
     p_difference_holm: float
     p_equivalence_holm: float
 
     @property
-    def direction(self) -> Literal["better", "worse"] | None:
-        """Set when the difference is significant, even inside the margin."""
+    def direction(self) -> Direction | None:
+        """The sign of a significant difference, even one inside the margin, or else None."""
         return None if self.p_difference_holm >= ALPHA else "better" if self.test.difference > 0 else "worse"
 
     @property
     def verdict(self) -> Verdict:
         return "equivalent" if self.p_equivalence_holm < ALPHA else self.direction or "inconclusive"
 
-    def as_row(self) -> dict[str, Any]:
-        derived = {"smallest_margin": self.test.smallest_margin, "too_little_data": self.test.too_little_data}
-        holm = {"p_difference_holm": self.p_difference_holm, "p_equivalence_holm": self.p_equivalence_holm}
-        return (
-            {"model": self.model}
-            | asdict(self.test)
-            | derived
-            | holm
-            | {"direction": self.direction, "verdict": self.verdict}
-        )
+    def as_row(self) -> Outcome:
+        test = self.test
+        return {
+            "model": self.model,
+            "users": test.users,
+            "difference": test.difference,
+            "standard_error": test.standard_error,
+            "degrees_of_freedom": test.degrees_of_freedom,
+            "effect_size": test.effect_size,
+            "interval": test.interval,
+            "equivalence_interval": test.equivalence_interval,
+            "margin": test.margin,
+            "p_difference": test.p_difference,
+            "p_equivalence": test.p_equivalence,
+            "smallest_margin": test.smallest_margin,
+            "too_little_data": test.too_little_data,
+            "p_difference_holm": self.p_difference_holm,
+            "p_equivalence_holm": self.p_equivalence_holm,
+            "direction": self.direction,
+            "verdict": self.verdict,
+        }
 
 
 def compare_family(
     models: Mapping[str, pd.DataFrame], reference: pd.DataFrame, margin: Margin, identical: Collection[str] = ()
 ) -> list[Comparison]:
-    """Each table has a row for each user, indexed by user id, and a column for each seed."""
-    is_telling = np.count_nonzero(reference.to_numpy().any(axis=1)) >= _TELLING_USERS
-    identical = [name for name in models if name in identical or (is_telling and same_scores(models[name], reference))]
+    """Test each model against the reference, with Holm's correction over the models.
+
+    Each table has a row for each user, indexed by user id, and a column for each seed.
+    """
+    has_enough = np.count_nonzero(reference.to_numpy().any(axis=1)) >= _ENOUGH_SCORING_USERS
+    identical = [name for name in models if name in identical or (has_enough and same_scores(models[name], reference))]
     return compare_pairs({name: (table, reference) for name, table in models.items()}, margin, identical)
 
 
 def same_scores(table: pd.DataFrame, other: pd.DataFrame) -> bool:
-    """For every user, in any order of users and of seeds, to the precision of a float32."""
+    """Whether two tables agree for every user, in any order of users and seeds, to the precision of a float32."""
     if table.shape != other.shape or not table.index.is_unique:
         return False
     ours, theirs = (np.sort(each.to_numpy(float), axis=1) for each in (table.reindex(other.index), other))
@@ -65,7 +104,7 @@ def same_scores(table: pd.DataFrame, other: pd.DataFrame) -> bool:
 def compare_pairs(
     pairs: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]], margin: Margin, identical: Collection[str] = ()
 ) -> list[Comparison]:
-    """As `compare_family`, where each model has a reference of its own."""
+    """Test each model against a reference of its own, with Holm's correction over the pairs."""
     tests = {}
     for name, (table, reference) in pairs.items():
         width = margin.width(float(reference.to_numpy().mean()))
@@ -85,12 +124,15 @@ def compare_pairs(
 
 
 def _holm(p_values: list[float]) -> list[float]:
-    """Holm's correction. statsmodels runs a full garbage collection in each call, which costs far more than that."""
-    is_ours = not gc.get_freeze_count()  # unfreezing would undo the calling program's freeze too
-    if is_ours:
+    """Holm-corrected p-values.
+
+    statsmodels runs a full garbage collection in each call, which is slow unless the existing objects are frozen.
+    """
+    may_freeze = not gc.get_freeze_count()  # unfreezing would undo the calling program's freeze too
+    if may_freeze:
         gc.freeze()
     try:
         return multipletests(p_values, method="holm")[1].tolist()
     finally:
-        if is_ours:
+        if may_freeze:
             gc.unfreeze()

@@ -8,12 +8,14 @@ from cdrec.errors import CdrecError
 
 @dataclass(frozen=True)
 class Margin:
+    """An equivalence margin: a share of the reference's mean, or a difference in the metric's units."""
+
     value: float = 0.05
     relative: bool = True  # to the reference's mean
 
     @classmethod
     def parse(cls, text: str) -> Margin:
-        """`5%` is relative; `0.05` is in the metric's own units."""
+        """Read a margin from text: `5%` is relative, and `0.05` is in the metric's own units."""
         relative = text.strip().endswith("%")
         try:
             value = float(text.strip().removesuffix("%")) / (100 if relative else 1)
@@ -26,6 +28,7 @@ class Margin:
         return cls(value, relative)
 
     def width(self, reference_mean: float) -> float:
+        """The margin in the metric's units."""
         return self.value * abs(reference_mean) if self.relative else self.value
 
     def __str__(self) -> str:

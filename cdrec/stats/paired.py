@@ -12,13 +12,17 @@ _ENOUGH_UNUSUAL_USERS = 10
 Interval = tuple[float, float]
 
 
-class Noise(NamedTuple):
-    variance: float  # of a mean
+class Uncertainty(NamedTuple):
+    """The estimated variance of a mean, and its degrees of freedom."""
+
+    variance: float
     freedom: float
 
 
 @dataclass(frozen=True)
 class PairedTest:
+    """The result of a paired t-test and a paired TOST, before any correction."""
+
     users: int
     difference: float  # model minus reference
     standard_error: float
@@ -32,12 +36,12 @@ class PairedTest:
 
     @property
     def smallest_margin(self) -> float:
-        """At any wider margin, TOST rejects (before Holm's correction)."""
+        """The margin above which TOST shows equivalence, before Holm's correction."""
         return max(map(abs, self.equivalence_interval))
 
     @property
     def too_little_data(self) -> bool:
-        """Even a difference of zero would not have shown equivalence."""
+        """Whether even a difference of zero would not have shown equivalence."""
         low, high = self.equivalence_interval
         return (high - low) / 2 > self.margin
 
@@ -53,15 +57,16 @@ def paired_test(model: np.ndarray, reference: np.ndarray, margin: float, identic
     if identical:
         return PairedTest(users, 0, 0, users - 1, 0, (0, 0), (0, 0), margin, 1, 0)
     # Three independent sources of noise: which users were drawn, and each side's seeds.
-    of_seeds = [_noise_of_mean(table.mean(0)) for table in (model, reference) if table.shape[1] > 1]
+    of_seeds = [_uncertainty_of_mean(table.mean(0)) for table in (model, reference) if table.shape[1] > 1]
     unusual = np.count_nonzero(np.abs(differences - np.median(differences)) > 1e-12)
     # A few unusual users say little about the spread, and t would call three agreeing users equivalent. Four imagined
     # users who differ by 1 make up for that; with no real one, this is about the rule of three.
-    cautious = Noise((differences.var() * users + 4) / users**2, users + 3)
-    plain = _noise_of_mean(differences) if unusual else cautious
+    conservative = Uncertainty((differences.var() * users + 4) / users**2, users + 3)
+    plain = _uncertainty_of_mean(differences) if unusual else conservative
     for_difference = _combine([plain, *of_seeds])
-    for_equivalence = _combine([plain if unusual >= _ENOUGH_UNUSUAL_USERS else cautious, *of_seeds])
-    one_sided = _p_value(mean, for_equivalence, "larger", -margin), _p_value(mean, for_equivalence, "smaller", margin)
+    for_equivalence = _combine([plain if unusual >= _ENOUGH_UNUSUAL_USERS else conservative, *of_seeds])
+    p_lower = _p_value(mean, for_equivalence, "larger", -margin)
+    p_upper = _p_value(mean, for_equivalence, "smaller", margin)
     return PairedTest(
         users=users,
         difference=mean,
@@ -72,24 +77,24 @@ def paired_test(model: np.ndarray, reference: np.ndarray, margin: float, identic
         equivalence_interval=_interval(mean, for_equivalence, 2 * ALPHA),
         margin=margin,
         p_difference=_p_value(mean, for_difference, "two-sided", 0),
-        p_equivalence=max(one_sided),
+        p_equivalence=max(p_lower, p_upper),
     )
 
 
-def _noise_of_mean(sample: np.ndarray) -> Noise:
-    return Noise(sample.var(ddof=1) / len(sample), len(sample) - 1)
+def _uncertainty_of_mean(sample: np.ndarray) -> Uncertainty:
+    return Uncertainty(sample.var(ddof=1) / len(sample), len(sample) - 1)
 
 
-def _combine(parts: list[Noise]) -> Noise:
-    """With Satterthwaite's degrees of freedom."""
+def _combine(parts: list[Uncertainty]) -> Uncertainty:
+    """The sum of independent variances, with Satterthwaite's degrees of freedom."""
     variance = float(sum(part.variance for part in parts))
-    return Noise(variance, float(variance**2 / sum(part.variance**2 / part.freedom for part in parts)))
+    return Uncertainty(variance, float(variance**2 / sum(part.variance**2 / part.freedom for part in parts)))
 
 
-def _p_value(mean: float, noise: Noise, alternative: str, null: float) -> float:
+def _p_value(mean: float, noise: Uncertainty, alternative: str, null: float) -> float:
     return float(_tstat_generic(mean, 0, math.sqrt(noise.variance), noise.freedom, alternative, null)[1])
 
 
-def _interval(mean: float, noise: Noise, alpha: float) -> Interval:
+def _interval(mean: float, noise: Uncertainty, alpha: float) -> Interval:
     low, high = _tconfint_generic(mean, math.sqrt(noise.variance), noise.freedom, alpha, "two-sided")
     return float(low), float(high)

@@ -1,1 +1,1 @@
-"""Work on many runs."""
+"""Studies: tuning and training many models on many datasets, locally or on Ray."""

@@ -21,12 +21,15 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class PlannedDataset:
+    """One split of a study's dataset: its folder, and the job that prepares it."""
+
     name: str
     group: str  # the name without the split seed
     folder: Path
     job: PrepareJob | None = None  # None if the user prepared the folder
 
     def open(self) -> Dataset:
+        """Load the dataset, preparing it first if its folder does not exist."""
         if self.job and not self.folder.exists():
             logger.info(f"Preparing {self.name}")
             self.job.run().save(self.folder)
@@ -39,7 +42,10 @@ def slug(name: str) -> str:
 
 
 def plan_datasets(name: str, table: DatasetTable, home: Path, raw: Path, out: Path) -> list[PlannedDataset]:
-    """One for each split seed. `home` is the folder of the study file."""
+    """Turn a study file's dataset table into a dataset for each split seed.
+
+    `home` is the folder of the study file.
+    """
     if sum(kind is not None for kind in (table.path, table.pair, table.source or table.target)) != 1:
         raise CdrecError("give one of: path; pair; source and target.")
     if table.path:
@@ -67,7 +73,10 @@ def plan_datasets(name: str, table: DatasetTable, home: Path, raw: Path, out: Pa
 
 
 def _folder(parent: Path, stem: str, job: PrepareJob) -> Path:
-    """A dataset's folder is named by all that decides its content. One that format 1 made for the job is kept."""
+    """The folder of a job's dataset, named by all that decides its content.
+
+    One that format 1 made for the job is kept.
+    """
     inputs = _content(job.inputs)
     settings = asdict(job.settings)
     if (earlier := format_1_dataset_key(inputs, settings)) and (parent / f"{stem}-{earlier}").exists():
@@ -77,7 +86,10 @@ def _folder(parent: Path, stem: str, job: PrepareJob) -> Path:
 
 @cache
 def _content(inputs: Inputs) -> dict[str, Any]:
-    """Files count by what they hold, so a moved file changes nothing and an edited one does."""
+    """A job's inputs as JSON, with each file replaced by its SHA-256.
+
+    So a moved file changes nothing, and an edited one does.
+    """
 
     def plain(value: object) -> object:
         if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""The form of a study file. docs/studies.md describes every key."""
+"""The schema of a study file. docs/studies.md describes every key."""
 
 import tomllib
 from pathlib import Path
@@ -14,12 +14,12 @@ MOST_BYTES = 1 << 20
 MOST_SEEDS = 1000
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
-def _seeds(value: Any) -> Any:
-    """A number of seeds stands for 0, 1, 2, ..."""
+def _seeds(value: object) -> object:
+    """Expand a number of seeds to the list 0, 1, 2, ..."""
     return list(range(min(value, MOST_SEEDS + 1))) if type(value) is int else value
 
 
@@ -34,7 +34,7 @@ class _Table(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_plain_keys(cls, table: Any) -> Any:
+    def _with_plain_keys(cls, table: object) -> object:
         if not isinstance(table, dict):
             return table
         plain = {plain_key(key): value for key, value in table.items()}
@@ -44,7 +44,10 @@ class _Table(BaseModel):
 
 
 class DatasetTable(_Table):
-    """Keys that are not named here are settings of `prepare`."""
+    """A `[datasets.NAME]` table of a study file.
+
+    Keys that are not named here are settings of `prepare`.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -68,7 +71,10 @@ class DatasetTable(_Table):
 
 
 class ModelTable(_Table):
-    """Keys that are not named here are settings of the recipe."""
+    """A `[models.NAME]` table of a study file.
+
+    Keys that are not named here are settings of the recipe.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -81,6 +87,8 @@ class ModelTable(_Table):
 
 
 class StudyFile(_Table):
+    """The top level of a study file."""
+
     title: str | None = None
     reference: str | None = None
     rival: str | None = None
@@ -111,6 +119,7 @@ def find_study(name_or_path: str) -> Path:
 
 
 def read_study(path: Path, overrides: dict[str, Any]) -> StudyFile:
+    """Parse and validate a study file, with `overrides` in place of its top-level keys."""
     if path.stat().st_size > MOST_BYTES:
         raise CdrecError(f"{path} is larger than {MOST_BYTES >> 20} MiB, which no study file needs.")
     try:
@@ -134,6 +143,8 @@ def _problem(error: Any) -> str:
 
 
 class StudyFileError(CdrecError):
+    """All the problems of a study file, one note each."""
+
     def __init__(self, path: Path, problems: list[str]) -> None:
         super().__init__(f"{path} cannot be run, and nothing was trained.")
         for problem in dict.fromkeys(problems):

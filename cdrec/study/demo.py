@@ -1,4 +1,4 @@
-"""The whole job, offline, on synthetic raw files."""
+"""The demo: from synthetic raw files to a report, offline."""
 
 import logging
 from collections.abc import Callable
@@ -23,7 +23,10 @@ _MODELS = ("lightgcn", "popularity", "cmf", "conet", "ppgn", "bitgcf", "sgl", "p
 
 
 def run_demo(out: Path, device: str, epochs: int, on_data: Callable[[Dataset], None]) -> Report:
-    """Prepare, train and compare. It resumes in its own folder, until the report is written."""
+    """Prepare synthetic data, train the demo's models and compare them.
+
+    It resumes in its own folder, until the report is written.
+    """
     choose_device(device)
     require_unused(out / "report")
     with working_folder(out, "demo"):
@@ -42,10 +45,9 @@ def run_demo(out: Path, device: str, epochs: int, on_data: Callable[[Dataset], N
 
 def _prepare(raw: Path) -> Dataset:
     raw.mkdir(exist_ok=True)
-    source, target, meta = (
-        raw / f"{name}.json.gz"
-        for name in ("reviews_Synthetic_Source", "reviews_Synthetic_Target", "meta_Synthetic_Target")
-    )
+    source = raw / "reviews_Synthetic_Source.json.gz"
+    target = raw / "reviews_Synthetic_Target.json.gz"
+    meta = raw / "meta_Synthetic_Target.json.gz"
     world = World()
     for events, path in zip(world.events(), (source, target), strict=True):
         write_reviews(events, path)

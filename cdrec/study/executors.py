@@ -26,13 +26,18 @@ DIED = f"Its process died {ATTEMPTS} times. If memory ran out, try fewer --worke
 
 @dataclass(frozen=True)
 class Executor:
+    """A pool of workers. A submitted task's future holds its error message, or None."""
+
     description: str
     slots: int  # tasks at once
     submit: Callable[[Task], Future[str | None]]
 
 
-def share_out(devices: list[str], cores: int, workers: int | None, threads: int | None) -> tuple[list[str], int]:
-    """Each worker's device, and its threads. Small runs gain little from threads, so by default a core is a worker."""
+def allocate_workers(devices: list[str], cores: int, workers: int | None, threads: int | None) -> tuple[list[str], int]:
+    """Choose each worker's device, and the number of threads a worker.
+
+    Small runs gain little from threads, so by default a core is a worker.
+    """
     workers = workers or (max(1, cores // (threads or 1)) if devices == ["cpu"] else len(devices))
     return [devices[index % len(devices)] for index in range(workers)], threads or max(1, cores // workers)
 
@@ -44,16 +49,19 @@ def _devices(name: str) -> list[str]:
 
 
 class _Worker:
-    """One process with a pool of its own, since a pool that loses a process fails all of its tasks."""
+    """A local worker process that is restarted if it dies.
 
-    def __init__(self, device: str, threads: int, lifeline: Connection) -> None:
+    It has a pool of its own, since a pool that loses a process fails all of its tasks.
+    """
+
+    def __init__(self, device: str, threads: int, parent_pipe: Connection) -> None:
         self.device = device
         self.threads = threads
-        self.lifeline = lifeline
+        self.parent_pipe = parent_pipe
         self.pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_the_study, (self.lifeline,))
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _exit_with_parent, (self.parent_pipe,))
 
     def perform(self, task: Task, stopped: threading.Event) -> str | None:
         for _ in range(ATTEMPTS):
@@ -66,11 +74,14 @@ class _Worker:
         return DIED
 
 
-def _end_with_the_study(lifeline: Connection) -> None:
-    """The pipe closes when the study ends in any way, `kill -9` included."""
+def _exit_with_parent(parent_pipe: Connection) -> None:
+    """Make this worker exit when the study's process does.
+
+    The pipe closes when the study ends in any way, `kill -9` included.
+    """
 
     def watch() -> None:
-        lifeline.poll(None)
+        parent_pipe.poll(None)
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -79,12 +90,13 @@ def _end_with_the_study(lifeline: Connection) -> None:
 
 @contextmanager
 def local_executor(device: str, workers: int | None, threads: int | None) -> Iterator[Executor]:
-    devices, threads = share_out(_devices(device), torch.get_num_threads(), workers, threads)
-    (lifeline, held_end) = multiprocessing.Pipe(duplex=False)
+    """An executor whose workers are processes of this machine."""
+    devices, threads = allocate_workers(_devices(device), torch.get_num_threads(), workers, threads)
+    parent_pipe, parent_end = multiprocessing.Pipe(duplex=False)
     stopped = threading.Event()
     idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
     for each in reversed(devices):
-        idle.put(_Worker(each, threads, lifeline))
+        idle.put(_Worker(each, threads, parent_pipe))
 
     def run(task: Task) -> str | None:
         worker = idle.get()
@@ -99,13 +111,14 @@ def local_executor(device: str, workers: int | None, threads: int | None) -> Ite
             yield Executor(description, len(devices), lambda task: waiters.submit(run, task))
         finally:
             stopped.set()
-            held_end.close()
+            parent_end.close()
     while not idle.empty():
         idle.get().pool.shutdown()
 
 
 @contextmanager
 def ray_executor(address: str, device: str, workers: int | None, threads: int | None) -> Iterator[Executor]:
+    """An executor whose workers are those of the Ray cluster at `address`."""
     if importlib.util.find_spec("ray") is None:
         raise CdrecError('--ray needs Ray. Install cdrec with its extra, on Python 3.14: pip install ".[ray]"')
     if (device := device.lower()) not in ("auto", "cpu", "cuda"):

@@ -3,42 +3,53 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-from cdrec.comparison.records import Row, where
+from cdrec.comparison.records import Score, where
 from cdrec.comparison.scoreboard import Scoreboard
 from cdrec.comparison.systems import TrainedSystem
+from cdrec.data.audit import Audit
 from cdrec.data.history import DOMAINS
-from cdrec.report.study import StudyReport
+from cdrec.report.study import (
+    Failure,
+    Family,
+    LineupEntry,
+    ModelRole,
+    SplitSpread,
+    StudyComparison,
+    StudyModel,
+    StudyReport,
+    TuningSummary,
+)
 from cdrec.runs.stored import Run
 from cdrec.study.plan import Plan
 from cdrec.study.schedule import Cell, Schedule, is_finished
 from cdrec.training.settings import Role
-from cdrec.tuning.search import best_trial
+from cdrec.tuning.search import Trial, best_trial
 
-Pairs = list[tuple[str, str | None]]
+type Pairs = list[tuple[str, str | None]]  # the names of a model and of its reference, if it has one
 
 
-def gather(plan: Plan, schedule: Schedule, facts: list[Row]) -> StudyReport:
-    """`facts` describe the plan's datasets."""
-    lineup = list(_lineup(plan))
+def build_report(plan: Plan, schedule: Schedule, audits: list[Audit]) -> StudyReport:
+    """Score and test a study's finished runs. `audits` are those of the plan's datasets, in order."""
     models = []
-    scores = list[Row]()
-    comparisons = list[Row]()
+    scores: list[Score] = []
+    comparisons: list[StudyComparison] = []
     for dataset in plan.datasets:
         systems = {}
         for cell in (cell for cell in schedule.cells if cell.dataset is dataset):
             for point in cell.points:
                 if runs := [Run.load(task.folder) for task in cell.trainings(point) if is_finished(task)]:
-                    system = systems[cell.model.name_at(point)] = TrainedSystem(cell.model.name_at(point), runs)
-                    models.append({"dataset": dataset.name} | system.describe() | _study_facts(cell, runs))
+                    system = TrainedSystem(cell.model.name_at(point), runs)
+                    systems[system.name] = system
+                    models.append(_study_model(cell, system))
         for negatives, margin in plan.margins.items():
             for domain in reversed(DOMAINS):
                 board = Scoreboard(list(systems.values()), dataset.name, domain, plan.metrics, negatives)
                 scores += board.scores()
                 for family, names in _families(plan):
                     pairs = [(systems[a], systems[b]) for a, b in names if b and a != b and {a, b} <= systems.keys()]
-                    comparisons += [row | {"family": family} for row in board.test(pairs, margin)]
+                    for row in board.test(pairs, margin):
+                        comparisons.append({**row, "family": family})
         _mark_controlled(where(comparisons, family="transfer", dataset=dataset.name), plan, systems)
     return StudyReport(
         title=plan.title,
@@ -49,9 +60,9 @@ def gather(plan: Plan, schedule: Schedule, facts: list[Row]) -> StudyReport:
         trials=plan.trials,
         protocols=[{"negatives": negatives, "margin": str(margin)} for negatives, margin in plan.margins.items()],
         datasets=[
-            row | {"name": each.name, "group": each.group} for each, row in zip(plan.datasets, facts, strict=True)
+            {**audit, "name": each.name, "group": each.group} for each, audit in zip(plan.datasets, audits, strict=True)
         ],
-        lineup=lineup,
+        lineup=list(_lineup(plan)),
         models=models,
         scores=scores,
         over_splits=list(_over_splits(plan, scores)),
@@ -60,16 +71,16 @@ def gather(plan: Plan, schedule: Schedule, facts: list[Row]) -> StudyReport:
     )
 
 
-def _lineup(plan: Plan) -> Iterator[Row]:
+def _lineup(plan: Plan) -> Iterator[LineupEntry]:
     for model in plan.models:
-        role = "variant" if model.variant_of else "main"
+        role: ModelRole = "variant" if model.variant_of else "main"
         yield {"model": model.name, "role": role, "parent": model.variant_of, "point": {}}
         for point in model.sweep:
             yield {"model": model.name_at(point), "role": "sweep", "parent": model.name, "point": point}
 
 
-def _over_splits(plan: Plan, scores: list[Row]) -> Iterator[Row]:
-    """For all of the target's users, and the models that finished on every split."""
+def _over_splits(plan: Plan, scores: list[Score]) -> Iterator[SplitSpread]:
+    """The spread over splits for all of the target's users, of each model that finished on every split."""
     groups = {dataset.name: dataset.group for dataset in plan.datasets}
     means = defaultdict(list)
     for row in where(scores, domain="target", group="all"):
@@ -77,12 +88,21 @@ def _over_splits(plan: Plan, scores: list[Row]) -> Iterator[Row]:
     splits = Counter(groups.values())
     for (group, protocol, model, metric), each in means.items():
         if len(each) == splits[group] > 1:
-            place = {"dataset": group, "protocol": protocol, "model": model, "metric": metric}
-            yield place | {"mean": statistics.fmean(each), "split_sd": statistics.stdev(each)}
+            yield {
+                "dataset": group,
+                "protocol": protocol,
+                "model": model,
+                "metric": metric,
+                "mean": statistics.fmean(each),
+                "split_sd": statistics.stdev(each),
+            }
 
 
-def _families(plan: Plan) -> Iterator[tuple[str, Pairs]]:
-    """Each question has its own Holm correction, so that a long sweep does not blunt the main table."""
+def _families(plan: Plan) -> Iterator[tuple[Family, Pairs]]:
+    """The families of tests, each with its pairs of models.
+
+    Each question has its own Holm correction, so that a long sweep does not blunt the main table.
+    """
     yield "main", [(model.name, plan.reference) for model in plan.models if not model.variant_of]
     yield (
         "rival",
@@ -94,8 +114,8 @@ def _families(plan: Plan) -> Iterator[tuple[str, Pairs]]:
         yield "sweep", [(parent.name_at(point), plan.rival or parent.name) for point in parent.sweep]
 
 
-def _mark_controlled(transfers: list[Row], plan: Plan, systems: dict[str, TrainedSystem]) -> None:
-    """A pair is `controlled` if its two sides differ in nothing but the source and their tuned settings."""
+def _mark_controlled(transfers: list[StudyComparison], plan: Plan, systems: dict[str, TrainedSystem]) -> None:
+    """Mark each transfer pair as `controlled` if its sides differ only in the source and their tuned settings."""
     roles = Role.SOURCE_SWITCH, Role.PRETRAINING, Role.STORED_RUN
     free = {model.name: {*model.search.space, *model.search.recipe.settings.names_of(*roles)} for model in plan.models}
     for row in transfers:
@@ -108,14 +128,24 @@ def _mark_controlled(transfers: list[Row], plan: Plan, systems: dict[str, Traine
         row["controlled"] = ours["recipe"] == theirs["recipe"] and all(same) and same_links
 
 
-def _study_facts(cell: Cell, runs: list[Run]) -> Row:
-    tuning: dict[str, Any] | None = None
-    if trials := cell.trials():
-        tuning = {key: best_trial(trials)[key] for key in ("settings", "score")}
-        tuning |= {"states": [trial["state"] for trial in trials], "seconds": sum(trial["seconds"] for trial in trials)}
+def _tuning_summary(trials: list[Trial]) -> TuningSummary:
+    best = best_trial(trials)
     return {
+        "settings": best["settings"],
+        "score": best["score"],
+        "states": [trial["state"] for trial in trials],
+        "seconds": sum(trial["seconds"] for trial in trials),
+    }
+
+
+def _study_model(cell: Cell, system: TrainedSystem) -> StudyModel:
+    runs = system.runs
+    trials = cell.trials()
+    return {
+        "dataset": cell.dataset.name,
+        **system.describe(),
         "folder": runs[0].path.parent.relative_to(cell.plan.out).as_posix(),
-        "tuning": tuning,
+        "tuning": _tuning_summary(trials) if trials else None,
         "curves": [[epoch["valid"] for epoch in run.curve() if epoch["valid"] is not None] for run in runs],
         "hardware": sorted(
             {f"{run.config['device'].partition(':')[0]} with {run.config['threads']} thread(s)" for run in runs}
@@ -123,9 +153,9 @@ def _study_facts(cell: Cell, runs: list[Run]) -> Row:
     }
 
 
-def _failures(schedule: Schedule) -> Iterator[Row]:
+def _failures(schedule: Schedule) -> Iterator[Failure]:
     for cell in schedule.cells:
-        for model, what, task in cell.pending():
+        for model, label, task in cell.pending():
             error = schedule.errors.get(task.folder, "It left no result.")
             log = task.log.relative_to(task.study).as_posix()
-            yield {"dataset": cell.dataset.name, "model": model, "task": what, "error": error, "log": log}
+            yield {"dataset": cell.dataset.name, "model": model, "task": label, "error": error, "log": log}

@@ -6,7 +6,10 @@ from cdrec.storage import digest
 
 
 def format_1_dataset_key(inputs: dict[str, Any], settings: dict[str, Any]) -> str | None:
-    """The digest in the folder's name, or None for options that format 1 lacked. Its default split was random."""
+    """The digest that named a dataset's folder in format 1, or None for options that format 1 lacked.
+
+    Its default split was random.
+    """
     reading = dict(inputs["reading"])
     settings = settings | ({"split": "random"} if settings["split"] == "auto" else {})
     if any([reading.pop("encoding"), reading.pop("goal"), settings.pop("remove_cross_listed")]):

@@ -28,6 +28,8 @@ MOST_RUNS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class PlannedModel:
+    """A model of a study: its search, its sweep and the models that it is compared with."""
+
     name: str
     search: Search
     variant_of: str | None
@@ -35,12 +37,15 @@ class PlannedModel:
     sweep: list[dict[str, Any]]  # changes to its tuned settings, each run with every seed
 
     def name_at(self, point: dict[str, Any]) -> str:
+        """The model's name at a point of its sweep."""
         changes = ", ".join(f"{name}={value}" for name, value in point.items())
         return f"{self.name} ({changes})" if point else self.name
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A validated study: its datasets, models, budget and tests."""
+
     file: Path
     out: Path
     title: str
@@ -55,12 +60,17 @@ class Plan:
     margins: dict[int | None, Margin]  # by the number of negatives; None is full ranking
 
     def trials_of(self, model: PlannedModel) -> int:
-        """The budget is the same for all. A model uses less if it has fewer settings to try, or is not tuned."""
+        """The number of tuning trials that a model gets.
+
+        The budget is the same for all. A model uses less if it has fewer settings to try, or is not tuned.
+        """
         choices = [len(values) if isinstance(values, list) else math.inf for values in model.search.space.values()]
         return int(min(self.trials, math.prod(choices))) if choices else 0
 
 
 class _Problems(list[str]):
+    """The errors found in a study file, collected so that all are reported at once."""
+
     @contextmanager
     def at(self, place: str) -> Iterator[None]:
         try:
@@ -70,7 +80,10 @@ class _Problems(list[str]):
 
 
 def load_plan(file: Path, out: Path, data: Sequence[Path] = (), raw: Path | None = None, **overrides: Any) -> Plan:
-    """`data` replaces the file's datasets, and `overrides` its top-level keys."""
+    """Read a study file, check it as a whole, and plan its work.
+
+    `data` replaces the file's datasets, and `overrides` its top-level keys.
+    """
     study = read_study(file, overrides)
     problems = _Problems()
     home = file.resolve().parent

@@ -11,7 +11,7 @@ from cdrec.report.render import FIGURES
 from cdrec.report.study import StudyReport
 from cdrec.report.study_document import write_study
 from cdrec.study.executors import Executor
-from cdrec.study.findings import gather
+from cdrec.study.findings import build_report
 from cdrec.study.plan import Plan
 from cdrec.study.schedule import Cell, Schedule
 
@@ -21,9 +21,9 @@ logger = logging.getLogger(__name__)
 def run_study(plan: Plan, start_executor: Callable[[], AbstractContextManager[Executor]]) -> StudyReport:
     """Run what is left of the plan, and write its report. Tasks that fail are listed there."""
     with working_folder(plan.out, "study"):
-        facts = {dataset: audit(dataset.open()) for dataset in plan.datasets}
+        audits = {dataset: audit(dataset.open()) for dataset in plan.datasets}
         schedule = Schedule(
-            [Cell(plan, dataset, facts[dataset]["fingerprint"], model) for dataset in facts for model in plan.models]
+            [Cell(plan, dataset, audits[dataset]["fingerprint"], model) for dataset in audits for model in plan.models]
         )
         if any(cell.pending() for cell in schedule.cells):
             with start_executor() as executor:
@@ -31,7 +31,7 @@ def run_study(plan: Plan, start_executor: Callable[[], AbstractContextManager[Ex
                 schedule.run(executor)
         else:
             logger.info("Every run is finished already.")
-        report = gather(plan, schedule, list(facts.values()))
+        report = build_report(plan, schedule, list(audits.values()))
         folder = plan.out / "report"
         with replaced_folder(folder, outdated=FIGURES) as scratch:
             write_study(report, scratch)

@@ -1,4 +1,4 @@
-"""Take a plan from what its folder already holds to finished runs."""
+"""Find the tasks of a plan that its folder lacks, and run them in order."""
 
 import logging
 import uuid
@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypedDict
 
 from cdrec.errors import CdrecError
 from cdrec.folders import is_resumable, is_unused
@@ -25,6 +25,26 @@ from cdrec.tuning.search import Search, Trial, stored_trials
 logger = logging.getLogger(__name__)
 
 
+class PendingTask(NamedTuple):
+    """A task that can start now, with the names by which logs and reports call it."""
+
+    model: str
+    label: str  # "tuning", or such as "seed 0"
+    task: Task
+
+
+class _TaskFields(TypedDict):
+    """The arguments that every kind of `Task` takes."""
+
+    study: Path
+    recipe: Path
+    recipe_sha256: str
+    settings: dict[str, Any]
+    data: Path
+    fingerprint: str
+    folder: Path
+
+
 @dataclass(eq=False)
 class Cell:
     """One model on one dataset: its tuning, then its runs. Folders are named by what decides their content."""
@@ -34,13 +54,19 @@ class Cell:
     fingerprint: str  # empty in a dry run, for a dataset that is not prepared yet
     model: PlannedModel
 
-    def _task(self, settings: dict[str, Any], kind: str, identity: object, below: str = "") -> dict[str, Any]:
+    def _task(self, settings: dict[str, Any], kind: str, identity: object, below: str = "") -> _TaskFields:
         recipe = self.model.search.recipe
         out = self.plan.out
         folder = out / kind / self.fingerprint[:12] / f"{recipe.name}-{digest(identity, 12)}" / below
-        code = {"recipe": recipe.path.resolve(), "recipe_sha256": recipe.sha256}
-        data = {"data": self.dataset.folder, "fingerprint": self.fingerprint}
-        return {"study": out, "settings": settings, "folder": folder} | code | data
+        return {
+            "study": out,
+            "recipe": recipe.path.resolve(),
+            "recipe_sha256": recipe.sha256,
+            "settings": settings,
+            "data": self.dataset.folder,
+            "fingerprint": self.fingerprint,
+            "folder": folder,
+        }
 
     @cached_property
     def tuning(self) -> Tuning:
@@ -49,14 +75,14 @@ class Cell:
         return Tuning(**task, space=search.space, trials=self.plan.trials_of(self.model))
 
     @cached_property
-    def _released(self) -> Search | None:
+    def _format_1_search(self) -> Search | None:
         """The search as format 1 named it, whose finished work still counts."""
         recipe = as_released(self.model.search.recipe)
         return replace(self.model.search, recipe=recipe) if recipe else None
 
     def trials(self) -> list[Trial]:
         """The stored trials, up to the budget. Trials that all failed count as none."""
-        if self._released and len(earlier := self._stored_trials(self._released)) == self.tuning.trials:
+        if self._format_1_search and len(earlier := self._stored_trials(self._format_1_search)) == self.tuning.trials:
             return earlier
         return self._stored_trials(self.model.search)
 
@@ -69,13 +95,13 @@ class Cell:
         return trials if any(trial["state"] == "complete" for trial in trials) else []
 
     def settings(self) -> dict[str, Any] | None:
-        """None until tuning has ended."""
+        """The fixed and tuned settings of the model's runs, or None until tuning has ended."""
         search = self.model.search
         trials = self.trials()
         return None if len(trials) < self.tuning.trials else search.best(trials) if trials else search.fixed
 
     def trainings(self, point: dict[str, Any]) -> list[Training]:
-        """One for each seed, with a point of the model's sweep or with none."""
+        """The training task of each seed at a point of the sweep, or none until tuning has ended."""
         if (tuned := self.settings()) is None:
             return []
         return [self._training(tuned | point, seed) for seed in self.plan.seeds]
@@ -85,20 +111,21 @@ class Cell:
             identity = [search.recipe.identity(settings), self.plan.refit]
             return Training(**self._task(settings, "runs", identity, f"seed-{seed}"), seed=seed, refit=self.plan.refit)
 
-        if self._released and is_finished(earlier := task(self._released)):
+        if self._format_1_search and is_finished(earlier := task(self._format_1_search)):
             return earlier
         return task(self.model.search)
 
     @property
     def points(self) -> list[dict[str, Any]]:
+        """The changes to the tuned settings that are run: none, then each point of the sweep."""
         return [{}, *self.model.sweep]
 
-    def pending(self) -> list[tuple[str, str, Task]]:
-        """What can start now: the model's name, a word for the task, and the task."""
+    def pending(self) -> list[PendingTask]:
+        """The unfinished tasks that can start now: the tuning, or else the runs."""
         if self.settings() is None:
-            return [(self.model.name, "tuning", self.tuning)]
+            return [PendingTask(self.model.name, "tuning", self.tuning)]
         return [
-            (self.model.name_at(point), f"seed {task.seed}", task)
+            PendingTask(self.model.name_at(point), f"seed {task.seed}", task)
             for point in self.points
             for task in self.trainings(point)
             if not is_finished(task)
@@ -109,8 +136,10 @@ class Cell:
 
 
 def is_finished(task: Task) -> bool:
+    """Whether the task's folder holds a whole, readable run on the task's dataset."""
     try:
-        (run := Run.load(task.folder)).curve()
+        run = Run.load(task.folder)
+        run.curve()
     except CdrecError:
         return False
     return run.config["dataset"]["fingerprint"] == task.fingerprint and (task.folder / WEIGHTS).is_file()
@@ -118,22 +147,27 @@ def is_finished(task: Task) -> bool:
 
 @dataclass
 class Schedule:
+    """A study's cells, and the errors of the tasks that failed."""
+
     cells: list[Cell]
     errors: dict[Path, str] = field(default_factory=dict)  # by the task's folder
 
     def run(self, executor: Executor) -> None:
-        """Models with equal settings share a task, so every cell is asked again when a tuning ends."""
+        """Run every pending task, and each model's runs once its tuning has ended.
+
+        Models with equal settings share a task, so every cell is asked again when a tuning ends.
+        """
         waiting: deque[tuple[str, Task]] = deque()
         running: dict[Future[str | None], tuple[str, Task]] = {}
         known: set[Path] = set()
 
         def enqueue(cells: list[Cell]) -> None:
             for cell in cells:
-                for model, what, task in cell.pending():
+                for model, label, task in cell.pending():
                     if task.folder not in known:
                         known.add(task.folder)
                         _set_damaged_aside(cell, task)
-                        waiting.append((printable(f"{cell.dataset.name}: {model}, {what}"), task))
+                        waiting.append((printable(f"{cell.dataset.name}: {model}, {label}"), task))
 
         enqueue(self.cells)
         done = 0
@@ -144,8 +178,8 @@ class Schedule:
                     name, task = waiting.popleft()
                     running[executor.submit(task)] = name, task
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    (name, task) = running.pop(future)
-                    done = done + 1
+                    name, task = running.pop(future)
+                    done += 1
                     lost = future.exception()
                     if error := f"Its worker was lost: {lost}" if lost else future.result():
                         self.errors[task.folder] = error
@@ -158,6 +192,7 @@ class Schedule:
 
 
 def _set_damaged_aside(cell: Cell, task: Task) -> None:
+    """Move a task's folder to `damaged/` if the task can neither start nor resume in it."""
     if isinstance(task, Tuning):
         try:
             stored_trials(task.folder, cell.model.search.identity(cell.fingerprint))

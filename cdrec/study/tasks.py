@@ -19,6 +19,8 @@ from cdrec.tuning.search import Search, best_trial, tune
 
 @dataclass(frozen=True)
 class Task:
+    """A unit of a study's work, with all that a worker needs to do it."""
+
     study: Path
     recipe: Path
     recipe_sha256: str
@@ -37,6 +39,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Tuning(Task):
+    """The task of running a model's search on one dataset."""
+
     space: Space
     trials: int
 
@@ -47,6 +51,8 @@ class Tuning(Task):
 
 @dataclass(frozen=True)
 class Training(Task):
+    """The task of training and testing one run."""
+
     seed: int
     refit: bool
 
@@ -58,7 +64,7 @@ class Training(Task):
 
 
 def perform(task: Task, device: str, threads: int) -> str | None:
-    """What went wrong, if anything did."""
+    """Run a task in this process, logging to its file. Returns the error message if it failed, or else None."""
     for path in (task.study, task.data, task.recipe):
         if not path.exists():
             return f"The worker cannot see {path}. Every machine needs it at that path, on shared storage."

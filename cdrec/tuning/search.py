@@ -5,7 +5,7 @@ import logging
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 import optuna
@@ -16,11 +16,11 @@ from cdrec.data.dataset import Dataset
 from cdrec.errors import CdrecError, WriteError, reported
 from cdrec.runs.execute import validation_score
 from cdrec.runs.recipe import Recipe
-from cdrec.storage import digest, read_manifest, replace_json
+from cdrec.storage import checked, digest, read_manifest, reading, replace_json
 from cdrec.training.device import choose_device
 from cdrec.training.search import Range, Space
 from cdrec.training.stage import STOPPING_METRIC
-from cdrec.tuning.spaces import is_whole, setting_of, typed_settings
+from cdrec.tuning.spaces import is_integer, setting_of, typed_settings
 
 logger = logging.getLogger(__name__)
 
@@ -31,36 +31,62 @@ _UNPRUNED_TRIALS = 3
 _UNPRUNED_EPOCHS = 15
 _REDRAWS = 100
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
-Trial = dict[str, Any]
+type State = Literal["complete", "pruned", "failed"]
+
+
+class Trial(TypedDict):
+    """One tried point of a search space and its validation score, as tuning.json stores it."""
+
+    number: int
+    settings: dict[str, Any]  # the searched ones
+    state: State
+    score: float | None  # None if it failed
+    error: str | None
+    seconds: float
+    curve: list[float]  # the best score so far, at each validation
+
+
+class SearchIdentity(TypedDict):
+    """All that decides a search's trials. Their number is not part of it, so a search can be extended."""
+
+    model: str
+    dataset: str  # its fingerprint
+    seed: int
+    fixed: dict[str, Any]
+    space: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Search:
+    """A hyperparameter search: a recipe, its fixed settings and the space of the others."""
+
     recipe: Recipe
     fixed: dict[str, Any]
     space: Space
     seed: int = 0
 
-    def identity(self, fingerprint: str) -> dict[str, Any]:
-        """All that decides the trials. Their number is not part of it, so a search can be extended."""
+    def identity(self, fingerprint: str) -> SearchIdentity:
         base = {name: value for name, value in self.recipe.identity(self.fixed).items() if name not in self.space}
         space = {name: asdict(each) if isinstance(each, Range) else each for name, each in self.space.items()}
         return {"model": self.recipe.name, "dataset": fingerprint, "seed": self.seed, "fixed": base, "space": space}
 
     def distributions(self) -> dict[str, BaseDistribution]:
-        """Optuna sees a choice by its place in the list, so that a choice can be any value."""
+        """The search space as Optuna's distributions.
+
+        Optuna sees a choice by its place in the list, so that a choice can be any value.
+        """
         found: dict[str, BaseDistribution] = {}
         for name, values in self.space.items():
             if not isinstance(values, Range):
                 found[name] = CategoricalDistribution(range(len(values)))
-            elif is_whole(setting_of(self.recipe, name)):
+            elif is_integer(setting_of(self.recipe, name)):
                 found[name] = IntDistribution(int(values.low), int(values.high), values.log)
             else:
                 found[name] = FloatDistribution(values.low, values.high, values.log)
         return found
 
     def to_optuna(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """Leaves out values that lie outside the space."""
+        """Settings as Optuna's parameters, without the values that lie outside the space."""
         point = {}
         for name, values in self.space.items():
             if isinstance(values, Range) and settings[name] is not None and values.low <= settings[name] <= values.high:
@@ -70,7 +96,10 @@ class Search:
         return point
 
     def from_optuna(self, point: dict[str, Any]) -> dict[str, Any]:
-        """Numbers keep three digits, so that a setting can be typed and quoted."""
+        """Optuna's parameters as settings.
+
+        Numbers keep three digits, so that a setting can be typed and quoted.
+        """
         settings = {}
         for name, values in self.space.items():
             value = point[name]
@@ -86,22 +115,28 @@ class Search:
 
 
 def best_trial(trials: list[Trial]) -> Trial:
+    """The complete trial with the highest validation score."""
     if not (complete := [trial for trial in trials if trial["state"] == "complete"]):
         raise CdrecError(f"Every trial failed. The last one said: {trials[-1]['error']}")
-    return max(complete, key=lambda trial: trial["score"])
+    return max(complete, key=lambda trial: trial["score"] or 0)
 
 
-def stored_trials(folder: Path, identity: dict[str, Any]) -> list[Trial]:
+def stored_trials(folder: Path, identity: SearchIdentity) -> list[Trial]:
+    """The trials that a folder holds of this search. A folder of another search is refused."""
     if not (folder / FILE).exists():
         return []
     record = read_manifest(folder / FILE, "tuning", FORMAT_VERSION)
-    if differing := [key for key in identity if digest(record.get(key)) != digest(identity[key])]:
+    if differing := [key for key, value in identity.items() if digest(record.get(key)) != digest(value)]:
         raise CdrecError(f"{folder} holds another search: its {', '.join(differing)} differs. Choose another --out.")
-    return record["trials"]
+    with reading(folder / FILE):
+        return checked(list[Trial], record["trials"])
 
 
 def tune(search: Search, data: Path, out: Path, count: int, device: str, cache_root: Path) -> list[Trial]:
-    """The first `count` trials. Each is stored when it ends, and a restart goes on as an unbroken search would."""
+    """Run a search until it has `count` trials, and return those.
+
+    Each is stored when it ends, and a restart goes on as an unbroken search would.
+    """
     dataset = Dataset.load(data)
     identity = search.identity(dataset.fingerprint)
     trials = stored_trials(out, identity)
@@ -122,7 +157,10 @@ def tune(search: Search, data: Path, out: Path, count: int, device: str, cache_r
 
 
 def _ask(search: Search, earlier: list[Trial]) -> tuple[optuna.Trial, dict[str, Any]]:
-    """Optuna's study is rebuilt from the stored trials each time, so that it needs no database."""
+    """Draw the next trial and its settings, given the earlier trials.
+
+    Optuna's study is rebuilt from the stored trials each time, so that it needs no database.
+    """
     distributions = search.distributions()
     tried = [typed_settings(search.recipe, trial["settings"]) for trial in earlier]
     for redraw in range(_REDRAWS):  # a repeated setting would waste a trial
@@ -132,7 +170,7 @@ def _ask(search: Search, earlier: list[Trial]) -> tuple[optuna.Trial, dict[str, 
             sampler=optuna.samplers.RandomSampler(seed)
             if redraw
             else optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed),
-            pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _grace(earlier), n_min_trials=2),
+            pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _warmup_epochs(earlier), n_min_trials=2),
         )
         longest = max((len(trial["curve"]) for trial in earlier), default=0)
         study.add_trials(
@@ -153,44 +191,58 @@ def _ask(search: Search, earlier: list[Trial]) -> tuple[optuna.Trial, dict[str, 
     return asked, settings
 
 
-def _grace(earlier: list[Trial]) -> int:
-    """Pruning favours quick starters, so a trial gets as many epochs as the best one so far needed."""
+def _warmup_epochs(earlier: list[Trial]) -> int:
+    """The epochs that a trial runs before it can be pruned.
+
+    Pruning favours quick starters, so a trial gets as many epochs as the best one so far needed.
+    """
     complete = [trial for trial in earlier if trial["state"] == "complete" and trial["curve"]]
     return max(_UNPRUNED_EPOCHS, int(np.argmax(best_trial(complete)["curve"])) + 1 if complete else 0)
 
 
 def _curve(trial: Trial, longest: int) -> dict[int, float]:
-    """A trial that stopped early keeps its best score for the later epochs of others."""
+    """A trial's validation scores by epoch, for the pruner.
+
+    A trial that stopped early keeps its best score for the later epochs of others.
+    """
     curve = trial["curve"]
     return dict(enumerate(curve + curve[-1:] * (longest - len(curve)) * (trial["state"] == "complete"), 1))
 
 
 def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: str, cache_root: Path) -> Trial:
     started = time.perf_counter()
-    where = choose_device(device)
+    torch_device = choose_device(device)
     recipe = search.recipe
     asked, settings = _ask(search, earlier)
-    curve = list[float]()
+    curve: list[float] = []
 
-    def watch(best_score: float) -> None:
+    def report_or_prune(best_score: float) -> None:
         curve.append(best_score)
         asked.report(best_score, len(curve))
         if asked.should_prune():
             raise optuna.TrialPruned
 
-    outcome: dict[str, Any]
+    state: State
+    score: float | None = None
+    message: str | None = None
     try:
         chosen = recipe.settings(**search.fixed, **settings)
-        score = validation_score(recipe, chosen, dataset, search.seed, where, cache_root, watch)
-        outcome = {"state": "complete", "score": score, "error": None}
+        score = validation_score(recipe, chosen, dataset, search.seed, torch_device, cache_root, report_or_prune)
+        state = "complete"
     except optuna.TrialPruned:
-        outcome = {"state": "pruned", "score": curve[-1], "error": None}
+        state = "pruned"
+        score = curve[-1]
     except WriteError, OSError:
         raise  # a full disk says nothing about a setting
     except Exception as error:  # a setting that diverges or fills the memory must not end the search
-        outcome = {"state": "failed", "score": None, "error": reported(error)}
-    return (
-        {"number": len(earlier) + 1, "settings": settings}
-        | outcome
-        | {"seconds": time.perf_counter() - started, "curve": curve}
-    )
+        state = "failed"
+        message = reported(error)
+    return {
+        "number": len(earlier) + 1,
+        "settings": settings,
+        "state": state,
+        "score": score,
+        "error": message,
+        "seconds": time.perf_counter() - started,
+        "curve": curve,
+    }

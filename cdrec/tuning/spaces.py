@@ -14,6 +14,7 @@ from cdrec.training.settings import Setting
 
 
 def setting_of(recipe: Recipe, name: str) -> Setting:
+    """The recipe's setting of this name, in any spelling."""
     settings = {setting.name: setting for setting in recipe.settings.describe()}
     if plain_key(name) not in settings:
         raise CdrecError(f"{recipe.name} has no setting {name!r}. {suggestion(name, settings)}")
@@ -21,7 +22,7 @@ def setting_of(recipe: Recipe, name: str) -> Setting:
 
 
 def typed_value(setting: Setting, value: Any) -> Any:
-    """Also takes what a user would type on the command line."""
+    """Convert a value, or its command-line text, to the setting's type."""
     kind = setting.kind
     if isinstance(value, str) and get_origin(kind) is Literal:
         value = value.lower()
@@ -36,6 +37,7 @@ def typed_value(setting: Setting, value: Any) -> Any:
 
 
 def typed_settings(recipe: Recipe, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert a user's settings to the recipe's names and types, and check them together."""
     settings = [setting_of(recipe, name) for name in values]
     typed = {
         setting.name: typed_value(setting, value) for setting, value in zip(settings, values.values(), strict=True)
@@ -44,11 +46,12 @@ def typed_settings(recipe: Recipe, values: Mapping[str, Any]) -> dict[str, Any]:
     return typed
 
 
-def is_whole(setting: Setting) -> bool:
+def is_integer(setting: Setting) -> bool:
     return setting.kind in (int, int | None)
 
 
 def parse_changes(texts: Sequence[str]) -> dict[str, Any]:
+    """Parse the `--search` options into the changes that `search_space` takes."""
     changes: dict[str, Any] = {}
     for name, values in map(_parse_change, texts):
         if plain_key(name) in changes:
@@ -58,7 +61,7 @@ def parse_changes(texts: Sequence[str]) -> dict[str, Any]:
 
 
 def _parse_change(text: str) -> tuple[str, Any]:
-    """From `NAME=a,b,c` or `NAME=LOW:HIGH:log` to an entry of `search_space`'s changes."""
+    """Parse `NAME=a,b,c` or `NAME=LOW:HIGH:log` into a name and its choices or range."""
     name, _, values = text.partition("=")
     if ":" not in values:
         return name, [value.strip() for value in values.split("/" if "/" in values else ",") if value.strip()]
@@ -88,7 +91,7 @@ def _checked(setting: Setting, values: Any) -> Range | list[Any]:
     if isinstance(values, dict) and {"low", "high"} <= values.keys() <= {"low", "high", "log"}:
         values = Range(**values)
     if not (
-        isinstance(values, Range) and isinstance(values.log, bool) and (is_whole(setting) or setting.kind is float)
+        isinstance(values, Range) and isinstance(values.log, bool) and (is_integer(setting) or setting.kind is float)
     ):
         raise CdrecError(f"Search {setting.name} over a list of choices or, if it is a number, from low to high.")
     low, high = (typed_value(setting, end) for end in (values.low, values.high))

@@ -10,7 +10,7 @@ import pytest
 from studies import report_of, study, write
 
 from cdrec.runs.recipe import shipped_recipes
-from cdrec.study.executors import share_out
+from cdrec.study.executors import allocate_workers
 
 STUDY = """
     seeds = 2
@@ -99,7 +99,7 @@ def cluster(tmp_path):
     ],
 )
 def test_eight_cores_and_the_gpus_are_shared_out(devices, workers, threads, expected):
-    assert share_out(devices, 8, workers, threads) == expected
+    assert allocate_workers(devices, 8, workers, threads) == expected
 
 
 def test_killed_local_workers_change_no_result(undisturbed, small_folder, tmp_path):

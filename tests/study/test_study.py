@@ -1,38 +1,21 @@
 """Studies from their file to their report."""
 
 import json
-import shutil
 
 import pandas as pd
 import pytest
-from helpers import train
-from reports import AWKWARD, Page, assert_compiles, row_of
+from helpers import named_rows, pairs, train
+from reports import AWKWARD, row_of
 from scipy import stats
-from studies import in_this_process, report_of, study, write
+from studies import in_this_process, raw_files, report_of, study, whole_study, write
 
 import cdrec
-from cdrec.data.synthetic import World
 from cdrec.folders import working_folder
 from cdrec.runs.recipe import shipped_recipes
 from cdrec.runs.stored import Run
 from cdrec.study import executors
+from cdrec.study.plan import load_plan
 
-WHOLE = f"""
-    title = '{AWKWARD}'
-    reference = "PGPRec"
-    rival = "SGL"
-    seeds = 2
-    trials = 2
-    sampled_margin = 0.05
-    settings = {{ epochs = 2, dim = 8 }}
-    datasets.'{AWKWARD}' = {{ source = "source.csv", target = "target.csv", users = "shared", split_seeds = 2 }}
-    [models]
-    '{AWKWARD}' = {{ recipe = "popularity" }}
-    SGL = {{ target_only = "SGL-SD" }}
-    SGL-SD = {{ recipe = "sgl", pretrain = false }}
-    PGPRec = {{ target_only = "SGL-SD", sweep = {{ hard_prompts = [1, 5], soft_prompts = [3] }} }}
-    soft = {{ variant_of = "PGPRec", hard_prompts = 0 }}
-"""
 PLAIN = """
     seeds = 2
     trials = 2
@@ -52,24 +35,14 @@ def without_workers():
         yield
 
 
-def raw_files(folder):
-    source, target = World(users=120, items=150, tastes=4).events()
-    source[~source["user"].isin(source["user"].unique()[:20])].to_csv(folder / "source.csv", index=False)
-    target.to_csv(folder / "target.csv", index=False)
-    shutil.copy(shipped_recipes()["bprmf"], folder / "mine.py")
-
-
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    raw_files(folder := tmp_path_factory.mktemp("whole"))
-    result = study(write(folder / "study.toml", WHOLE), folder / "out")
-    assert result.exit_code == 0, result.stderr
-    return folder / "out"
+    return whole_study(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture
 def plain(tmp_path):
-    """Runs the study, and gives the result and the runs that it made."""
+    """A function that runs a study, and returns the result and the models of the runs that it made."""
     raw_files(tmp_path)
 
     def run(text=PLAIN, *options):
@@ -109,6 +82,27 @@ def test_the_spread_over_two_splits_is_worked_from_their_scores(whole):
     assert f"{mean:.4f} ± {spread:.4f}" in (whole / "report" / "report.md").read_text(encoding="utf-8")
 
 
+def test_split_seeds_give_different_random_splits_of_timed_files(tmp_path):
+    raw_files(tmp_path)
+
+    def datasets(text):
+        return [each.open() for each in load_plan(write(tmp_path / "study.toml", text), tmp_path / "out").datasets]
+
+    assert [each.settings.split for each in datasets(PLAIN)] == ["temporal"]
+    splits = datasets(PLAIN.replace('"target.csv"', '"target.csv", split_seeds = 2'))
+    assert [(each.settings.split, each.settings.seed) for each in splits] == [("random", 0), ("random", 1)]
+    first, second = (named_rows(each, "target") for each in splits)
+    assert pairs(first) == pairs(second)
+    assert pairs(first.query("split == 'test'")) != pairs(second.query("split == 'test'"))
+
+
+def test_a_tasks_log_holds_its_training_lines(whole):
+    tunings = [log.read_text(encoding="utf-8") for log in whole.glob("logs/tuning-*.log")]
+    runs = [log.read_text(encoding="utf-8") for log in whole.glob("logs/runs-*-sgl-*.log")]
+    assert tunings and all("Trial 2 of 2" in text for text in tunings)
+    assert runs and all("epoch" in text for text in runs)
+
+
 def test_a_studys_runs_recommend_with_titles(plain, tmp_path):
     items = pd.read_csv(tmp_path / "target.csv")["item"].unique()
     pd.DataFrame({"item": items, "title": "About " + items}).to_csv(tmp_path / "titles.csv", index=False)
@@ -118,8 +112,8 @@ def test_a_studys_runs_recommend_with_titles(plain, tmp_path):
 
 
 def test_each_question_has_its_own_pairs(whole):
-    pairs = {(row["family"], row["model"], row["reference"]) for row in report_of(whole)["comparisons"]}
-    assert pairs == {
+    found = {(row["family"], row["model"], row["reference"]) for row in report_of(whole)["comparisons"]}
+    assert found == {
         *(("main", name, "PGPRec") for name in (AWKWARD, "SGL", "SGL-SD")),
         *(("rival", name, "SGL") for name in ("PGPRec", "soft")),
         *(("transfer", name, "SGL-SD") for name in ("SGL", "PGPRec")),
@@ -147,50 +141,14 @@ def test_the_sources_effect_is_computed_from_the_runs_ranks(whole, protocol, col
 
 def test_an_encoder_is_trained_once_and_changes_no_result(whole, tmp_path):
     report = report_of(whole)
-    assert [len(list(stage_cache.iterdir())) for stage_cache in whole.glob("encoders/pgprec-*")] == [
-        2,
-        2,
-    ]  # one for each seed
+    caches = whole.glob("encoders/pgprec-*")
+    assert [len(list(cache.iterdir())) for cache in caches] == [2, 2]  # an encoder for each seed
     assert model_of(report, "PGPRec (hard_prompts=5, soft_prompts=3)")["runs"] == model_of(report, "PGPRec")["runs"]
     for name, recipe in (("soft", "pgprec"), ("SGL", "sgl")):
         shared = Run.load(whole / model_of(report, name)["folder"] / "seed-0")
         alone = train(recipe, whole / shared.config["dataset"]["path"], tmp_path / name, **shared.config["settings"])
         assert alone.test.ranks.equals(shared.test.ranks)
         assert shared.metrics["seconds"] > sum(stage["seconds"] for stage in shared.metrics["stages"].values())
-
-
-def test_the_page_has_the_papers_tables_and_figures_and_names_stay_text(whole):
-    page = Page((whole / "report" / "report.html").read_text(encoding="utf-8"))
-    for protocol in ("full ranking", "99 sampled negatives"):
-        for title in (
-            "Main results",
-            "Cold and regular users",
-            "Ablation of PGPRec",
-            "over 2 splits",
-            "tuned parameters",
-            "by hard prompts and soft prompts",
-        ):
-            assert f"{title}, {protocol}" in page.text
-    for words in (
-        "Dataset statistics",
-        "Seconds an epoch",
-        "Learning curves on",
-        "Did the source help on",
-        "a target-only model could have learned",
-        "PGPRec [COP,PT]",
-        "SGL-SD †",
-        "PGPRec †",
-    ):
-        assert words in page.text
-    assert AWKWARD in page.text and not page.tags & {"b", "script", "link"}
-    images = [address for address in page.addresses if not address.startswith("#")]
-    assert all(image.startswith("data:image/svg+xml") for image in images)
-    assert len(images) == len(list(whole.glob("report/figures/*.pdf"))) == 10
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_compiles(whole):
-    assert_compiles(whole / "report")
 
 
 def test_a_restart_redoes_only_what_changed(plain, tmp_path):

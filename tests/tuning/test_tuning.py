@@ -54,6 +54,16 @@ def test_a_resumed_search_is_the_unbroken_one(small_folder, tmp_path):
     assert "another search" in cli_error("tune", "lightgcn", "--data", small_folder, "--out", tmp_path / "a")
 
 
+def test_a_damaged_trial_is_refused_by_name(small_folder, tmp_path):
+    tune(small_folder, tmp_path / "tuning", trials=1)
+    file = tmp_path / "tuning" / "tuning.json"
+    record = json.loads(file.read_text())
+    del record["trials"][0]["curve"]
+    file.write_text(json.dumps(record))
+    message = cli_error("tune", "lightgcn", "--data", small_folder, "--out", file.parent, "--epochs", 4)
+    assert "tuning.json is missing or damaged: it lacks 0.curve" in message
+
+
 def test_a_hopeless_trial_is_pruned_and_a_diverging_one_fails_alone(small_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "_UNPRUNED_EPOCHS", 2)
     rates = iter([0.03, 0.04, 0.05, 1e-9, 1e30])
