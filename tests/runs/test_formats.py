@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import cli
+from helpers import cli, cli_error
 
 import cdrec
 from cdrec.data import manifest
@@ -61,3 +61,9 @@ def test_a_study_of_format_1_is_found_finished(tmp_path):
     assert [model["folder"] for model in after["models"]] == [model["folder"] for model in before["models"]]
     assert [row["mean"] for row in after["scores"]] == pytest.approx([row["mean"] for row in before["scores"]])
     assert len(list((study / "out/data").iterdir())) == 1 and not (study / "out/logs").exists()
+
+
+def test_a_run_of_format_1_needs_its_dataset(tmp_path):
+    run = shutil.copytree(FORMATS / "1/runs/temporal-walk", tmp_path / "run")
+    assert "--data" in cli_error("evaluate", run, "--negatives", 5)
+    assert "mrr" in cli("evaluate", run, "--negatives", 5, "--data", FORMATS / "1/temporal-data")

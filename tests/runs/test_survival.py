@@ -178,11 +178,8 @@ def test_runs_and_datasets_move(tiny, tmp_path):
     before = cli_json("evaluate", here / "runs" / "run", "--negatives", 5)
     run = here.rename(there) / "runs" / "run"
     assert cli_json("evaluate", run, "--negatives", 5) == before
-    apart = (there / "data").rename(tmp_path / "apart")
-    assert "--data" in cli_error("evaluate", run, "--negatives", 5)
-    assert cli_json("evaluate", run, "--negatives", 5, "--data", apart) == before
-    planted_dataset(World(users=40, items=30, tastes=2), seed=1).save(there / "data")
-    assert "is not the dataset" in cli_error("evaluate", run, "--negatives", 5)
+    planted_dataset(World(users=40, items=30, tastes=2), seed=1).save(tmp_path / "other")
+    assert "is not the dataset" in cli_error("evaluate", run, "--negatives", 5, "--data", tmp_path / "other")
 
 
 def flip_a_bit(file):
