@@ -11,12 +11,7 @@ from cdrec.models.sequential.c2dsr import C2DSR, Losses, Objective
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
 from cdrec.training.search import Range
-from cdrec.training.settings import (
-    SEQUENCE_SEARCH,
-    Layers,
-    Option,
-    SequenceSettings,
-)
+from cdrec.training.settings import SEQUENCE_SEARCH, Layers, Option, SequenceSettings
 from cdrec.training.trainer import Trainer
 
 

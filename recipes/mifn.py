@@ -12,13 +12,7 @@ from cdrec.models.sequential.subgraphs import KnowledgeGraph, cooccurrence_relat
 from cdrec.nn.sparse import packed, unpacked
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.settings import (
-    SEQUENCE_SEARCH,
-    Option,
-    PaperLinks,
-    SequenceEncoder,
-    SequenceSettings,
-)
+from cdrec.training.settings import SEQUENCE_SEARCH, Option, PaperLinks, SequenceEncoder, SequenceSettings
 from cdrec.training.trainer import Trainer
 
 

@@ -11,12 +11,7 @@ from cdrec.models.sequential.pinet import FilterBridge
 from cdrec.models.sequential.two_flows import TwoFlows
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.settings import (
-    SEQUENCE_SEARCH,
-    Roles,
-    SequenceEncoder,
-    SequenceSettings,
-)
+from cdrec.training.settings import SEQUENCE_SEARCH, Roles, SequenceEncoder, SequenceSettings
 from cdrec.training.trainer import Trainer
 
 

@@ -11,11 +11,7 @@ from cdrec.models.sequential.base import Shape
 from cdrec.models.sequential.sasrec import SASRec
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.settings import (
-    SEQUENCE_SEARCH,
-    Option,
-    SequenceSettings,
-)
+from cdrec.training.settings import SEQUENCE_SEARCH, Option, SequenceSettings
 from cdrec.training.trainer import Trainer
 
 

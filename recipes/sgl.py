@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.graph.lightgcn import LightGCN
-from cdrec.models.graph.sgl import SGL, Augmentation, Contrast, Rivals
+from cdrec.models.graph.sgl import SGL, Augmentation, Contrast, Negatives
 from cdrec.runs.script import main
 from cdrec.training.pretraining import pretrain
 from cdrec.training.sampling import TripleSampler
@@ -34,7 +34,7 @@ class Settings(PretrainingSettings):
     drop_rate: DropRate = 0.1
     temperature: Temperature = 0.2
     augmentation: Annotated[Augmentation, Option("A view drops edges, nodes, or other edges at each layer.")] = "edge"
-    contrast_against: Annotated[Rivals, Option("Contrast a node with those of the batch, or with all.")] = "batch"
+    contrast_against: Annotated[Negatives, Option("Contrast a node with those of the batch, or with all.")] = "batch"
     pretrain: Pretrain = True
 
 

@@ -9,12 +9,7 @@ from cdrec.models.sequential.base import Shape
 from cdrec.models.sequential.srgnn import SRGNN
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.settings import (
-    SEQUENCE_SEARCH,
-    Layers,
-    SequenceSettings,
-    WeightDecay,
-)
+from cdrec.training.settings import SEQUENCE_SEARCH, Layers, SequenceSettings, WeightDecay
 from cdrec.training.trainer import Trainer
 
 

@@ -8,6 +8,13 @@ from torch.nn import functional as F
 from cdrec.data.history import DOMAINS
 
 
+def assert_same_function(ours, plain, *inputs):
+    """Two outputs agree in their values, and in their gradients with respect to `inputs`."""
+    weights = torch.randn(ours.shape)
+    results = ([y, *torch.autograd.grad((y * weights).sum(), inputs, materialize_grads=True)] for y in (ours, plain))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5, check_dtype=False)
+
+
 def row_normalised(matrix):
     entries = matrix.tocoo()
     values = torch.from_numpy(1 / matrix.sum(axis=1)[entries.row]).float()
@@ -117,8 +124,8 @@ class PlainDisenCDR:
         shared = self.shared()
         total = model.kl_weight * (1 - model.beta) * kl(shared)
         for domain, side in model.sides.items():
-            (users, items) = self.specific(domain)
-            (user, chosen) = batch[domain]
+            users, items = self.specific(domain)
+            user, chosen = batch[domain]
             auxiliary = self.encode(side.auxiliary, self.to_items[domain], self.to_users[domain], side.users, False)
             scores = ((sample(shared) + sample(users))[user, None] * sample(items)[chosen]).sum(-1)
             divergence = kl(users) + kl(items) + model.beta * kl(shared, auxiliary)
@@ -143,8 +150,8 @@ def unicdr_loss(model, batch):
     total = 0
     for side, (domain, other) in enumerate((DOMAINS, DOMAINS[::-1])):
         user, items = batch[domain]
-        own = model.contexts[domain].masked(user, items[:, 0])
-        foreign = model.contexts[other].masked(user)
+        own = model.histories[domain].masked(user, items[:, 0])
+        foreign = model.histories[other].masked(user)
         x = drop(aggregate(model.aggregators[domain], user, model.items[own.items], own.is_real))
         y = drop(aggregate(model.aggregators["shared"], user, model.items[foreign.items], foreign.is_real))
         prediction = labelled_bce(((x + y)[:, None] * drop(model.items[model.slices[domain]][items])).sum(-1))

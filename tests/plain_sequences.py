@@ -82,8 +82,8 @@ def plain_split_join(bridge, events, others):
         steps.append([f / total * c + idle / total * u for (f, c), u in zip(parts, steps[-1], strict=True)])
 
     def join(weights, vectors):
-        merits = [max(weights.flatten() @ torch.cat([y, v, y * v]) for y in others[1:] or others) for v in vectors]
-        return torch.stack(merits).softmax(0) @ torch.stack(vectors)
+        logits = [max(weights.flatten() @ torch.cat([y, v, y * v]) for y in others[1:] or others) for v in vectors]
+        return torch.stack(logits).softmax(0) @ torch.stack(vectors)
 
     return join(
         bridge.over_roles,

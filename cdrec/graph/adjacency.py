@@ -30,7 +30,7 @@ class Adjacency:
     def __init__(
         self, matrix: sparse.csr_array, device: torch.device, weighted: bool = False, symmetric: bool = False
     ) -> None:
-        """`matrix` is receivers x senders. An edge that it repeats counts each time."""
+        """Wrap a matrix of receivers x senders. An edge that it repeats counts each time."""
         # The kernels read 32-bit indices, and so need no copy of them.
         indices = (each.astype(np.int32, copy=False) for each in (matrix.indices, matrix.indptr))
         self._matrix = sparse.csr_array((matrix.data, *indices), matrix.shape)
@@ -42,7 +42,7 @@ class Adjacency:
 
     @classmethod
     def of(cls, edges: sparse.csr_array, device: torch.device, weighted: bool = False) -> Adjacency:
-        """From a matrix of senders x receivers."""
+        """Build an adjacency from a matrix of senders x receivers."""
         return cls(edges.T.tocsr(), device, weighted)
 
     @property
@@ -75,7 +75,7 @@ class Adjacency:
         return torch.from_numpy(array).to(self.device, dtype, non_blocking=True)
 
     def softmax(self, logits: Tensor) -> Tensor:
-        """Over each receiver's edges."""
+        """The softmax of edge logits over each receiver's edges."""
         zeros = logits.new_zeros(len(self.degree))
         receivers = self.receivers
         highest = zeros.scatter_reduce(0, receivers, logits.detach(), "amax", include_self=False)
@@ -83,12 +83,16 @@ class Adjacency:
         return weights / zeros.index_add(0, receivers, weights).index_select(0, receivers)
 
     def sum(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
+        """`A x`: each receiver's sum of its senders' rows, with optional edge `weights`."""
         if weights is not None:
             return _WeightedSum.apply(x, weights, self)
         return _Sum.apply(x, self) if x.requires_grad and torch.is_grad_enabled() else self._sum(x)
 
     def sum_at(self, x: Tensor, rows: Tensor, scale: Tensor | None = None) -> Tensor:
-        """`sum(x * scale)[rows]`. On the CPU it reads only those rows' edges, where they are few."""
+        """Some receivers' sums, `sum(x * scale)[rows]`.
+
+        On the CPU it reads only those rows' edges, where they are few.
+        """
         if (picked := self._few_edges_into(rows)) is None:
             return self.sum(x if scale is None else x * scale).index_select(0, rows)
         if scale is not None:
@@ -96,15 +100,22 @@ class Adjacency:
         return Adjacency(picked, self.device, weighted=True).sum(x)
 
     def around(self, rows: Tensor) -> Tensor | None:
-        """Among nodes of one numbering, these and their senders. None where leaving out the others would not pay."""
+        """The nodes `rows` and their neighbours, or None where leaving out the others would not pay.
+
+        Senders and receivers must share one numbering.
+        """
         if (picked := self._few_edges_into(rows)) is None:
             return None
         is_near = np.zeros(self._matrix.shape[1], bool)
-        is_near[picked.indices] = is_near[rows.numpy()] = True
+        is_near[picked.indices] = True
+        is_near[rows.numpy()] = True
         return torch.from_numpy(np.flatnonzero(is_near)) if is_near.mean() < _MOST_AROUND else None
 
     def _few_edges_into(self, rows: Tensor) -> sparse.csr_array | None:
-        """A GPU would have to wait for the rows, and could not replay the step."""
+        """The matrix's `rows`, or None where a whole sum is cheaper.
+
+        Always None on a GPU, which would have to wait for the rows, and could not replay the step.
+        """
         if self.kernel != "dgl" or self.device.type != "cpu":
             return None
         starts = self._matrix.indptr
@@ -113,7 +124,7 @@ class Adjacency:
         return self._matrix[chosen] if are_few else None
 
     def mean(self, x: Tensor) -> Tensor:
-        """Zeros for a receiver without senders."""
+        """Each receiver's mean of its senders' rows; zeros if it has none."""
         return self.sum(x).div_(self.degree.clamp(min=1))
 
     def _sum(self, x: Tensor) -> Tensor:
@@ -152,7 +163,10 @@ class Adjacency:
 
     @cached_property
     def _graph(self) -> Any:
-        """Sums read this format alone, and keeping no other halves a graph's memory."""
+        """The edges as a DGL graph in CSC format.
+
+        Sums read this format alone, and keeping no other halves a graph's memory.
+        """
         edges = {("sender", "reaches", "receiver"): ("csc", (*self._arrays, self._arrays[0][:0]))}
         nodes = dict(zip(("receiver", "sender"), self._matrix.shape, strict=True))
         return backend.load_dgl().heterograph(edges, nodes, idtype=torch.int32).formats("csc")
@@ -163,7 +177,7 @@ class Adjacency:
 
     @cached_property
     def _merged_csr(self) -> Tensor:
-        """cuSPARSE takes no repeated edges."""
+        """The matrix for torch, with repeated edges summed, since cuSPARSE takes none."""
         merged = self._matrix.copy()
         merged.sum_duplicates()
         return self._as_torch(merged)
@@ -177,7 +191,10 @@ class Adjacency:
 
 
 class _Sum(torch.autograd.Function):
-    """The gradient of a sum over edges is the sum over the reversed edges, so nothing is kept for it."""
+    """`A x` as an autograd operation.
+
+    The gradient of a sum over edges is the sum over the reversed edges, so nothing is kept for it.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, adjacency: Adjacency) -> Tensor:
@@ -191,7 +208,10 @@ class _Sum(torch.autograd.Function):
 
 
 class SelfAdjoint(torch.autograd.Function):
-    """A symmetric linear map that gives a new tensor. The backward pass is the same call, and keeps no activations."""
+    """`M x` for a symmetric `M`, as an autograd operation. `product` must give a new tensor.
+
+    The backward pass is the same call, and keeps no activations.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, product: Callable[[Tensor], Tensor]) -> Tensor:
@@ -205,7 +225,10 @@ class SelfAdjoint(torch.autograd.Function):
 
 
 class _WeightedSum(torch.autograd.Function):
-    """Holds no edges x width tensor. The weights' gradient is a product that is computed at the edges alone."""
+    """`A x` with learned edge weights in `A`, as an autograd operation.
+
+    Holds no edges x width tensor. The weights' gradient is a product that is computed at the edges alone.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weights: Tensor, adjacency: Adjacency) -> Tensor:
@@ -215,7 +238,7 @@ class _WeightedSum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        (x, weights) = ctx.saved_tensors
+        x, weights = ctx.saved_tensors
         adjacency = ctx.adjacency
         of_weights = None
         if ctx.needs_input_grad[1]:

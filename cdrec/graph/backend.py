@@ -25,7 +25,7 @@ _loading = threading.Lock()
 
 @cache
 def load_dgl() -> types.ModuleType:
-    """An installed DGL 2.x, or else the one in cdrec's cache."""
+    """Import DGL: an installed 2.x, or else the one in cdrec's cache."""
     with _loading:
         if (installation := installed_dgl()) is None:
             if "dgl" in sys.modules:
@@ -41,7 +41,10 @@ def load_dgl() -> types.ModuleType:
 
 
 def use_threads(count: int) -> None:
-    """Sums are split among threads, so results repeat exactly only with the same number of them."""
+    """Set the number of CPU threads of torch and DGL.
+
+    Sums are split among threads, so results repeat exactly only with the same number of them.
+    """
     torch.set_num_threads(count)
     load_dgl().utils.set_num_threads(count)
 
@@ -52,6 +55,7 @@ def _graphbolt_can_load(package: Path) -> bool:
 
 @cache
 def kernel_for(device: torch.device) -> Kernel:
+    """The aggregation kernel for a device: DGL's where it runs there, and else torch's."""
     if device.type == "cpu":  # so that a model without a graph needs no DGL
         return "dgl"
     dgl = load_dgl()

@@ -25,6 +25,8 @@ _PYTHON_TAG = "3.12"
 
 
 class Wheel(NamedTuple):
+    """One platform's DGL wheel, pinned by its hash."""
+
     version: str
     platform: str
     sha256: str
@@ -58,6 +60,8 @@ WHEELS = {
 
 
 class Installation(NamedTuple):
+    """Where a DGL is, and its version."""
+
     folder: Path  # holds the `dgl` package
     version: str
 
@@ -74,13 +78,16 @@ def installed_dgl() -> Installation | None:
 
 
 def dgl_version() -> str | None:
-    """Of the DGL that would be loaded. Fetches nothing."""
+    """The version of the DGL that would be loaded. Fetches nothing."""
     found = installed_dgl() or WHEELS.get((platform.system(), platform.machine()))
     return found.version if found else None
 
 
 def cached_dgl() -> Installation:
-    """Fetched on the first call. Other processes wait for that, and a fetch that is cut short leaves no package."""
+    """The DGL in cdrec's cache, which the first call fetches.
+
+    Other processes wait for that, and a fetch that is cut short leaves no package.
+    """
     wheel = WHEELS.get((platform.system(), platform.machine()))
     if wheel is None:
         raise CdrecError(f"DGL has no wheel for {platform.platform()}. Build DGL 2.x from its source.")
@@ -95,7 +102,10 @@ def cached_dgl() -> Installation:
 
 
 def _unpack(wheel: Wheel, folder: Path) -> None:
-    """pip does the fetching, so the user's index, proxy and certificates apply."""
+    """Install the wheel into `folder`.
+
+    pip does the fetching, so the user's index, proxy and certificates apply.
+    """
     cache = folder.parent
     is_carried = (cache / wheel.file_name).exists()
     logger.warning(f"{'Unpacking' if is_carried else 'Fetching'} DGL {wheel.version} into {folder}. This happens once.")

@@ -52,6 +52,9 @@ def _matrix_of(graph: Any) -> sparse.csr_array:
 
 
 def _sorted_edges(senders: np.ndarray, receivers: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Sorted edges give sorted CSR rows, which cuSPARSE expects and the CPU cache prefers."""
+    """An edge list, sorted by sender and then by receiver.
+
+    Sorted edges give sorted CSR rows, which cuSPARSE expects and the CPU cache prefers.
+    """
     keys = np.sort(senders.astype(np.int64) << 32 | receivers)
     return torch.from_numpy((keys >> 32).astype(np.int32)), torch.from_numpy(keys.astype(np.int32))

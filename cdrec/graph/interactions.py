@@ -19,7 +19,10 @@ CHOSE = ("user", "chose", "item")
 
 @dataclass(frozen=True, eq=False)
 class InteractionGraph:
-    """One domain. A node table has the users' rows first, then the items'."""
+    """The bipartite user-item graph of one domain.
+
+    A node table has the users' rows first, then the items'.
+    """
 
     interactions: Interactions
     device: torch.device
@@ -51,7 +54,10 @@ class InteractionGraph:
 
     @cached_property
     def scale(self) -> Tensor:
-        """`D^-1/2`. An isolated node sends and receives nothing, so any value serves; 1 can be divided by."""
+        """Each node's degree normalisation, `D^-1/2`.
+
+        An isolated node sends and receives nothing, so any value serves; 1 can be divided by.
+        """
         degree = np.append(self.interactions.user_degree, self.interactions.item_degree)
         return torch.from_numpy(degree[:, None]).to(self.device, torch.float32).clamp(min=1).rsqrt()
 
@@ -78,7 +84,7 @@ class InteractionGraph:
         return rows % self.n_users
 
     def smooth(self, table: Tensor, edge_weights: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
-        """`sym(A) table`, where `sym(A) = D^-1/2 A D^-1/2`, or some rows of it."""
+        """One normalised graph convolution, `sym(A) table` with `sym(A) = D^-1/2 A D^-1/2`, or some rows of it."""
 
         def product(x: Tensor) -> Tensor:
             return self.adjacency.sum(x * self.scale, edge_weights).mul_(self.scale)
@@ -90,19 +96,22 @@ class InteractionGraph:
         return self.adjacency.sum_at(table, rows, self.scale) * self.scale[rows]
 
     def drop_edges(self, rate: float, rng: np.random.Generator) -> Self:
-        """A random subgraph, with degrees of its own."""
+        """Edge dropout: a random subgraph, with degrees of its own."""
         edges = len(self.interactions)
         return replace(self, interactions=self.interactions.select(rng.permutation(edges) < int((1 - rate) * edges)))
 
     def drop_nodes(self, rate: float, rng: np.random.Generator) -> Self:
-        """Without the edges of a random share of the users and of the items."""
+        """Node dropout: the subgraph without the edges of a random share of the users and of the items."""
         rows = self.interactions
         users, items = (rng.permutation(count) >= int(rate * count) for count in (rows.n_users, rows.n_items))
         return replace(self, interactions=rows.select(users[rows.user] & items[rows.item]))
 
 
 class JoinedGraph:
-    """Both domains. A node table has the users' rows, then the source items', then the target items'."""
+    """The graph of the users and the items of both domains.
+
+    A node table has the users' rows, then the source items', then the target items'.
+    """
 
     def __init__(self, history: History, device: torch.device) -> None:
         nodes = {"user": history.n_users} | {f"{domain}_item": history[domain].n_items for domain in DOMAINS}

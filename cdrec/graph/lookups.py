@@ -7,12 +7,15 @@ from torch import Tensor
 
 
 def take_in_passing(vectors: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """`vectors, vectors[rows]`. Give the first to the graph layer."""
+    """Look up rows of a table that also goes on to a graph layer: `vectors, vectors[rows]`.
+
+    Give the first result to the layer, so that the rows' gradient is added into the layer's.
+    """
     return _TakeInPassing.apply(vectors, rows)
 
 
 def hands_over_gradient(node: Any) -> None:
-    """Called by an operation's backward pass, to say that the gradient of its first input is a tensor of its own.
+    """Declare, in a backward pass, that the gradient of the operation's first input is a tensor of its own.
 
     A lookup just before it can then add in place. If other gradients join that one, autograd gives their sum a tensor
     of its own too. Any other gradient may be shared, as an addition gives one tensor to both of its terms.

@@ -20,7 +20,10 @@ SOFT = ("soft_prompt", "steers", "user")
 
 @dataclass(frozen=True, eq=False)
 class PromptGraph(InteractionGraph):
-    """Edge dropout removes interactions only; prompts stay attached."""
+    """A user-item graph in which hard and soft prompt nodes send messages to users.
+
+    Edge dropout removes interactions only; prompts stay attached.
+    """
 
     prompt_user: np.ndarray  # one entry for each hard prompt of each user
     prompt_item: np.ndarray
@@ -62,23 +65,22 @@ class PromptGraph(InteractionGraph):
 
     @cached_property
     def hints(self) -> sparse.csr_array:
-        """`hard` as users x hard-prompt nodes."""
+        """The hard-prompt edges as a matrix of users x hard-prompt nodes."""
         nodes = np.searchsorted(self.hard_items, self.prompt_item)
         return binary_matrix(self.prompt_user, nodes, (self.n_users, len(self.hard_items)))
 
     @cached_property
     def per_neighbour(self) -> Tensor:
-        """1 over a user's prompts and items together."""
-        return 1 / (self.prompt_count + torch.from_numpy(self.interactions.user_degree[:, None]).to(self.device)).clamp(
-            min=1
-        )
+        """Each user's `1 / (prompts + items)`."""
+        degree = torch.from_numpy(self.interactions.user_degree[:, None]).to(self.device)
+        return 1 / (self.prompt_count + degree).clamp(min=1)
 
     @cached_property
     def items_share(self) -> Tensor:
-        """`1 - lam`."""
+        """The items' share of a user's neighbours: `1 - lam`, where `lam = prompts / (prompts + items)`."""
         return 1 - self.prompt_count * self.per_neighbour
 
     @cached_property
     def gathered_share(self) -> Tensor:
-        """`items_share` for a whole node table."""
+        """The weight of each node's aggregate: `items_share` for a user, and 1 for an item."""
         return F.pad(self.items_share, (0, 0, 0, self.interactions.n_items), value=1)

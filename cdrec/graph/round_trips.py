@@ -9,16 +9,18 @@ from cdrec.graph.adjacency import Adjacency, SelfAdjoint
 
 
 class RoundTrip:
-    """Multiplies by `R diag(weights) R^T`. Most items have one user, and lead only back: they become a diagonal."""
+    """The user-item-user product `R diag(weights) R^T x`, whose diagonal is left out unless it has `loops`.
+
+    Most items have one user, and lead only back: they become a diagonal. The others are the `bridges`.
+    """
 
     def __init__(self, owned: sparse.csr_array, weights: np.ndarray, device: torch.device, loops: bool = True) -> None:
         is_bridge = (np.bincount(owned.indices, minlength=owned.shape[1]) > 1) & (weights > 0)
         self.bridges = np.flatnonzero(is_bridge)
         self.to_bridges = Adjacency.of(owned[:, self.bridges], device)
         diagonal = owned @ (weights * ~is_bridge) if loops else -(owned @ (weights * is_bridge))
-        self._weights, self.diagonal = (
-            torch.from_numpy(x[:, None]).to(device, torch.float32) for x in (weights[is_bridge], diagonal)
-        )
+        self._weights = torch.from_numpy(weights[is_bridge][:, None]).to(device, torch.float32)
+        self.diagonal = torch.from_numpy(diagonal[:, None]).to(device, torch.float32)
 
     def __call__(self, users: Tensor) -> Tensor:
         return SelfAdjoint.apply(users, self._product)

@@ -1,4 +1,4 @@
-"""The slowest modes of a walk: the broad lines along which tastes differ."""
+"""The leading eigenvectors (modes) of the walk between users: a spectral embedding of the users."""
 
 import torch
 from torch import Tensor
@@ -12,9 +12,9 @@ _SHIFT = 0.05  # without its diagonal the walk has negative eigenvalues, which m
 
 
 def leading_modes(walk: UserWalk, count: int) -> Tensor:
-    """Users x `count` eigenvectors, by subspace iteration. The first, which only follows activity, is left out.
+    """The walk's leading eigenvectors as users x `count`, by subspace iteration.
 
-    Columns of zeros stand for modes that a small graph lacks.
+    The first, which only follows activity, is left out. Columns of zeros stand for modes that a small graph lacks.
     """
     n_users = len(walk.scale)
     basis = torch.randn(n_users, min(n_users, 1 + count + _SPARE_MODES)).to(walk.device)

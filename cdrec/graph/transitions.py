@@ -14,7 +14,10 @@ _FOLLOWS = ("item", "follows", "item")
 
 
 def directed(senders: np.ndarray, receivers: np.ndarray, nodes: int, device: torch.device, binary: bool) -> Adjacency:
-    """Unless it is `binary`, a repeated edge counts each time."""
+    """The adjacency of a directed graph, from its edge list.
+
+    Unless it is `binary`, a repeated edge counts each time.
+    """
     if binary:
         keys = np.sort(senders.astype(np.int64) << 32 | receivers)
         senders, receivers = np.divmod(keys[place_in_group(keys) == 0], 1 << 32)
@@ -31,7 +34,7 @@ class SessionGraphs:
 
     @classmethod
     def of(cls, inputs: Tensor, items: Tensor, device: torch.device) -> SessionGraphs:
-        """Takes the inputs' events end to end: the number of each event's input, and its item."""
+        """Build the graphs from all inputs' events, end to end: the number of each event's input, and its item."""
         owner = inputs.numpy()
         item = items.numpy()
         _, first, node = np.unique((owner << 32) + item, return_index=True, return_inverse=True)
@@ -41,14 +44,14 @@ class SessionGraphs:
 
 
 class TransitionGraph:
-    """Which items follow an item in the training sequences."""
+    """The directed graph of which items follow an item in the training sequences."""
 
     def __init__(self, earlier: np.ndarray, later: np.ndarray, nodes: int, device: torch.device, binary: bool) -> None:
         self._successors = directed(later, earlier, nodes, device, binary)
         self._keys = torch.from_numpy(np.sort(earlier << 32 | later)) if binary else None
 
     def mean(self, x: Tensor, without: tuple[Tensor, Tensor] | None = None) -> Tensor:
-        """Of each item's successors, as if the transitions `without` had not been seen."""
+        """Each item's mean of its successors' rows, as if the transitions `without` had not been seen."""
         if without is None:
             return self._successors.mean(x)
         earlier, later = without

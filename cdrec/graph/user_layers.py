@@ -16,18 +16,21 @@ from cdrec.graph.round_trips import RoundTrip
 
 
 class UserLayers:
+    """The sparse maps between the users' layers of `E_(k+1) = sym(A) E_k`."""
+
     def __init__(self, rows: Interactions, device: torch.device) -> None:
         self._owned = rows.matrix
         self.device = device
         self._of_users, self._of_items = (
             degree.clip(1).astype(np.float32) ** -0.5 for degree in (rows.user_degree, rows.item_degree)
         )
-        self._round_trip = trip = RoundTrip(rows.matrix, self._of_items**2, device)
+        self._round_trip = RoundTrip(rows.matrix, self._of_items**2, device)
         scale = torch.from_numpy(self._of_users[:, None]).to(device)
         self._squared_scale = scale.square()
-        self._loops = F.pad(trip.diagonal * scale, (0, 0, 0, rows.n_items))
-        back = _scaled(rows.matrix, self._of_users, self._of_items**2)[:, trip.bridges]
-        back.resize(rows.n_users + rows.n_items, len(trip.bridges))
+        self._loops = F.pad(self._round_trip.diagonal * scale, (0, 0, 0, rows.n_items))
+        bridges = self._round_trip.bridges
+        back = _scaled(rows.matrix, self._of_users, self._of_items**2)[:, bridges]
+        back.resize(rows.n_users + rows.n_items, len(bridges))
         self._from_bridges = Adjacency(back, device, weighted=True)
         spread = sparse.vstack([_diagonal(1 / self._of_users), self.into_items()], format="csr")
         self._spread = Adjacency(spread, device, weighted=True)
@@ -49,12 +52,15 @@ class UserLayers:
         return self._round_trip(users).mul_(self._squared_scale)
 
     def after_next_at(self, users: Tensor, own: Tensor, rows: Tensor) -> Tensor:
-        """The same, unscaled, at some nodes; zeros at items. `own` is `users` at those nodes, and anything at items."""
+        """`after_next` at some nodes, without the degree scaling; zeros at items.
+
+        `own` is `users` at those nodes, and anything at items.
+        """
         returned = self._from_bridges.sum_at(self._round_trip.to_bridges.sum(users), rows)
         return returned.addcmul(own, self._loops.index_select(0, rows))
 
     def spread_at(self, users: Tensor, rows: Tensor) -> Tensor:
-        """At some nodes: a user's own unscaled vector, and for an item its next layer."""
+        """Node vectors at `rows` from a users' layer: a user's own unscaled vector, and an item's next layer."""
         return self._spread.sum_at(users, rows)
 
 

@@ -16,7 +16,7 @@ _SHRINKAGE = 2  # added to an item's degree, so that one coincidence is not take
 
 
 def as_columns(rows: sparse.csr_array, device: torch.device) -> Tensor:
-    """The dense transpose."""
+    """The dense transpose of a sparse matrix, as a tensor."""
     entries = rows.tocoo()
     dense = torch.zeros(rows.shape[::-1], device=device)
     places = torch.from_numpy(entries.col.astype(np.int64) * rows.shape[0] + entries.row).to(device)
@@ -25,7 +25,7 @@ def as_columns(rows: sparse.csr_array, device: torch.device) -> Tensor:
 
 
 def as_shares(mass: Tensor) -> Tensor:
-    """Each column sums to 1, or stays 0."""
+    """Normalise each column to sum to 1. A column of zeros stays."""
     return mass / mass.sum(0).clamp_(min=1e-12)
 
 
@@ -62,6 +62,7 @@ class UserWalk:
 
 
 def without_self(mass: Tensor, queries: Queries) -> Tensor:
+    """Zero, in place, the mass that each user's walk has on that same user."""
     if not queries.of_new_users:
         mass[torch.as_tensor(queries.user), torch.arange(len(queries.user))] = 0
     return mass

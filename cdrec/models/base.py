@@ -25,7 +25,7 @@ class PairScorer:
 
 @dataclass(frozen=True)
 class DotScorer(PairScorer):
-    """Its scores are dot products, so its vectors can be exported."""
+    """A scorer by dot products of user and item vectors, which can therefore be exported."""
 
     users: Callable[[Tensor], Tensor]
     items: Tensor
@@ -33,7 +33,7 @@ class DotScorer(PairScorer):
 
 
 class Reason(NamedTuple):
-    """Something that shaped a user's list."""
+    """One part of an explanation: a cause of a user's list, and its share."""
 
     kind: str
     share: float
@@ -42,6 +42,8 @@ class Reason(NamedTuple):
 
 
 class Triples(NamedTuple):
+    """A batch of users, each with one positive item and some negatives."""
+
     user: Tensor  # [batch]
     items: Tensor  # [batch, 1 + negatives], the positive first
 
@@ -56,7 +58,10 @@ class UserPairs(NamedTuple):
 
 
 class SequenceBatch(NamedTuple):
-    """It stays on the CPU, because it decides a step's shapes. `take` and `beside` send its parts to the weights."""
+    """A batch of users' item sequences.
+
+    It stays on the CPU, because it decides a step's shapes. `take` and `beside` send its parts to the weights.
+    """
 
     user: Tensor  # [batch]
     items: Tensor  # [batch, events], oldest first, numbered as in `History.pooled` and padded on the right
@@ -69,7 +74,7 @@ class Model(nn.Module):
     A model without gradients needs only `scorer`. Parameters that require gradients count as tuned.
     """
 
-    domains = TARGET_ONLY  # those it can score
+    domains = TARGET_ONLY  # the domains whose items it can score
     deterministic = False  # true if no seed can change its scores
     scores_strangers = False  # true if `scorer` needs nothing of a user but the events in its `history`
     reads_order = False  # true if it predicts what follows its input, which must then come before the case
@@ -80,15 +85,17 @@ class Model(nn.Module):
         return cls.explain is not Model.explain
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        """Called in evaluation mode and without gradients; valid until the weights change.
+        """A function from users to their scores over all items of `domain`.
 
-        `history` holds the events that every model may read for the cases being ranked: the training events and,
-        under a split by time, all others before the case. A model that computes a user from events reads them here.
+        Called in evaluation mode and without gradients; valid until the weights change.
+
+        `history` holds the events that every model may read for the cases being ranked: the training events and, under
+        a split by time, all others before the case. A model that computes a user from events reads them here.
         """
         raise NotImplementedError
 
     def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:
-        """Why the user got these items."""
+        """The reasons why these items were recommended to the user."""
         raise NotImplementedError
 
     def loss(self, batch: Any) -> Tensor:
@@ -96,11 +103,11 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def solve_epoch(self) -> float:
-        """For a model that is fitted without a sampler: improve the weights, and return the objective."""
+        """Run one epoch without a sampler or gradients, and return the objective."""
         raise NotImplementedError
 
     def item_parameters(self) -> list[Tensor]:
-        """Those that learn at `item_lr`, where the settings have one."""
+        """The parameters that learn at `item_lr`, where the settings have one."""
         return []
 
     def start_epoch(self, rng: np.random.Generator) -> None:

@@ -15,17 +15,24 @@ _PAIR_BLOCK = {"cpu": 1 << 20, "cuda": 1 << 27}
 
 
 def table(rows: int, width: int) -> nn.Parameter:
+    """An embedding table with Xavier's uniform initialisation."""
     return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, width)))
 
 
 def beside(x: Tensor, other: Tensor) -> Tensor:
-    """`x` on the other's device. The host does not wait for the copy."""
+    """Move `x` to the other tensor's device. The host does not wait for the copy."""
     return x.to(other.device, non_blocking=True)
 
 
 def take(vectors: Tensor, rows: Tensor) -> Tensor:
-    """`vectors[rows]`, with a gradient that is faster and, on the CPU, repeats exactly."""
+    """An embedding lookup, `vectors[rows]`, with a gradient that is faster and, on the CPU, repeats exactly."""
     return vectors.index_select(0, beside(rows, vectors).flatten()).unflatten(0, rows.shape)
+
+
+def take_together(vectors: Tensor, rows: Sequence[Tensor]) -> list[Tensor]:
+    """`[vectors[each] for each in rows]` in one lookup, since each lookup has a gradient of the table's size."""
+    taken = take(vectors, torch.cat([part.flatten() for part in rows])).split([part.numel() for part in rows])
+    return [each.unflatten(0, part.shape) for each, part in zip(taken, rows, strict=True)]
 
 
 def node_rows(batch: Triples, first_item: int) -> Tensor:
@@ -40,7 +47,10 @@ def dot_scores(vectors: Tensor) -> Tensor:
 
 
 def dot_scorer(users: Tensor | Callable[[Tensor], Tensor], items: Tensor, biases: Tensor | None = None) -> DotScorer:
-    """`users` is a table, or gives the vectors of some users."""
+    """The scorer `users[u] . items[i] + biases[i]`.
+
+    `users` is a table, or a function that gives the vectors of some users.
+    """
     vectors = partial(take, users) if isinstance(users, Tensor) else users
 
     def score(user: Tensor, item: Tensor | slice) -> Tensor:
@@ -50,7 +60,7 @@ def dot_scorer(users: Tensor | Callable[[Tensor], Tensor], items: Tensor, biases
 
 
 def mlp_scorer(user_part: Tensor, item_part: Tensor, layers: Sequence[Affine]) -> PairScorer:
-    """Scores every pair with a network whose first layer is `user_part[u] + item_part[i]`."""
+    """The scorer `layers(relu(user_part[u] + item_part[i]))` of a ReLU network, computed in blocks of pairs."""
     pairs = max(1, _PAIR_BLOCK[item_part.device.type] // item_part.shape[1])
 
     def score(user: Tensor, item: Tensor | slice) -> Tensor:

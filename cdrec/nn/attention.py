@@ -11,7 +11,10 @@ _EPSILON = 1e-8
 
 
 class SelfAttention(nn.Module):
-    """SASRec's stack. A position counts from a row's first event."""
+    """SASRec's stack of causal self-attention blocks, over `sqrt(dim) x + positions`.
+
+    A position counts from a row's first event.
+    """
 
     def __init__(
         self, dim: int, max_length: int, dropout: float, blocks: int = 2, heads: int = 1, project: bool = False
@@ -28,7 +31,10 @@ class SelfAttention(nn.Module):
 
 
 class _Block(nn.Module):
-    """As in SASRec's code: the residuals add the normalised input, and keys and values are not normalised."""
+    """One layer of causal attention, then a feed-forward network.
+
+    As in SASRec's code: the residuals add the normalised input, and keys and values are not normalised.
+    """
 
     def __init__(self, dim: int, heads: int, dropout: float, project: bool) -> None:
         super().__init__()
@@ -57,5 +63,5 @@ class _Block(nn.Module):
 
 
 def masked_softmax(logits: Tensor, allowed: Tensor) -> Tensor:
-    """Over the last axis. A row with nothing allowed gets zeros."""
+    """The softmax over the allowed entries of the last axis. A row with nothing allowed gets zeros."""
     return F.softmax(logits.masked_fill(~allowed, torch.finfo(logits.dtype).min), dim=-1) * allowed

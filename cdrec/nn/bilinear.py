@@ -1,4 +1,4 @@
-"""`E + M + M * E`, in fewer passes than autograd would make."""
+"""BiTGCF's node update `E + M + M * E`, in fewer passes than autograd would make."""
 
 from typing import Any
 

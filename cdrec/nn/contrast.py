@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from cdrec.nn.softmax import total_cross_entropy
 
-_MOST_RIVALS = 2048  # a larger batch is contrasted in groups, or its cost would be quadratic
+_MOST_NEGATIVES = 2048  # a larger batch is contrasted in groups, or its cost would be quadratic
 
 
 def representatives(nodes: Tensor) -> Tensor:
@@ -16,13 +16,19 @@ def representatives(nodes: Tensor) -> Tensor:
 
 
 def info_nce(first: Tensor, second: Tensor, nodes: Tensor, temperature: float) -> Tensor:
-    """The mean loss of finding each row of `first` in `second`, which has a row for every node."""
+    """InfoNCE against all nodes: the mean of `-log softmax(cos(first_i, second) / temperature)[nodes_i]`.
+
+    `second` has a row for every node.
+    """
     return total_cross_entropy(F.normalize(first) / temperature, (F.normalize(second), None), nodes, None) / len(first)
 
 
 def in_batch_nce(first: Tensor, second: Tensor, nodes: Tensor, temperature: float, repeats: bool = True) -> Tensor:
-    """The rivals are the distinct `nodes`. With `repeats`, a node's loss counts as often as the node occurs."""
-    groups = -(-len(nodes) // _MOST_RIVALS)
+    """InfoNCE between two views of a batch, whose distinct `nodes` are the negatives.
+
+    With `repeats`, a node's loss counts as often as the node occurs.
+    """
+    groups = -(-len(nodes) // _MOST_NEGATIVES)
     losses = []
     views = F.normalize(first) / temperature, F.normalize(second), nodes.contiguous()
     for one, other, own in zip(*(x.tensor_split(groups) for x in views), strict=True):

@@ -24,7 +24,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Reads a transposed `weight` where it lies, and copies a transposed `x`."""
+    """`x @ weight.T + bias` by oneDNN.
+
+    Reads a transposed `weight` where it lies, and copies a transposed `x`.
+    """
     weight = weight if weight.T.is_contiguous() else weight.contiguous()
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
@@ -37,8 +40,8 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight) = ctx.saved_tensors
-        (wants_x, wants_weight, wants_bias) = ctx.needs_input_grad
+        x, weight = ctx.saved_tensors
+        wants_x, wants_weight, wants_bias = ctx.needs_input_grad
         rows = gradient.reshape(-1, len(weight))
         of_weight = None
         if wants_weight:

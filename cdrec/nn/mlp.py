@@ -12,7 +12,7 @@ Affine = tuple[Tensor, Tensor]  # weight and bias
 
 
 class Dense(nn.Linear):
-    """With Xavier's weights, a bias of zero, and the faster product."""
+    """A linear layer with Xavier's weights, a bias of zero, and the faster matrix product."""
 
     def reset_parameters(self) -> None:
         nn.init.xavier_uniform_(self.weight)
@@ -32,7 +32,10 @@ def affine_maps(stack: Iterable[nn.Module]) -> list[Affine]:
 
 
 def split_tower(tower: nn.Module, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor, list[Affine]]:
-    """Of a network over [user; item]: what each of the two adds to its first layer, and its other layers."""
+    """Split an MLP over [user; item] into its first layer's user term, its item term, and its other layers.
+
+    `W [u; i] + b = (W_u u + b) + W_i i`, so scoring all pairs needs no first product for each pair.
+    """
     (weight, bias), *rest = affine_maps(tower.children())
     user_weight, item_weight = weight.chunk(2, dim=1)
     return linear(users, user_weight, bias), linear(items, item_weight), rest

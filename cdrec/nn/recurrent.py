@@ -8,6 +8,8 @@ from cdrec.nn.linear import linear
 
 
 class Recurrent(nn.Module):
+    """A GRU with input dropout, which gives its state after every event."""
+
     def __init__(self, inputs: int, hidden: int, dropout: float = 0) -> None:
         super().__init__()
         self.gru = nn.GRU(inputs, hidden, batch_first=True)
@@ -18,7 +20,7 @@ class Recurrent(nn.Module):
 
 
 class GatedUpdate(nn.GRUCell):
-    """torch's cell, on the faster matrix product."""
+    """A GRU cell that equals `torch.nn.GRUCell`, on the faster matrix product."""
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         assert hx is not None

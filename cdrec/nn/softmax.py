@@ -14,7 +14,10 @@ _BLOCK = {"cpu": 1 << 22, "cuda": 1 << 28}  # logits held at once
 
 
 def cross_entropies(states: Tensor, output: Output, targets: Tensor, negatives: int | None) -> Tensor:
-    """Each row's loss, over all items or over its target and `negatives` uniform items that all rows share."""
+    """Each row's softmax cross-entropy, over all items or over its target and a sample.
+
+    The sample is `negatives` uniform items that all rows share.
+    """
     weight, bias = output
     if negatives is None or negatives >= len(weight):
         return F.cross_entropy(linear(states, weight, bias), targets, reduction="none")
@@ -37,7 +40,10 @@ def total_cross_entropy(
 
 
 class _FullSoftmax(torch.autograd.Function):
-    """Takes the gradients while a block of logits is still in the cache, and so keeps no logits."""
+    """`sum(counts * cross_entropy(states @ weight.T + bias, targets))`, in blocks of rows.
+
+    Takes the gradients while a block of logits is still in the cache, and so keeps no logits.
+    """
 
     @staticmethod
     def forward(
@@ -50,11 +56,11 @@ class _FullSoftmax(torch.autograd.Function):
         size = max(1, _BLOCK[states.device.type] // len(weight))
         blocks = (x.split(size) for x in (states, targets[:, None], counts, of_states))
         for rows, answers, count, out in zip(*blocks, strict=True):
-            chances = linear(rows, weight, bias)
-            torch.softmax(chances, 1, out=chances)
-            right = chances.gather(1, answers)
+            probabilities = linear(rows, weight, bias)
+            torch.softmax(probabilities, 1, out=probabilities)
+            right = probabilities.gather(1, answers)
             total -= right.clamp(min=torch.finfo(right.dtype).tiny).log().mul_(count).sum()
-            errors = chances.scatter_(1, answers, right - 1)
+            errors = probabilities.scatter_(1, answers, right - 1)
             torch.mul(linear(errors, weight.T), count, out=out)
             of_weight += linear((rows * count).T, errors.T)
             if of_bias is not None:

@@ -1,3 +1,5 @@
+"""Graph aggregation against dense matrices, on every kernel."""
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,8 @@ from cdrec.models.graph.lightgcn import LightGCN
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 MATRIX = np.random.default_rng(0).random((30, 20)) < 0.2
-MATRIX[3], MATRIX[:, 5] = False, False  # isolated nodes
+MATRIX[3] = False  # an isolated user
+MATRIX[:, 5] = False  # an isolated item
 
 
 @pytest.fixture(params=["dgl", "torch-csr", pytest.param("cuda", marks=NO_GPU)])

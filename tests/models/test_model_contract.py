@@ -60,8 +60,8 @@ def test_test_rows_change_no_weight(name, small):
         events[domain] = rows.drop(rows.index[test][::2])
     edited = replace(small, events=events)
     assert edited.fingerprint != small.fingerprint
-    (model, trainer) = fit(name, small, epochs=3)
-    (other, other_trainer) = fit(name, edited, epochs=3)
+    model, trainer = fit(name, small, epochs=3)
+    other, other_trainer = fit(name, edited, epochs=3)
     assert_close(model.state_dict(), other.state_dict(), rtol=0, atol=0)
     assert_close(trainer.weights, other_trainer.weights, rtol=0, atol=0)
 

@@ -1,4 +1,4 @@
-"""Every shipped recipe, mostly with its defaults, on shoppers whose tastes are known to span both domains."""
+"""Every shipped recipe, mostly with its defaults, on users whose tastes are known to span both domains."""
 
 from functools import cache
 

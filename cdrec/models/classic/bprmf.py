@@ -9,7 +9,10 @@ from cdrec.models.losses import bpr, l2
 
 
 class BPRMF(Model):
-    """One table holds the users' rows, then the items of `domains` as `History.pooled` numbers them."""
+    """Matrix factorisation: `score(u, i) = p_u . q_i`, trained with BPR and an L2 penalty.
+
+    One table holds the users' rows, then the items of `domains` as `History.pooled` numbers them.
+    """
 
     replayable = True
 

@@ -12,7 +12,14 @@ _FIRST_LENGTH = 0.1
 
 
 class IALS(Model):
-    """The items of `domains` are numbered as in `History.pooled`."""
+    """Matrix factorisation by alternating least squares.
+
+        score(u, i) = p_u . q_i
+        loss = sum_observed (score - 1)^2 + unobserved sum_all score^2 + sum_nodes penalty_n |v_n|^2
+        penalty_n = penalty (degree_n + unobserved * nodes of the other kind)^frequency_power
+
+    The items of `domains` are numbered as in `History.pooled`.
+    """
 
     scores_strangers = True
 
@@ -23,7 +30,8 @@ class IALS(Model):
         self.domains = domains
         self.objective = objective
         owned = history.pooled(domains)
-        self.of_users, self.of_items = (LeastSquares(x, objective, dim, device) for x in (owned, owned.T.tocsr()))
+        self.of_users = LeastSquares(owned, objective, dim, device)
+        self.of_items = LeastSquares(owned.T.tocsr(), objective, dim, device)
         self.users = nn.Parameter(torch.randn(owned.shape[0], dim).to(device) * _FIRST_LENGTH / dim**0.5)
         self.items = nn.Parameter(torch.zeros(owned.shape[1], dim, device=device))
 
@@ -36,8 +44,8 @@ class IALS(Model):
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         users: Tensor = self.users
-        has_news = sum(len(history[each]) for each in self.domains) != self.of_users.n_interactions
-        if history.of_new_users or has_news:  # an epoch's last half, on these events
+        has_new_events = sum(len(history[each]) for each in self.domains) != self.of_users.n_interactions
+        if history.of_new_users or has_new_events:  # fold the users in
             solver = LeastSquares(history.pooled(self.domains), self.objective, users.shape[1], users.device)
             users = solver.solve(self.items)[0]
         return dot_scorer(users, self.items[history.pooled_items(self.domains, domain)])

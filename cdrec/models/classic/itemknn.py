@@ -13,7 +13,10 @@ from cdrec.models.classic.neighbours import nearest_items
 def item_similarity(
     history: History, domains: tuple[Domain, ...], *, neighbours: int, shrinkage: float
 ) -> sparse.csr_array:
-    """`|U_i & U_j| / (sqrt(|U_i| |U_j|) + shrinkage)`, for each item's nearest `neighbours`."""
+    """Each item's shrunk cosine similarity to its nearest `neighbours`.
+
+    sim(i, j) = |U_i & U_j| / (sqrt(|U_i| |U_j|) + shrinkage)
+    """
     owned = history.pooled(domains)
     counts = owned.sum(axis=0)
 
@@ -24,6 +27,8 @@ def item_similarity(
 
 
 class ItemKNN(Model):
+    """Item-based nearest neighbours: `score(u, i) = sum of sim(i, j)` over the user's items `j`."""
+
     deterministic = True
     scores_strangers = True
 

@@ -20,7 +20,10 @@ _PADDING_RATIO = 1.25
 
 @dataclass(frozen=True)
 class Objective:
-    """Squared error to 1 on the interactions, `unobserved` times that to 0 on all pairs, and a penalty."""
+    """The weights of iALS's loss.
+
+    Squared error to 1 on the interactions, `unobserved` times that to 0 on all pairs, and a penalty.
+    """
 
     unobserved: float
     penalty: float
@@ -51,7 +54,7 @@ class LeastSquares:
             self.blocks += zip(*(torch.from_numpy(x).to(device).split(count) for x in (rows, columns)), strict=True)
 
     def solve(self, others: Tensor) -> tuple[Tensor, float]:
-        """The vectors, and the objective without the penalty on `others`.
+        """Solve for all rows' vectors. Also gives the objective, without the penalty on `others`.
 
         In the eigenbasis of the Gram matrix, all that is not an interaction is diagonal. A row with fewer interactions
         than dimensions then needs only a system of that size (Woodbury).

@@ -13,6 +13,8 @@ from cdrec.nn.mlp import finish_mlp, linear_stack, split_tower
 
 
 class NCF(Model):
+    """Neural collaborative filtering: `score(u, i) = MLP_domain([p_u; q_i])`, trained with binary cross-entropy."""
+
     replayable = True
 
     def __init__(

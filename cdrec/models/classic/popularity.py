@@ -7,8 +7,11 @@ from cdrec.models.base import Model, Scorer
 
 
 class Popularity(Model):
+    """The most popular items for everyone: `score(u, i) = the training interactions of i`."""
+
     domains = DOMAINS
-    deterministic = scores_strangers = True
+    deterministic = True
+    scores_strangers = True
 
     def __init__(self, history: History) -> None:
         super().__init__()

@@ -25,17 +25,23 @@ _ROWS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 22}
 
 
 class Retrieved(NamedTuple):
+    """The retriever's result for a block of users."""
+
     chances: Tensor  # users x items, between 0 and 1; -1 for the items that a user has
     candidates: Tensor  # users x depth, the likeliest first
     features: Callable[[Tensor], Tensor]  # from places in `candidates` to [users, places, features]
 
 
 def signal_places(names: Sequence[str]) -> dict[str, Tensor]:
-    """A list of signals as tensors. A run stores it, and so keeps its own when signals are added."""
+    """Each signal's position in a list, as named tensors.
+
+    A run stores them, and so keeps its own signals when others are added.
+    """
     return {name: torch.tensor(place) for place, name in enumerate(names)}
 
 
 def signals_at(places: Mapping[str, Tensor]) -> list[type[Signal]]:
+    """The signal classes that `signal_places` recorded, in their order."""
     names = sorted(places, key=lambda name: int(places[name]))
     if unknown := set(names) - set(SIGNALS):
         raise CdrecError(f"The run needs fusion's signal {min(unknown)!r}, which this cdrec lacks.")
@@ -44,7 +50,7 @@ def signals_at(places: Mapping[str, Tensor]) -> list[type[Signal]]:
 
 @dataclass(eq=False)
 class Retriever:
-    """Fusion's first stage, which blends the signals' chances and takes the likeliest items as candidates."""
+    """Fusion's first stage, which takes the items with the highest sum of the signals' probabilities as candidates."""
 
     signals: list[type[Signal]]
     history: History
@@ -88,6 +94,14 @@ class Retriever:
 
 
 class Fusion(Model):
+    """A two-stage recommender: retrieval by a blend of signals, then re-ranking.
+
+        p(u, i) = the sum of the signals' probabilities, normalised over the items
+        score(u, i) = ranker([log(n_items p(u, i) + 0.01); the signals' features]), for the items with the highest p
+
+    All other items follow those, in the order of `p`.
+    """
+
     scores_strangers = True
 
     def __init__(self, retriever: Retriever, ranker: Ranker) -> None:
@@ -101,7 +115,7 @@ class Fusion(Model):
         retrieve = self.retriever.for_users(domain, self.retriever.history.input_from(history))
 
         def score(user: Tensor) -> Tensor:
-            """The candidates score 2 or more. The other items follow them in the order of retrieval."""
+            """All items' scores: 2 or more for the candidates, and the retrieval probability for the rest."""
             chances, candidates, features = retrieve(user)
             rows = features(torch.arange(candidates.shape[1], device=user.device).expand_as(candidates)).flatten(0, 1)
             scores = torch.cat([self.ranker(x) for x in rows.split(_ROWS_AT_ONCE[user.device.type])])

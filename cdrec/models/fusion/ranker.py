@@ -10,15 +10,18 @@ from cdrec.nn.mlp import Dense
 
 
 class Lists(NamedTuple):
-    """Each is one held-out item, then rivals that were drawn from the same user's candidates."""
+    """A batch of training lists: each is a held-out item, then negatives drawn from the same user's candidates."""
 
-    features: Tensor  # [lists, 1 + rivals, features]
-    stands_for: Tensor  # [lists, rivals]: how many candidates each rival represents
+    features: Tensor  # [lists, 1 + negatives, features]
+    stands_for: Tensor  # [lists, negatives]: how many candidates each negative represents
     weight: Tensor  # [lists]
 
 
 class Ranker(Model):
-    """Starts as the order of retrieval, which is feature 0, and learns a correction."""
+    """The re-ranking network: `score = x_0 + MLP(z) + w . z`, where `z` is the standardised features `x`.
+
+    It starts as the order of retrieval, which is feature 0, and learns a correction.
+    """
 
     replayable = True
 
@@ -41,8 +44,8 @@ class Ranker(Model):
         return features[..., 0] + (self.network(standard) + self.direct(standard))[..., 0]
 
     def loss(self, batch: tuple[Tensor, ...]) -> Tensor:
-        """The softmax loss over all of a user's candidates, estimated from the rivals."""
+        """The softmax loss over all of a user's candidates, estimated from the negatives."""
         lists = Lists(*batch)
         scores = self(lists.features.float())
-        rivals = (scores[:, 1:] + lists.stands_for.clamp(min=1e-12).log()).logsumexp(1)
-        return (F.softplus(rivals - scores[:, 0]) * lists.weight).mean()
+        negatives = (scores[:, 1:] + lists.stands_for.clamp(min=1e-12).log()).logsumexp(1)
+        return (F.softplus(negatives - scores[:, 0]) * lists.weight).mean()

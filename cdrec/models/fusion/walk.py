@@ -29,6 +29,8 @@ Shares = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Mixture:
+    """The weights that combine the walks, chosen on validation."""
+
     other_domain: float = 0.3  # the weight of its items in a step between users
     step_ratio: float = 1  # of each step's weight to that of the one before
     popularity_power: float = 0
@@ -36,6 +38,7 @@ class Mixture:
     transition_weight: float = 1
 
     def combine(self, parts: Parts) -> Tensor:
+        """The items' scores: the weighted sum of the walks, times a power of popularity."""
         total = self.along(parts.users)
         for weight, steps in ((self.link_weight, parts.links), (self.transition_weight, parts.transitions)):
             if steps and weight:
@@ -43,6 +46,7 @@ class Mixture:
         return total.mul_(parts.popularity**self.popularity_power)
 
     def along(self, steps: list[Tensor]) -> Tensor:
+        """The mean of a walk's steps, in which step `k` weighs `step_ratio^k`."""
         weights = float(self.step_ratio) ** np.arange(len(steps))
         total = steps[0] * float(1 / weights.sum())
         for weight, mass in zip(weights[1:] / weights.sum(), steps[1:], strict=True):
@@ -71,7 +75,7 @@ class UsersToItems:
         self._portion = 1 / degree.clamp(min=1)
 
     def portions(self, mass: Tensor, shares: Shares = as_shares) -> Tensor:
-        """What each user hands to each of their items. All that is handed out sums to 1."""
+        """The mass that each user passes to each of their items, normalised so that all items get 1 in total."""
         return shares(mass * self._root).mul_(self._portion)
 
     def items(self, portions: Tensor) -> Tensor:
@@ -79,7 +83,15 @@ class UsersToItems:
 
 
 class Walk(Model):
-    deterministic = scores_strangers = True
+    """A mixture of random walks from the user's items.
+
+        score = (users + link_weight * links + transition_weight * transitions) * popularity^popularity_power
+
+    Each term is a walk's distribution over the items, averaged over its steps `k` with the weights `step_ratio^k`.
+    """
+
+    deterministic = True
+    scores_strangers = True
 
     def __init__(
         self, history: History, links: sparse.csr_array | None, device: torch.device, *, steps: int, recency: float
@@ -109,7 +121,10 @@ class Walk(Model):
         mixture: Mixture | None = None,
         shares: Shares = as_shares,
     ) -> Parts:
-        """Given the mixture, the steps between users are summed first, and reach the items in one pass."""
+        """Run every walk for a block of users.
+
+        Given the mixture, the steps between users are summed first, and reach the items in one pass.
+        """
         to_items = self.to_items[domain]
         own = self.history.pooled_items(DOMAINS, domain)
         floor = to_items.portions(torch.ones_like(walk.scale)) * _FLOOR
@@ -134,7 +149,10 @@ class Walk(Model):
         return lambda user: torch.cat([score(block) for block in user.split(USERS_AT_ONCE)])
 
     def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:
-        """Given the totals by which the whole walk is normalised, a score is a sum over the user's events."""
+        """The user's events, or popularity, that give the largest shares of each item's score.
+
+        Given the totals by which the whole walk is normalised, a score is a sum over the user's events.
+        """
         walk = self.user_walk(domain, self.mixture)
         totals = list[Tensor]()
         whole = Queries.of(self.history.input_from(history))[np.array([user])]

@@ -20,7 +20,7 @@ Encoded = tuple[Tensor, Tensor]
 
 
 class Prompts(NamedTuple):
-    """PGPRec's change to every layer: what a node gathers is scaled by `keep`, and a user's gets `message` added."""
+    """PGPRec's change to every layer: a node's aggregate is scaled by `keep`, and a user's gets `message` added."""
 
     keep: Tensor  # [nodes, 1]
     rows: Tensor  # the nodes whose vectors `message` takes
@@ -28,44 +28,59 @@ class Prompts(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """Turns a node table into output vectors. Its weights belong to no node, so they can move to another domain."""
+    """The base class of graph encoders, which turn a node table `E_0` into output vectors.
+
+        E_(k+1) = update(gather(E_k), E_k)
+        output = read_out(E_0 ... E_K)
+
+    Its weights belong to no node, so they can move to another domain.
+    """
 
     def __init__(self, layers: int) -> None:
         super().__init__()
         self.layers = layers
 
     def gather(self, layer: int, graph: InteractionGraph, table: Tensor, rows: Tensor | None) -> Tensor:
-        """For all nodes, or for some rows. A node reads its own vector and its neighbours' alone."""
+        """Aggregate the neighbours' vectors, for all nodes or for some `rows`.
+
+        A node may read only its own vector and its neighbours'.
+        """
         raise NotImplementedError
 
     def update(self, layer: int, gathered: Tensor, own: Tensor) -> Tensor:
-        """Works row by row."""
+        """A node's next layer, from its aggregate and its own vector. It must treat each row on its own."""
         raise NotImplementedError
 
     def read_out(self, layers: list[Tensor]) -> Tensor:
+        """The output vectors, from all layers; by default their mean."""
         return sum(layers[1:], layers[0]) / len(layers)
 
     def penalised(self, output: Tensor, first_layer: Tensor) -> Tensor:
+        """The vectors that the L2 penalty applies to; by default layer 0."""
         return first_layer
 
     def graphs(self, view: View) -> Iterator[InteractionGraph]:
         return islice(cycle(view), self.layers)
 
     def on_each(self, requests: Sequence[Request], table: Tensor) -> list[Encoded]:
-        """All of a step's views at once, so that an encoder can share work. It may keep that work with the last view,
-        which should therefore be the shortest-lived.
+        """Encode all of a step's views at once, so that an encoder can share work.
+
+        It may keep that work with the last view, which should therefore be the shortest-lived.
         """
         return [self(view, table, rows) for view, rows in requests]
 
     def plain(self, view: View, table: Tensor) -> Tensor:
-        """The equations as they stand, for every node. `forward` and `on_each` give rows of this with less work."""
+        """Every node's output, by the plain formula. `forward` and `on_each` give rows of this with less work."""
         layers = [table]
         for layer, graph in enumerate(self.graphs(view)):
             layers.append(self.update(layer, self.gather(layer, graph, layers[-1], None), layers[-1]))
         return self.read_out(layers)
 
     def forward(self, view: View, table: Tensor, rows: Tensor, prompts: Prompts | None = None) -> Encoded:
-        """The last layer is computed at the rows alone, and the one before it around them, where that pays."""
+        """`plain(view, table)[rows]` and `table[rows]`, computing only the rows that are needed.
+
+        The last layer is computed at the rows alone, and the one before it around them, where that pays.
+        """
         graphs = list(self.graphs(view))
         layers = []
         near = graphs[-1].adjacency.around(rows) if self.layers > 1 and not prompts else None

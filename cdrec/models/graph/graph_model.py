@@ -14,7 +14,7 @@ from cdrec.models.losses import bpr, l2
 
 
 class Pretrained(NamedTuple):
-    """All that can move to another domain."""
+    """The pre-trained weights that can move to another domain: user vectors and the encoder."""
 
     users: Tensor  # the numbers of those that the source knows
     vectors: Tensor  # their layer 0
@@ -22,6 +22,8 @@ class Pretrained(NamedTuple):
 
 
 class GraphModel(Model):
+    """A graph recommender: `score(u, i) = z_u . z_i` with `z = encoder(table)`, trained with BPR and an L2 penalty."""
+
     replayable = True
 
     def __init__(self, graph: InteractionGraph, encoder: Encoder, *, dim: int, l2: float) -> None:
@@ -36,6 +38,7 @@ class GraphModel(Model):
         return self.table.detach()[: self.graph.n_users]
 
     def adopt(self, pretrained: Pretrained) -> None:
+        """Start from pre-trained user vectors and encoder weights."""
         self.users[pretrained.users] = pretrained.vectors
         self.encoder.load_state_dict(pretrained.encoder)
 

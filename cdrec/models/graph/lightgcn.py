@@ -10,7 +10,11 @@ from cdrec.models.graph.lightgcn_on_users import propagate_on_users
 
 
 class LightGCN(Encoder):
-    """`E_(k+1) = sym(A) E_k`, and the output is the mean of `E_0 ... E_K`."""
+    """Linear propagation over the normalised adjacency `sym(A) = D^-1/2 A D^-1/2`.
+
+    E_(k+1) = sym(A) E_k
+    output = mean(E_0 ... E_K)
+    """
 
     def gather(self, layer: int, graph: InteractionGraph, table: Tensor, rows: Tensor | None) -> Tensor:
         return graph.smooth(table, rows=rows)

@@ -13,7 +13,10 @@ from cdrec.models.graph.encoder import Encoded, Request
 
 
 def propagate_on_users(requests: Sequence[Request], table: Tensor, layers: int) -> list[Encoded]:
-    """One sum starts all views, so the table's gradient is written once."""
+    """LightGCN's `mean(sym(A)^k table for k in 0 ... layers)[rows]` and `table[rows]`, for each request.
+
+    One sum starts all views, so the table's gradient is written once.
+    """
     graphs = [view[0] for view, _ in requests]
     rows = [rows for _, rows in requests]
 
@@ -36,5 +39,5 @@ def _mean(graph: InteractionGraph, rows: Tensor, first_layer: Tensor, users: lis
 
 
 def last_layer(graph: InteractionGraph, users: Tensor, rows: Tensor) -> Tensor:
-    """The users among the rows, two layers after `users`. Items get zeros."""
+    """The layer two after `users`, at the users among `rows`. Items get zeros."""
     return graph.user_layers.after_next_at(*take_in_passing(users, graph.as_users(rows)), rows)

@@ -14,7 +14,12 @@ SLOPE = 0.2
 
 
 class NGCF(Encoder):
-    """The paper's layer."""
+    """NGCF's encoder, with the layer of the paper.
+
+    M = sym(A) E_k
+    E_(k+1) = dropout(LReLU((M + E_k) W_sum + (M * E_k) W_product))
+    output = [E_0; normalize(E_1); ...; normalize(E_K)]
+    """
 
     def __init__(self, layers: int, dim: int, *, dropout: float = 0, node_dropout: float = 0) -> None:
         super().__init__(layers)
@@ -23,7 +28,7 @@ class NGCF(Encoder):
         self.node_dropout = node_dropout
 
     def _kept(self, count: int, like: Tensor) -> Tensor | None:
-        """NGCF's "node dropout" drops entries of the normalised matrix."""
+        """A dropout mask over entries of the normalised matrix, which NGCF calls "node dropout". None if it is off."""
         return dropout(like.new_ones(count), self.node_dropout, True) if self.training and self.node_dropout else None
 
     def gather(self, layer: int, graph: InteractionGraph, table: Tensor, rows: Tensor | None) -> Tensor:
@@ -41,7 +46,11 @@ class NGCF(Encoder):
 
 
 class ReleasedNGCF(NGCF):
-    """The layer of the authors' code: a mean that includes the node itself, biases, and two activations."""
+    """NGCF's encoder, with the layer of the authors' code: a mean with self-loops, biases, and two activations.
+
+    M = (D + I)^-1 (A + I) E_k
+    E_(k+1) = dropout(LReLU(M W_sum + b_1) + LReLU((M * E_k) W_product + b_2))
+    """
 
     def __init__(self, layers: int, dim: int, *, dropout: float = 0, node_dropout: float = 0) -> None:
         super().__init__(layers, dim, dropout=dropout, node_dropout=node_dropout)

@@ -16,19 +16,26 @@ from cdrec.models.layers import node_rows
 from cdrec.nn.contrast import in_batch_nce, info_nce
 
 Augmentation = Literal["edge", "node", "walk"]
-Rivals = Literal["batch", "all"]
+Negatives = Literal["batch", "all"]
 
 
 @dataclass(frozen=True)
 class Contrast:
+    """The settings of SGL's contrastive loss."""
+
     weight: float
     drop_rate: float
     temperature: float
     augmentation: Augmentation = "edge"
-    against: Rivals = "batch"
+    against: Negatives = "batch"
 
 
 class SGL(GraphModel):
+    """A graph model with a contrastive loss between its outputs `z'` and `z''` on two random subgraphs.
+
+    loss = BPR + l2 * penalty + weight * (InfoNCE(z'_users, z''_users) + InfoNCE(z'_items, z''_items))
+    """
+
     replayable = True
 
     def __init__(self, graph: InteractionGraph, encoder: Encoder, contrast: Contrast, *, dim: int, l2: float) -> None:
@@ -37,24 +44,28 @@ class SGL(GraphModel):
         self.views: list[View] = []
 
     def start_epoch(self, rng: np.random.Generator) -> None:
-        """SGL's "random walk" is a separate edge dropout for each layer."""
+        """Draw the epoch's two views of the graph.
+
+        SGL's "random walk" is a separate edge dropout for each layer.
+        """
         drop = self.graph.drop_nodes if self.contrast.augmentation == "node" else self.graph.drop_edges
         graphs = max(1, self.encoder.layers) if self.contrast.augmentation == "walk" else 1
         self.views.clear()  # before the next are made
         self.views = [[drop(self.contrast.drop_rate, rng) for _ in range(graphs)] for _ in range(2)]
 
     def contrast_requests(self, batch: Triples) -> list[Request]:
-        rows = rivals = torch.cat([batch.user, batch.items[:, 0] + self.graph.n_users])
+        rows = torch.cat([batch.user, batch.items[:, 0] + self.graph.n_users])
+        negatives = rows
         if self.contrast.against == "all":
-            rivals = torch.arange(self.graph.n_nodes, device=rows.device)
-        return list(zip(self.views, (rows, rivals), strict=True))
+            negatives = torch.arange(self.graph.n_nodes, device=rows.device)
+        return list(zip(self.views, (rows, negatives), strict=True))
 
     def contrast_loss(self, batch: Triples, views: list[Encoded]) -> Tensor:
         """InfoNCE of the batch's users, plus InfoNCE of its positive items."""
-        ((first, _), (second, _)) = views
+        (first, _), (second, _) = views
         against_all = self.contrast.against == "all"
-        rivals = second.tensor_split([self.graph.n_users]) if against_all else second.chunk(2)
-        kinds = zip(first.chunk(2), rivals, (batch.user, batch.items[:, 0]), strict=True)
+        negatives = second.tensor_split([self.graph.n_users]) if against_all else second.chunk(2)
+        kinds = zip(first.chunk(2), negatives, (batch.user, batch.items[:, 0]), strict=True)
         contrast = info_nce if against_all else in_batch_nce
         of_users, of_items = (contrast(*parts, self.contrast.temperature) for parts in kinds)
         return of_users + of_items
@@ -72,7 +83,7 @@ class SGL(GraphModel):
 
 
 class ContrastOnly(SGL):
-    """PGPRec's pre-training objective."""
+    """PGPRec's pre-training model, whose loss is SGL's two InfoNCE terms alone."""
 
     replayable = True
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from cdrec.data.history import Domain, History
 from cdrec.graph.interactions import InteractionGraph
@@ -14,12 +13,13 @@ from cdrec.models.base import Model, Scorer, Triples
 from cdrec.models.layers import dot_scorer, dot_scores, node_rows, table, take
 from cdrec.models.losses import bpr, l2
 from cdrec.nn.contrast import in_batch_nce
-
-_SPARE_NOISE = 4096  # rows
+from cdrec.nn.noise import NoisePool, perturb_
 
 
 @dataclass(frozen=True)
 class NoisyContrast:
+    """The settings of XSimGCL's noise and contrastive loss."""
+
     weight: float
     noise: float
     temperature: float
@@ -27,6 +27,14 @@ class NoisyContrast:
 
 
 class XSimGCL(Model):
+    """LightGCN with noise in training, and a contrast of its output with one layer.
+
+    M = sym(A) E_k
+    E_(k+1) = M + sign(M) * noise * normalize(uniform)
+    z = mean(E_1 ... E_K)
+    loss = BPR + l2 * penalty + weight * (InfoNCE(z, E_layer) of the users + that of the positive items)
+    """
+
     def __init__(self, graph: InteractionGraph, contrast: NoisyContrast, *, dim: int, layers: int, l2: float) -> None:
         super().__init__()
         self.graph = graph
@@ -36,12 +44,10 @@ class XSimGCL(Model):
         self.table = table(graph.n_nodes, dim)
 
     def start_epoch(self, rng: np.random.Generator) -> None:
-        """Drawing costs more than propagating, so each layer of a step takes a random stretch of the epoch's noise."""
-        drawn = torch.rand(len(self.table) + _SPARE_NOISE, self.table.shape[1], device=self.table.device)
-        self._noise = F.normalize(drawn).mul_(self.contrast.noise)
+        self._noise = NoisePool(self.table, self.contrast.noise)
 
     def noise(self) -> Tensor:
-        return self._noise.narrow(0, int(torch.randint(_SPARE_NOISE, ())), len(self.table))
+        return self._noise.sample()
 
     def encode(self, rows: Tensor) -> list[Tensor]:
         """The rows' layers from 1 on."""
@@ -50,8 +56,8 @@ class XSimGCL(Model):
         for number in range(1, self.layers + 1):
             is_last = number == self.layers  # no later layer reads the other rows
             layer = self.graph.smooth(layer, rows=rows if is_last else None)
-            if self.training:  # a sign has no gradient
-                layer.detach().addcmul_(layer.detach().sign(), take(self.noise(), rows) if is_last else self.noise())
+            if self.training:
+                perturb_(layer, take(self.noise(), rows) if is_last else self.noise())
             layer, own = (layer, layer) if is_last else take_in_passing(layer, rows)
             layers.append(own)
         return layers

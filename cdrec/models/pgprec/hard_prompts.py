@@ -19,10 +19,10 @@ _PAIR_BUDGET = 1 << 15
 def choose_hard_prompts(
     interactions: Interactions, links: sparse.csr_array, item_vectors: Tensor, count: int, ranking: PromptRanking
 ) -> dict[str, Tensor]:
-    """Each user's best `count` among the items linked from the user's own, as `user` and `item` columns.
+    """Choose each user's `count` hard prompts among the items linked from the user's own.
 
-    "dot" is the paper's equation 9. "links" counts the user's items that link to a candidate, and lets equation 9
-    break ties.
+    Gives `user` and `item` columns. "dot" ranks a candidate by its summed dot products with the user's items (the
+    paper's equation 9). "links" counts the user's items that link to it, and lets equation 9 break ties.
     """
     vectors = item_vectors.cpu()
     users = []

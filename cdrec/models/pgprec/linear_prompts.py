@@ -29,7 +29,10 @@ DEPTHS = (2, 3)
 
 
 def encode_linearly(model: PGPRec, graphs: list[PromptGraph], rows: list[Tensor]) -> list[Encoded]:
-    """`PGPRec.encode_plainly` on each view. All have the same prompts, and so the same message at layer 1."""
+    """Encode each view as `PGPRec.encode_plainly` does, from cached sums of the frozen vectors.
+
+    All views have the same prompts, and so the same message at layer 1.
+    """
     whole = cast(PromptGraph, model.graph)
     layers = model.encoder.layers
     soft = model.soft_prompts.sum(0)
@@ -51,7 +54,10 @@ def encode_linearly(model: PGPRec, graphs: list[PromptGraph], rows: list[Tensor]
 
 
 def first_sums(graphs: Sequence[PromptGraph], tuned_items: np.ndarray) -> Adjacency:
-    """From the offsets to each user's sum over hard prompts, and below it to the users' layer 1 on each view."""
+    """The sparse map from the tuned offsets to the sums that read them.
+
+    Its rows are each user's sum over hard prompts, and below it the users' layer 1 on each view.
+    """
     graph = graphs[0]
     of_prompts = graph.hints.copy()
     of_prompts.indices = np.searchsorted(tuned_items, graph.hard_items)[of_prompts.indices].astype(
@@ -63,6 +69,8 @@ def first_sums(graphs: Sequence[PromptGraph], tuned_items: np.ndarray) -> Adjace
 
 
 class FrozenView:
+    """The part of the propagation on one view that no tuned weight changes, computed once."""
+
     def __init__(self, graph: PromptGraph, table: Tensor, hard_rows: Tensor, layers: int) -> None:
         self.layers = layers
         hints = graph.hints * graph.per_neighbour.cpu().numpy()
@@ -85,7 +93,8 @@ class FrozenView:
         self._plain = table + layer
         self._hard = self._hints.sum(take(layer, hard_rows))
         self._soft = soft
-        self._plain += (layer := step(layer))
+        layer = step(layer)
+        self._plain += layer
         if layers == 3:
             self._plain += step(layer)
             self._hard += step(self._hard).add_(self._hints.sum(take(layer, hard_rows)))

@@ -30,12 +30,12 @@ def new_encoder(name: str, layers: int, dim: int) -> Encoder:
 def freeze(
     graph: InteractionGraph, encoder: Encoder, pretrained: Pretrained | None, *, dim: int, user_norm: float
 ) -> GraphModel:
-    """The target's frozen model.
+    """Build the target's frozen model, from pre-trained weights or random ones.
 
-    Under LightGCN, which is linear, InfoNCE leaves the scale arbitrary, so one factor brings the pre-trained vectors
-    to a mean length of `user_norm`. Other encoders need the length that they were trained on. A user without a vector
-    gets a random one of that length, which still tells that user's items apart from others. An item gets the
-    normalised sum of its users' vectors.
+    Under LightGCN, which is linear, InfoNCE leaves the scale arbitrary, so one factor brings the pre-trained vectors to
+    a mean length of `user_norm`. Other encoders need the length that they were trained on. A user without a vector gets
+    a random one of that length, which still tells that user's items apart from others. An item gets the normalised sum
+    of its users' vectors.
     """
     if pretrained and not isinstance(encoder, LightGCN):
         user_norm = pretrained.vectors.norm(dim=1).mean().item()
@@ -49,7 +49,13 @@ def freeze(
 
 
 class PGPRec(SGL):
-    """Tunes an offset for each hard-prompt item (or for every item), the soft prompts and `P_V`. Nothing else."""
+    """Prompt tuning of a frozen graph encoder, with SGL's loss. At every layer a user's aggregate becomes
+
+        (1 - lam) * aggregate + lam * mean(hard and soft prompts) P_V
+        lam = prompts / (prompts + items)
+
+    It tunes an offset for each hard-prompt item (or for every item), the soft prompts and `P_V`. Nothing else.
+    """
 
     replayable = True
 
@@ -77,7 +83,10 @@ class PGPRec(SGL):
         return list(map(self.encode_plainly, graphs, rows, strict=True))
 
     def encode_plainly(self, graph: PromptGraph, rows: Tensor) -> Encoded:
-        """Equation 8. With `lam = prompts / neighbours`, `lam * mean(prompts)` is `sum(prompts) / neighbours`."""
+        """Encode some rows with the prompts' message added at every layer (the paper's equation 8).
+
+        With `lam = prompts / neighbours`, `lam * mean(prompts)` is `sum(prompts) / neighbours`.
+        """
 
         def message(hard: Tensor) -> Tensor:
             return self.mapped(graph.hard.sum(hard) + graph.soft.sum(self.soft_prompts)) * graph.per_neighbour
@@ -89,7 +98,7 @@ class PGPRec(SGL):
         return linear(prompts, self.value_map.T)
 
     def penalty(self, rows: Tensor, output: Tensor, first_layer: Tensor) -> Tensor:
-        """Only tuned vectors can shrink: the offsets of the batch's items, and the soft prompts that every user has."""
+        """The L2 penalty on tuned vectors: the offsets of the batch's items, and the soft prompts."""
         return l2(first_layer - take(self.table, rows)) + l2(self.soft_prompts[None])
 
     def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:

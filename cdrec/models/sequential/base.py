@@ -1,4 +1,4 @@
-"""What sequence models share: they predict the next item of a known domain from a prefix of the mixed sequence."""
+"""The base of sequence models, which predict the next item of a known domain from a prefix of the mixed sequence."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,14 +31,14 @@ class Shape:
 
 
 class Prefixes(NamedTuple):
-    """Each is a row of a padded batch, up to and including a slot."""
+    """The prefixes to predict from. Each is a row of a padded batch, up to and including a slot."""
 
     row: Tensor
     slot: Tensor
     in_target: Tensor  # whether the item to predict is
 
     def of(self, states: Tensor) -> Tensor:
-        """From [rows, slots, width] to [prefixes, width]."""
+        """Each prefix's last state, from [rows, slots, width] to [prefixes, width]."""
         return take(states.flatten(0, 1), self.row * states.shape[1] + self.slot)
 
     def either(self, source: Tensor, target: Tensor) -> Tensor:
@@ -50,11 +50,18 @@ class Prefixes(NamedTuple):
 
 
 def embed(vectors: Tensor, items: Tensor) -> Tensor:
-    """Padding gets zeros."""
+    """Look up the vectors of padded item sequences. Padding gets zeros."""
     return take(vectors, items.clamp(min=0)) * beside(items != PADDING, vectors)[..., None]
 
 
 class SequenceModel(Model):
+    """The base class of next-item models, trained by cross-entropy at every prefix.
+
+        P(next item | prefix, its domain d) = softmax(W_d state(prefix) + b_d)
+
+    A subclass implements `states`, and `outputs` for `W` and `b`.
+    """
+
     domains = DOMAINS
     scores_strangers = True
     reads_order = True
@@ -70,13 +77,14 @@ class SequenceModel(Model):
         raise NotImplementedError
 
     def outputs(self) -> list[Output]:
-        """For each domain, what turns a state into logits."""
+        """Each domain's output layer: the item vectors and biases that turn a state into logits."""
         raise NotImplementedError
 
     def item_parameters(self) -> list[Tensor]:
         return [each for name, each in self.named_parameters() if name.startswith(("table", "output_layers"))]
 
     def tied(self, vectors: Tensor) -> list[Output]:
+        """Output layers that reuse the input table, without biases."""
         return [(part, None) for part in vectors.split([self.n_source, self.n_items - self.n_source])]
 
     def in_domain(self, items: Tensor, domain: Domain) -> Tensor:
@@ -90,7 +98,7 @@ class SequenceModel(Model):
         return batch.items[:, :-1], Prefixes(row, slot, targets >= self.n_source), targets
 
     def next_item_loss(self, states: Tensor, targets: Tensor) -> Tensor:
-        """A sum over the rows. Each softmax spans the domain of its target alone."""
+        """The summed cross-entropy of the targets. Each softmax spans the domain of its target alone."""
         total = states[:0].sum()  # a zero that has a gradient
         for domain, output, first in zip(DOMAINS, self.outputs(), (0, self.n_source), strict=True):
             if len(rows := self.in_domain(targets, domain).nonzero()[:, 0]):
@@ -106,7 +114,7 @@ class SequenceModel(Model):
         return dot_scorer(self.after_latest(domain, history, self.states), *self.outputs()[DOMAINS.index(domain)])
 
     def after_latest(self, domain: Domain, history: History, read: Callable[[Tensor, Prefixes], Tensor]) -> Scorer:
-        """Maps users to what `read` makes of their latest events."""
+        """A function from users to the result of `read` on their latest events."""
         sequences = Sequences.of(history)
 
         def of_users(user: Tensor) -> Tensor:

@@ -25,6 +25,8 @@ Losses = Literal["both", "single", "cross"]
 
 @dataclass(frozen=True)
 class Objective:
+    """The settings of C2DSR's loss."""
+
     prediction_weight: float  # lambda; infomax gets the rest
     window: int  # the last slots of a sequence, whose predictions count
     losses: Losses = "both"
@@ -33,7 +35,14 @@ class Objective:
 
 
 class C2DSR(SequenceModel):
-    """The two single-domain tables are one tensor, and their two graphs one graph. Index 1 is the mixed one."""
+    """Graph-smoothed item vectors under attention encoders, for each domain's sequence and for the mixed one.
+
+        G = E_0 + mean(E_0 ... E_K), where E_(k+1) is the mean of each item's successors' E_k
+        state = Attention_mixed(G_mixed[prefix]) + Attention_d(G_single[the prefix's items of domain d])
+        loss = lambda * (cross-domain + single-domain cross-entropy) + (1 - lambda) * infomax
+
+    The two single-domain tables are one tensor, and their two graphs one graph. Index 1 is the mixed one.
+    """
 
     def __init__(
         self,
@@ -67,7 +76,10 @@ class C2DSR(SequenceModel):
         self._for_ranking: list[Tensor] | None = None
 
     def item_vectors(self, unseen: Tensor | None = None) -> list[Tensor]:
-        """Equations 2 and 3, on the graphs without the transitions of the `unseen` sequences."""
+        """The single-domain and the mixed item vectors after graph propagation (equations 2 and 3).
+
+        The graphs leave out the transitions of the `unseen` sequences.
+        """
         vectors = []
         hidden = [None, None] if unseen is None else self._transitions(unseen)
         for graph, first, without in zip(self.graphs, self.tables, hidden, strict=True):
@@ -89,7 +101,10 @@ class C2DSR(SequenceModel):
         return views, [encoder(x) for encoder, x in zip(self.own_encoders, inputs, strict=True)]
 
     def states(self, items: Tensor, at: Prefixes) -> Tensor:
-        """Equation 15. Without the single-domain loss nothing fits the own states to the output, so they stay out."""
+        """The mixed encoder's state plus that of the predicted domain's own (equation 15).
+
+        Without the single-domain loss nothing fits the own states to the output, so they stay out.
+        """
         own_vectors, mixed_vectors = self._for_ranking or self.item_vectors()
         mixed = at.of(self.mixed_encoder(embed(mixed_vectors, items)))
         if self.objective.losses == "cross":
@@ -119,12 +134,13 @@ class C2DSR(SequenceModel):
         """For each slot but the last, the next item of that slot's domain, or padding."""
         targets = torch.full_like(sequences, PADDING)
         for domain in DOMAINS:
-            view = DomainView(sequences, is_own := self.in_domain(sequences, domain))
+            is_own = self.in_domain(sequences, domain)
+            view = DomainView(sequences, is_own)
             targets = F.pad(view.items, (0, 1), value=PADDING).gather(1, view.count).where(is_own, targets)
         return targets[:, :-1]
 
     def corrupted(self, items: Tensor, kept: Domain) -> Tensor:
-        """Equation 11."""
+        """The sequences with random items in place of those outside the `kept` domain (equation 11)."""
         first, end = (self.n_source, self.n_items) if kept == "source" else (0, self.n_source)
         return items.where(self.in_domain(items, kept) | (items == PADDING), torch.randint_like(items, first, end))
 
@@ -159,7 +175,11 @@ class C2DSR(SequenceModel):
     def _infomax(
         self, items: Tensor, views: list[DomainView], own: list[Tensor], mixed: Tensor, corrupt: list[Tensor]
     ) -> Tensor:
-        """Equations 9, 10, 12 and 13, over the rows that hold both domains."""
+        """The infomax loss, over the rows that hold both domains (equations 9, 10, 12 and 13).
+
+        A bilinear critic matches one domain's mean state with the other's in the mixed sequence, and not in its
+        corruption.
+        """
         slots = [self.in_domain(items, domain) for domain in DOMAINS]
         has_both = slots[0].any(1) & slots[1].any(1)
         total = mixed.new_zeros(())

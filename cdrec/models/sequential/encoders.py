@@ -40,6 +40,6 @@ class DomainView:
 
 
 def embed_views(vectors: Tensor, views: list[DomainView]) -> tuple[Tensor, ...]:
-    """In one lookup, since each has a gradient of the table's size."""
+    """Embed the items of all views in one lookup, since each lookup has a gradient of the table's size."""
     items = [view.items for view in views]
     return embed(vectors, torch.cat(items, dim=1)).split([part.shape[1] for part in items], dim=1)

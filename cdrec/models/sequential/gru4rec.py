@@ -11,6 +11,8 @@ from cdrec.nn.softmax import Output
 
 
 class GRU4Rec(SequenceModel):
+    """A GRU over the mixed sequence: `score(i) = e_i . (W GRU(e_1 ... e_t) + b)`."""
+
     def __init__(self, history: History, shape: Shape, *, state_size: int) -> None:
         super().__init__(history, shape)
         self.table = table(self.n_items, shape.dim)

@@ -29,7 +29,7 @@ _SAMPLED_CASES = 500
 
 
 class NodeScores(nn.Module):
-    """`v . tanh(W h + U e_n)`."""
+    """Additive attention logits of a subgraph's nodes for a state, `v . tanh(W h + U e_n)`."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -42,6 +42,8 @@ class NodeScores(nn.Module):
 
 
 class KnowledgeFlow(nn.Module):
+    """MIFN's knowledge transfer unit: one gated graph convolution, with separate messages from each domain's nodes."""
+
     def __init__(self, dim: int, relations: int) -> None:
         super().__init__()
         self.own_attention = NodeScores(dim)
@@ -55,7 +57,10 @@ class KnowledgeFlow(nn.Module):
         self.cell = GatedUpdate(2 * relations * dim, dim)
 
     def forward(self, graphs: Subgraphs, nodes: Tensor, is_own: Tensor, state: Tensor, sent: Tensor) -> Tensor:
-        """Own nodes are those in the domain of the latest event, whose encoder and transfer states are given."""
+        """The subgraphs' node vectors after one round of messages.
+
+        Own nodes are those in the domain of the latest event, whose encoder and transfer states are given.
+        """
         is_other = ~is_own & (graphs.entities != PADDING)
         own_weight = masked_softmax(self.own_attention(state, nodes), is_own)[..., None]
         other_weight = masked_softmax(self.other_attention(sent, nodes), is_other)[..., None]
@@ -72,7 +77,7 @@ class KnowledgeFlow(nn.Module):
 
 
 class GraphChoice(NamedTuple):
-    """In logarithms: `k P_graph` for each node, and `1 - k`."""
+    """The graph mode's log-probabilities: `log(k P_graph)` for each node, and `log(1 - k)` for the sequence mode."""
 
     entities: Tensor
     of_nodes: Tensor
@@ -80,6 +85,15 @@ class GraphChoice(NamedTuple):
 
 
 class MIFN(TwoFlows):
+    """A mixture of pi-Net's prediction and a choice among the items of the input's knowledge subgraph.
+
+        P(i) = (1 - k) P_sequence(i) + k P_graph(i)
+        P_graph = softmax over the subgraph's items of the domain of v . tanh(W state + U node_i)
+        k = sigmoid(w . [state; transferred state; the sum of those nodes] + b)
+
+    In training, `-log(1 - k)` is added to the loss where the subgraph lacks the answer.
+    """
+
     def __init__(
         self,
         history: History,
@@ -115,18 +129,22 @@ class MIFN(TwoFlows):
         is_own, *latest = (pair[1].where(ends_in_target, pair[0]) for pair in ([in_source, in_target], last, sent))
         nodes = self.knowledge(graphs, embed(self.table, graphs.entities), is_own, *latest)
         is_candidate = (in_source, in_target)[side]
-        chances = self.choosers[side](last[side], nodes).masked_fill(~is_candidate, _IMPOSSIBLE).log_softmax(1)
+        log_probabilities = (
+            self.choosers[side](last[side], nodes).masked_fill(~is_candidate, _IMPOSSIBLE).log_softmax(1)
+        )
         evidence = torch.cat([last[side], sent[1 - side], (nodes * is_candidate[..., None]).sum(1)], dim=1)
         switch = self.switches[side](evidence).masked_fill(~is_candidate.any(1, keepdim=True), _IMPOSSIBLE)
         return GraphChoice(
-            graphs.entities.masked_fill(~is_candidate, PADDING), chances + F.logsigmoid(switch), F.logsigmoid(-switch)
+            graphs.entities.masked_fill(~is_candidate, PADDING),
+            log_probabilities + F.logsigmoid(switch),
+            F.logsigmoid(-switch),
         )
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         return self.after_latest(domain, history, partial(self.scores, domain=domain))
 
     def scores(self, items: Tensor, at: Prefixes, domain: Domain) -> Tensor:
-        """Log-probabilities."""
+        """The log-probabilities of all items of the domain, for each prefix."""
         last, sent = self.flows_at(items, at)
         choice = self.graph_choice(items, at, last, sent, domain)
         scores = linear(self.joined(last, sent, at), *self.outputs()[DOMAINS.index(domain)]).log_softmax(1)
@@ -137,16 +155,19 @@ class MIFN(TwoFlows):
         return scores
 
     def _with_graph(self, batch: SequenceBatch, at: Prefixes) -> Tensor:
-        """A subgraph costs far more than the rest of a prediction, so only a few prefixes of a batch get one."""
-        merits = torch.rand(len(at.row))
+        """A random mask of the prefixes that get a subgraph in this step.
+
+        A subgraph costs far more than the rest of a prediction, so only a few get one.
+        """
+        priorities = torch.rand(len(at.row))
         if self.graph.learners is not None:
-            merits *= torch.from_numpy(self.graph.learners[batch.user.numpy()])[at.row]
-        best = merits.topk(min(len(merits), max(1, round(self.graph_targets * len(batch.user))))).indices
-        return torch.zeros_like(at.in_target).index_fill_(0, best, True) & (merits > 0)
+            priorities *= torch.from_numpy(self.graph.learners[batch.user.numpy()])[at.row]
+        best = priorities.topk(min(len(priorities), max(1, round(self.graph_targets * len(batch.user))))).indices
+        return torch.zeros_like(at.in_target).index_fill_(0, best, True) & (priorities > 0)
 
     def loss(self, batch: SequenceBatch) -> Tensor:
         items, at, targets = self.examples(batch)
-        (last, sent) = self.flows_at(items, at)
+        last, sent = self.flows_at(items, at)
         with_graph = self._with_graph(batch, at)
         states = dropout(self.joined(last, sent, at), self.shape.dropout, self.training)
         total = self.next_item_loss(states, targets.masked_fill(with_graph, PADDING))
@@ -164,7 +185,7 @@ class MIFN(TwoFlows):
         return total / batch.usual_targets
 
     def share_in_subgraph(self, held_out: Interactions, domain: Domain, history: History) -> float:
-        """Near zero, the model is pi-Net."""
+        """The share of held-out items that lie in their input's subgraph. Near zero, the model is pi-Net."""
         users = held_out.user[:_SAMPLED_CASES]
         answers = held_out.item[:_SAMPLED_CASES, None]
         inputs = Sequences.of(history).latest(users, min(self.shape.max_length, self.nodes // 2))

@@ -24,14 +24,25 @@ class RoleBridge(nn.Module):
         nn.init.ones_(self.of_event.bias)
 
     def drives(self, own: Tensor, other: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
-        """What does not depend on the state: [rows, 1, 2 x dim] for each event, and [roles, 2 x dim]."""
+        """The gate's and the candidate's terms that do not depend on the state.
+
+        They are [rows, 1, 2 x dim] for each event, and [roles, 2 x dim].
+        """
         gate, candidate = self.of_event(own).chunk(2, dim=2)
         return torch.cat([gate + self.of_other(other), candidate], dim=2).split(1, dim=1), self.roles @ self.of_role
 
 
 class FilterBridge(RoleBridge):
+    """pi-Net's shared-account filter and transfer unit, for own states `x_t` and the other domain's `y_t`.
+
+    f_r = sigmoid(W_f x_t + V_f y_t + U_f s_(t-1) + R_f role_r + b_f)
+    c_r = tanh(W_c x_t + U_c s_(t-1) + R_c role_r + b_c)
+    s_t = the mean over the roles of f_r * s_(t-1) + (1 - f_r) * c_r
+    sent = GRU(s_1 ... s_t)
+    """
+
     def filtered(self, own: Tensor, other: Tensor) -> Tensor:
-        (events, roles) = self.drives(own, other)
+        events, roles = self.drives(own, other)
         states = [torch.zeros_like(own[:, :1])]
         for event in events:
             gate, candidate = (event + states[-1] @ self.of_state + roles).chunk(2, dim=2)

@@ -10,6 +10,8 @@ from cdrec.nn.softmax import Output
 
 
 class SASRec(SequenceModel):
+    """Causal self-attention over the mixed sequence: `score(i) = e_i . Attention(e_1 ... e_t)`."""
+
     def __init__(self, history: History, shape: Shape, *, blocks: int, heads: int) -> None:
         super().__init__(history, shape)
         self.table = table(self.n_items, shape.dim)

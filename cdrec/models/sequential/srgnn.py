@@ -14,6 +14,13 @@ from cdrec.nn.softmax import Output
 
 
 class SRGNN(SequenceModel):
+    """A gated graph network over the transitions of a prefix, with an attention readout.
+
+    v' = GRU([predecessors' mean of W_in v; successors' mean of W_out v] + b, v)
+    whole = sum_t (q . sigmoid(W_1 v_last + W_2 v_t)) v_t
+    score(i) = e_i . W [whole; v_last]
+    """
+
     def __init__(self, history: History, shape: Shape, *, layers: int) -> None:
         super().__init__(history, shape)
         dim = shape.dim
@@ -28,7 +35,7 @@ class SRGNN(SequenceModel):
             nn.init.uniform_(parameter, -(dim**-0.5), dim**-0.5)
 
     def states(self, items: Tensor, at: Prefixes) -> Tensor:
-        """A graph is not causal, so each prefix gets its own."""
+        """Each prefix's session vector. A graph is not causal, so each prefix gets its own."""
         prefix, slot = (torch.arange(items.shape[1]) <= at.slot[:, None]).nonzero().unbind(1)
         graphs = SessionGraphs.of(prefix, items[at.row[prefix], slot], self.table.device)
         nodes = dropout(embed(self.table, graphs.item), self.shape.dropout, self.training)

@@ -13,7 +13,7 @@ from cdrec.data.history import DOMAINS, History
 from cdrec.data.sequences import PADDING
 from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.transitions import directed
-from cdrec.models.classic.neighbours import best_per_row, lot, nearest_items
+from cdrec.models.classic.neighbours import best_per_row, nearest_items, tie_breaker
 
 HOPS = 2
 _MOST_TAILS = 50  # of one entity in one relation; a category can hold thousands of items
@@ -23,6 +23,8 @@ _ONE_USER_IN = 5
 
 @dataclass(frozen=True)
 class Subgraphs:
+    """A batch of inputs' subgraphs: their entities, and the edges of each relation."""
+
     entities: Tensor  # [inputs, nodes], padded
     relations: list[Adjacency]  # over all inputs' nodes, row after row
 
@@ -36,15 +38,18 @@ def flow_learners(history: History) -> np.ndarray:
 
 
 def cooccurrence_relation(history: History) -> sparse.csr_array:
+    """Links from each item to those that share the most users with it, leaving out the `flow_learners`."""
     owned = history.pooled(DOMAINS)[np.flatnonzero(~flow_learners(history))]
     return nearest_items(owned, _COOCCURRING, lambda together: together.data, pooled=True)
 
 
 class KnowledgeGraph:
+    """Relations between entities, which are the pooled items and then the categories."""
+
     def __init__(
         self, links: Sequence[sparse.csr_array], memberships: sparse.csr_array, learners: np.ndarray | None = None
     ) -> None:
-        """Entities are the pooled items, then the categories. Only `learners` may train on it, if they are given."""
+        """Build it from item links and category memberships. Only `learners` may train on it, if they are given."""
         n_items, n_categories = memberships.shape
         self.size = n_items + n_categories
         self.learners = learners
@@ -55,7 +60,7 @@ class KnowledgeGraph:
         self._reach = sum(self.relations[1:], self.relations[0]).sign()
 
     def _capped(self, relation: sparse.coo_array) -> sparse.csr_array:
-        kept = best_per_row(relation, _MOST_TAILS, lot(relation))
+        kept = best_per_row(relation, _MOST_TAILS, tie_breaker(relation))
         return binary_matrix(relation.row[kept], relation.col[kept], (self.size, self.size))
 
     def entities_around(self, inputs: np.ndarray, nodes: int) -> np.ndarray:
@@ -67,17 +72,20 @@ class KnowledgeGraph:
             kept = binary_matrix(row, entities[row, place], (len(inputs), self.size))
             votes = kept @ self._reach
             votes = (votes - votes * kept).tocoo()
-            best = best_per_row(votes, nodes, votes.data, lot(votes))
+            best = best_per_row(votes, nodes, votes.data, tie_breaker(votes))
             row = votes.row[best]
             place = used[votes.row[best]] + place_in_group(votes.row[best])
             entities[row[place < nodes], place[place < nodes]] = votes.col[best][place < nodes]
         return entities[:, : max(1, (entities != PADDING).sum(1).max())]
 
     def subgraphs(self, inputs: np.ndarray, nodes: int, device: torch.device) -> Subgraphs:
-        """Every relation also gets self-loops, and an edge from each input item to the next."""
+        """The subgraph on the entities around each input.
+
+        Every relation also gets self-loops, and an edge from each input item to the next.
+        """
         entities = self.entities_around(inputs, nodes)
         width = entities.shape[1]
-        (row, place) = np.nonzero(entities != PADDING)
+        row, place = np.nonzero(entities != PADDING)
         node = row * width + place
         entity = entities[row, place]
         node_of = np.full((len(inputs), self.size), -1, np.int32)

@@ -15,6 +15,8 @@ from cdrec.nn.softmax import Output
 
 
 class Flow(NamedTuple):
+    """One domain's events of a batch, and its encoder's states."""
+
     view: DomainView
     states: Tensor  # [rows, the domain's events, dim]
 
@@ -25,7 +27,12 @@ class Flow(NamedTuple):
 
 
 class TwoFlows(SequenceModel):
-    """A bridge maps the sending flow, the receiving flow and the prefixes to a vector for each prefix."""
+    """A sequence encoder for each domain, and a bridge that transfers its states to the other.
+
+        state for domain d = [bridge(the other domain's states, those of d); the last state of d]
+
+    A bridge maps the sending flow, the receiving flow and the prefixes to a vector for each prefix.
+    """
 
     def __init__(
         self, history: History, shape: Shape, encoder: EncoderName, bridge: Callable[[], nn.Module], extra_rows: int = 0
@@ -37,7 +44,7 @@ class TwoFlows(SequenceModel):
         self.output_layers = OutputLayers(history, 2 * shape.dim)
 
     def flows_at(self, items: Tensor, at: Prefixes) -> tuple[list[Tensor], list[Tensor]]:
-        """For each domain: its last state, and what it sends to the other."""
+        """Each domain's last state at the prefixes, and the vector that it sends to the other."""
         views = [DomainView(items, self.in_domain(items, domain)) for domain in DOMAINS]
         inputs = embed_views(self.table, views)
         flows = [Flow(view, encoder(x)) for view, encoder, x in zip(views, self.encoders, inputs, strict=True)]
@@ -47,7 +54,7 @@ class TwoFlows(SequenceModel):
         ]
 
     def joined(self, last: list[Tensor], sent: list[Tensor], at: Prefixes) -> Tensor:
-        """What the predicted domain received, then its own last state."""
+        """Concatenate the vector that the predicted domain received with its own last state."""
         return at.either(torch.cat([sent[1], last[0]], dim=1), torch.cat([sent[0], last[1]], dim=1))
 
     def states(self, items: Tensor, at: Prefixes) -> Tensor:

@@ -16,6 +16,16 @@ from cdrec.nn.dropout import dropout
 
 
 class BiTGCF(Model):
+    """Graph convolutions in each domain, with a transfer between a user's two vectors after every layer.
+
+        M = sym(A) E_k
+        E_(k+1) = dropout(E_k + M + M * E_k), and then for a user: e = (1 - s) e + s e_other
+        s = (other degree / both degrees + 1 - retention) / 2
+        score(u, i) = z_u . z_i, where z = [E_0; normalize(E_1); ...; normalize(E_K)]
+
+    The loss is binary cross-entropy with an L2 penalty, summed over the domains.
+    """
+
     domains = DOMAINS
     replayable = True
 

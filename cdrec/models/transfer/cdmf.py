@@ -11,7 +11,12 @@ from cdrec.models.losses import bpr, l2
 
 
 class CDMF(Model):
-    """The ranking form, `w_i + (v_u + c_u) . v_i`. The machine's other terms are the same for all of a user's items."""
+    """A factorisation machine in its ranking form, trained with BPR.
+
+        score(u, i) = w_i + (v_u + c_u) . v_i, where c_u is the mean of the user's source items' vectors
+
+    The machine's other terms are the same for all of a user's items.
+    """
 
     replayable = True
 

@@ -9,6 +9,13 @@ from cdrec.models.losses import bce
 
 
 class CMF(Model):
+    """Collective matrix factorisation, with user vectors that both domains share.
+
+    score(u, i) = p_u . q_i
+    loss = source_weight * L_source + (1 - source_weight) * L_target
+    L = binary cross-entropy + norm_penalty * (|P_batch| + |Q_batch|) / examples
+    """
+
     domains = DOMAINS
     replayable = True
 

@@ -11,6 +11,7 @@ from cdrec.data.history import DOMAINS, Domain, History, Interactions, other_tha
 from cdrec.models.base import Model, Scorer, UserPairs
 from cdrec.models.layers import mlp_scorer, table, take
 from cdrec.models.losses import l2, paired_bce
+from cdrec.nn.cross import cross_layer, split_cross_layer
 from cdrec.nn.linear import linear
 from cdrec.nn.mlp import Affine, affine_maps, finish_mlp, linear_stack
 
@@ -18,6 +19,15 @@ CROSSED_LAYERS = 2
 
 
 class CoNet(Model):
+    """An MLP over `[p_u; q_i]` for each domain, whose first two layers also read the other tower.
+
+        a_source' = relu(W_source a_source + H a_target + b_source)
+        a_target' = relu(W_target a_target + H a_source + b_target)
+        loss = both domains' binary cross-entropy + l1 * sum |H| + l2 * penalty
+
+    When it scores one domain, the other tower reads the user's latest item there.
+    """
+
     domains = DOMAINS
     replayable = True
 
@@ -35,21 +45,12 @@ class CoNet(Model):
         self.register_load_state_dict_pre_hook(_without_stored_items)
 
     def _crossed(self, domain: Domain) -> list[Affine]:
-        """Each is the block matrix [[W_own, H], [H, W_other]]. The first reads [user; own item; user; other item]."""
+        """The layers with cross connections, over both towers. The first reads [user; own item; user; other item]."""
         own, other = (affine_maps(self.towers[index].children()) for index in _own_first(domain))
-        return [
-            (torch.cat([torch.cat([weight, cross], 1), torch.cat([cross, theirs], 1)]), torch.cat([bias, their_bias]))
-            for cross, (weight, bias), (theirs, their_bias) in zip(self.cross, own, other, strict=False)
-        ]
+        return [cross_layer(*layers) for layers in zip(own, other, self.cross, strict=False)]
 
     def _uncrossed(self, domain: Domain) -> list[Affine]:
         return affine_maps(self.towers[DOMAINS.index(domain)].children())[len(self.cross) :]
-
-    def _first_layer(self, layer: Affine, users: Tensor, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-        """Split in two: what the user and the other domain's item add, and what the scored item adds."""
-        user_weight, own_weight, user_weight_again, other_weight = layer[0].chunk(4, dim=1)
-        context = linear(users, user_weight + user_weight_again, layer[1]) + linear(other, other_weight)
-        return context, linear(own, own_weight)
 
     def loss(self, batch: UserPairs) -> Tensor:
         users = take(self.users, batch.user[:, None])
@@ -58,7 +59,7 @@ class CoNet(Model):
             for index, domain in enumerate(DOMAINS)
         ]
         first, *crossed = self._crossed(DOMAINS[0])
-        hidden = torch.add(*self._first_layer(first, users, *items))
+        hidden = torch.add(*split_cross_layer(first, users, *items))
         for layer in crossed:
             hidden = linear(hidden.relu_(), *layer)
         halves = zip(DOMAINS, hidden.chunk(2, dim=2), strict=True)
@@ -74,7 +75,7 @@ class CoNet(Model):
         partners = self.items[other][last] * (last >= 0)[:, None]
         *crossed, (weight, bias) = self._crossed(domain)  # the last needs only the own tower's half
         layers = [*crossed, (weight.chunk(2)[0], bias.chunk(2)[0]), *self._uncrossed(domain)]
-        return mlp_scorer(*self._first_layer(layers[0], self.users, self.items[domain], partners), layers[1:])
+        return mlp_scorer(*split_cross_layer(layers[0], self.users, self.items[domain], partners), layers[1:])
 
 
 def _own_first(domain: Domain) -> tuple[int, int]:
@@ -82,7 +83,7 @@ def _own_first(domain: Domain) -> tuple[int, int]:
 
 
 def _without_stored_items(model: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """Runs of format 1 hold each user's latest items, which the history gives."""
+    """Drop the users' latest items from weights of format 1, since the history gives them."""
     for domain in DOMAINS:
         weights.pop(f"{prefix}last_{domain}_item", None)
 

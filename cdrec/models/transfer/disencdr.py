@@ -13,16 +13,17 @@ from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Model, Scorer, Triples
 from cdrec.models.layers import dot_scorer, take
 from cdrec.models.losses import bce_sum
+from cdrec.models.transfer.disencdr_hop import Hop
 from cdrec.nn.contrast import representatives
 from cdrec.nn.dropout import dropout
-from cdrec.nn.linear import linear
 from cdrec.nn.mlp import Dense
 
-_SLOPE = 0.1
 _FIRST_SD = 0.1
 
 
 class Normal(NamedTuple):
+    """A diagonal Gaussian for each node."""
+
     mean: Tensor
     raw_scale: Tensor
 
@@ -31,7 +32,7 @@ class Normal(NamedTuple):
         return 0.1 + 0.9 * F.softplus(self.raw_scale)
 
     def sample(self, rows: Tensor) -> Tensor:
-        """A node that occurs twice gets one sample."""
+        """Draw the rows' vectors by reparameterisation. A node that occurs twice gets one sample."""
         own = Normal(take(self.mean, rows), take(self.raw_scale, rows))
         nodes = rows.flatten()
         noise = take(torch.randn_like(own.mean).flatten(0, -2), representatives(nodes))
@@ -48,17 +49,11 @@ class Normal(NamedTuple):
         return ((ratio.square().sum() + gap.square().sum() - gap.numel()) / 2 - ratio.log().sum()) / len(gap)
 
 
-class Hop(Dense):
-    """`LReLU(row(G) X W + b)`. The matrix is applied on whichever side has fewer nodes."""
-
-    def across(self, edges: Adjacency, x: Tensor) -> Tensor:
-        if len(x) < len(edges.degree):
-            return F.leaky_relu_(edges.mean(linear(x, self.weight)).add_(self.bias), _SLOPE)
-        return F.leaky_relu_(self(edges.mean(x)), _SLOPE)
-
-
 class Block(nn.Module):
-    """Two hops, out to the other kind of node and back. The heads share the first."""
+    """A variational bipartite graph layer: two hops, out to the other kind of node and back.
+
+    Each head gives `W [back(out(x)); x] + b`. The heads share the first hop.
+    """
 
     def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
@@ -73,6 +68,8 @@ class Block(nn.Module):
 
 @dataclass(frozen=True)
 class Depth:
+    """The size of an encoder: its width, layers and dropout."""
+
     dim: int
     layers: int
     dropout: float
@@ -82,10 +79,12 @@ class Depth:
 
 
 class Variational(nn.Module):
+    """A variational graph encoder: blocks whose last gives each node's mean and scale."""
+
     def __init__(self, depth: Depth, out: Adjacency, back: Adjacency, drops_last: bool) -> None:
         super().__init__()
         self.blocks = depth.blocks()
-        self.edges = (out, back)
+        self.edges = out, back
         self.dropout = depth.dropout
         self.drops_last = drops_last
 
@@ -101,18 +100,30 @@ class Side(nn.Module):
 
     def __init__(self, graph: InteractionGraph, depth: Depth) -> None:
         super().__init__()
-        self.edges = to_items, to_users = graph.users_of_items, graph.items_of_users
+        to_items = graph.users_of_items
+        to_users = graph.items_of_users
+        self.edges = to_items, to_users
         self.users, self.shared_users, self.items = (
             nn.Parameter(torch.randn(len(edges.degree), depth.dim) * _FIRST_SD)
             for edges in (to_users, to_users, to_items)
         )
-        self.of_users, self.auxiliary = (Variational(depth, to_items, to_users, drops) for drops in (True, False))
-        self.of_items = Variational(depth, to_users, to_items, True)
+        self.of_users = Variational(depth, to_items, to_users, drops_last=True)
+        self.auxiliary = Variational(depth, to_items, to_users, drops_last=False)
+        self.of_items = Variational(depth, to_users, to_items, drops_last=True)
         self.shared_blocks = depth.blocks()
         self.degree = to_users.degree
 
 
 class DisenCDR(Model):
+    """Variational user vectors, with a part for each domain and a part that both share.
+
+        score(u, i) = (z_shared + z_specific) . z_i, with samples in training and means at test
+        loss = sum_d BCE_d + kl_weight * ((1 - beta) KL(shared) + sum_d KL_d)
+        KL_d = KL(specific_d) + KL(items_d) + beta KL(shared || auxiliary_d)
+
+    A KL term with one argument is from the standard normal.
+    """
+
     domains = DOMAINS
     replayable = True
 
@@ -127,6 +138,7 @@ class DisenCDR(Model):
         self.is_warm = True  # a warm-up trains the specific encoders alone
 
     def shared(self) -> Normal:
+        """The users' shared Gaussians: both domains' encodings, mixed at each layer by the user's degrees."""
         inputs: list[Tensor] = [side.shared_users for side in self.sides.values()]
         layers = len(self.source.shared_blocks)
         for layer in range(layers):
@@ -145,7 +157,7 @@ class DisenCDR(Model):
         divergence = [(1 - self.beta) * shared.divergence()] if shared else []
         for domain in DOMAINS:
             side = self.sides[domain]
-            (user, chosen) = batch[domain]
+            user, chosen = batch[domain]
             users = side.of_users(side.users)
             items = side.of_items(side.items)
             vectors = users.sample(user)

@@ -16,7 +16,13 @@ Mapped = Literal["cold", "all"]
 
 
 class EMCDR(Model):
-    """Both factorisations are frozen. With a `hidden` width of 0 the map is a matrix."""
+    """A learned map `f` between the user vectors of two frozen factorisations.
+
+        loss = mean (f(p_source) - p_target)^2, over the users of both domains
+        score(u, i) = f(p_source) . q_i for a mapped user, and else p_target . q_i
+
+    `f` has one tanh layer. With a `hidden` width of 0 it is a matrix.
+    """
 
     replayable = True
 

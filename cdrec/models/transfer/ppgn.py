@@ -19,6 +19,14 @@ POSITIVE_WEIGHT = 5
 
 
 class PPGN(Model):
+    """Graph convolutions over the joined graph of both domains, under an MLP for each.
+
+        E_(k+1) = dropout(LReLU((D + I)^-1 (A + I) E_k W_k + b_k))
+        score(u, i) = MLP_domain([z_u; z_i]), where z = [E_0; ...; E_K]
+
+    The loss is both domains' binary cross-entropy, in which a positive weighs `POSITIVE_WEIGHT`.
+    """
+
     domains = DOMAINS
     replayable = True
 

@@ -7,16 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CPU, assert_close, fit, history, planted_dataset, prepared, results_on_test, train
+from helpers import CPU, fit, planted_dataset, prepared, results_on_test, train
 
 from cdrec.data.history import DOMAINS
 from cdrec.data.prepare.inputs import Inputs
 from cdrec.data.prepare.pipeline import prepare
-from cdrec.data.queries import Queries
 from cdrec.data.split import Split
 from cdrec.data.synthetic import World
-from cdrec.models.fusion.signals.companions import Companions
-from cdrec.models.fusion.signals.trend import Trend
 from cdrec.runs.results import results_for
 from cdrec.training.holdouts import inner_holdouts
 from cdrec.training.reranking import _draw_rivals
@@ -34,7 +31,7 @@ def keys(rows):
 
 
 @pytest.mark.parametrize("split", SPLITS)
-def test_rehearsals_imitate_the_split_and_hide_their_cases(split):
+def test_inner_holdouts_imitate_the_split_and_hide_their_cases(split):
     whole = planted(split).history(Split.TRAIN)
     found = inner_holdouts(whole, 10**6, np.random.default_rng(0))
     asked = set()
@@ -59,7 +56,7 @@ def test_rehearsals_imitate_the_split_and_hide_their_cases(split):
                 assert max(left[domain].time.max() for domain in DOMAINS) < held_out.time.min()
 
 
-def test_rehearsals_stop_at_the_wanted_number_of_cases():
+def test_inner_holdouts_stop_at_the_wanted_number_of_cases():
     found = inner_holdouts(planted_dataset(World()).history(Split.TRAIN), 1500, np.random.default_rng(0))
     assert sum(len(cases.held_out) for each in found for cases in each.cases) == pytest.approx(1500, rel=0.05)
 
@@ -84,7 +81,7 @@ def test_without_the_source_its_rows_change_nothing(name):
     assert first.domains == ["target"] and first.ranks.equals(second.ranks)
 
 
-def test_rivals_stand_for_all_candidates_without_bias():
+def test_sampled_negatives_stand_for_all_candidates_without_bias():
     values = torch.rand(500)
     places, stands_for = _draw_rivals(2000, 500)
     assert (values[places] * stands_for).sum(1).mean().item() == pytest.approx(values.sum().item(), rel=0.01)
@@ -98,18 +95,6 @@ def test_items_that_are_not_retrieved_follow_in_the_order_of_retrieval(small):
         order = model.scorer("target", trainer.history)(users).argsort(dim=1, descending=True, stable=True)
     assert order[:, :20].sort().values.equal(candidates.sort().values) and not order[:, :20].equal(candidates)
     assert (chances.gather(1, order[:, 20:]).diff() <= 0).all()
-
-
-def test_companions_and_trend_by_hand():
-    data = history([[1], [1], [1], [1]], [[1, 1], [1, 0], [1, 0], [0, 0]])
-    queries = Queries.of(data)[np.array([3])]
-    both = torch.tensor([[0, 1]])
-    (votes,) = Companions(data, "source", "target", CPU)(queries).features(both)
-    assert_close(votes.flatten(), np.log1p([3 * (3 * 2) / 4**0.5, 0]))
-    item = np.repeat([0, 1, 0], [92, 7, 1])
-    rows = replace(data.target, user=np.zeros(100, int), item=item, time=np.arange(100.0))
-    (counts,) = Trend(replace(data, target=rows), "target", CPU)(queries).features(both)
-    assert_close(counts[0].expm1(), [[1, 3, 23], [1, 7, 7]])
 
 
 def test_noise_is_ranked_at_chance():

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, assert_close, fit, history, planted_dataset, train
+from helpers import CPU, assert_close, fit, history, planted_dataset, protocol, train
 from scipy import sparse
 
 from cdrec.data.history import DOMAINS
@@ -47,7 +47,7 @@ def timed(data):
         domain: replace(data[domain], order=data[domain].item + first, time=data[domain].item + float(first))
         for domain, first in zip(DOMAINS, (0, 25), strict=True)
     }
-    return replace(data, **parts, split="leave-one-out")
+    return replace(data, **parts, protocol=protocol("leave-one-out"))
 
 
 def test_a_walks_scores():

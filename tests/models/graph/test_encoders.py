@@ -179,8 +179,8 @@ def test_contrast_against_all_nodes(augmentation):
         outputs.append(F.normalize(model.table + layer + dense_sym(view[-1]) @ layer))
     logits = outputs[0] @ outputs[1].T / 0.2
     expected = sum(
-        logits[node, rivals].logsumexp(0) - logits[node, node]
-        for nodes, rivals in (([0, 1, 1], slice(40)), ([40, 41, 42], slice(40, 70)))
+        logits[node, negatives].logsumexp(0) - logits[node, node]
+        for nodes, negatives in (([0, 1, 1], slice(40)), ([40, 41, 42], slice(40, 70)))
         for node in nodes
     )
     actual = model.contrast_loss(BATCH, model.encode(*model.contrast_requests(BATCH)))

@@ -1,9 +1,12 @@
+"""PGPRec: its layer against plain versions, its prompts, and the reuse of a pre-trained encoder."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from helpers import CPU, assert_close, dense_sym, fit, interactions, planted_dataset, prepared, train
+from plain_models import assert_same_function
 from scipy import sparse
 
 from cdrec.data.split import Split
@@ -15,6 +18,7 @@ from cdrec.models.base import Triples
 from cdrec.models.graph.graph_model import Pretrained
 from cdrec.models.graph.sgl import Contrast
 from cdrec.models.pgprec.hard_prompts import choose_hard_prompts, cooccurrence_links
+from cdrec.models.pgprec.linear_prompts import DEPTHS, encode_linearly
 from cdrec.models.pgprec.model import PGPRec, freeze, new_encoder
 
 MATRIX = np.array([[1, 1, 0, 0, 0], [0, 1, 1, 0, 0], [0, 0, 0, 0, 0], [1, 0, 1, 1, 0]])
@@ -88,6 +92,20 @@ def test_layer_and_gradients_match_a_dense_version(n_soft, on_view, depth, tune_
     )
     for ours, theirs in zip(*gradients, strict=True):
         assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("n_soft", [0, 2])
+@pytest.mark.parametrize("tune_items", [False, True])
+@pytest.mark.parametrize("depth", DEPTHS)
+def test_the_linear_fast_path_equals_the_plain_encoding(depth, tune_items, n_soft):
+    _, model = hand_made([(0, 2), (0, 4), (1, 4)], n_soft, depth=depth, tune_items=tune_items)
+    model.start_epoch(np.random.default_rng(0))
+    tuned = [torch.nn.init.normal_(parameter) for parameter in (model.offsets, model.soft_prompts, model.value_map)]
+    graphs = [model.graph, *(graph for (graph,) in model.views)]
+    rows = [torch.arange(9), torch.tensor([0, 8, 0, 6]), torch.tensor([3, 1, 5])]
+    ours = encode_linearly(model, graphs, rows)
+    plain = map(model.encode_plainly, graphs, rows, strict=True)
+    assert_same_function(*(torch.cat([torch.cat(each, 1) for each in encoded]) for encoded in (ours, plain)), *tuned)
 
 
 def test_the_penalty_covers_tuned_vectors_only():

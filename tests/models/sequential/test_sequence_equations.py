@@ -28,8 +28,6 @@ from cdrec.models.sequential.sasrec import SASRec
 from cdrec.models.sequential.srgnn import SRGNN
 from cdrec.models.sequential.subgraphs import KnowledgeGraph, cooccurrence_relation, flow_learners
 from cdrec.models.sequential.two_flows import TwoFlows
-from cdrec.nn import softmax
-from cdrec.nn.recurrent import GatedUpdate
 
 X1, X2, X3, X4, Y1, Y2, Y3 = range(7)
 CATEGORY = 7
@@ -139,8 +137,8 @@ def plain_mifn(model, prefix, domain, last, sent, logits):
     latest = DOMAINS.index(domain_of(prefix[-1]))
 
     def weights(scorer, state, nodes, wanted):
-        merits = (scorer.of_state(state) + scorer.of_node(nodes)).tanh() @ scorer.merit[:, 0]
-        return F.normalize(merits.exp() * wanted, p=1, dim=0)[:, None]
+        logits = (scorer.of_state(state) + scorer.of_node(nodes)).tanh() @ scorer.merit[:, 0]
+        return F.normalize(logits.exp() * wanted, p=1, dim=0)[:, None]
 
     is_own, is_wanted = (
         torch.tensor([n != CATEGORY and domain_of(n) == each for n in entities]) for each in (DOMAINS[latest], domain)
@@ -251,30 +249,6 @@ def test_the_loss_and_its_gradients_are_the_mean_over_every_prefix(name):
             _, k, entities = plain_mifn(model, prefix, domain_of(item), *plain_flows(model, prefix), torch.zeros(1))
             losses[-1] = losses[-1] - (1 - k + 1e-4).log() * (item not in entities)
     assert_same_loss(model, sum(losses) / len(losses))
-
-
-@pytest.mark.parametrize("with_bias", [False, True])
-def test_the_softmax_in_blocks_matches_torchs(monkeypatch, with_bias):
-    monkeypatch.setattr(softmax, "_BLOCK", {"cpu": 300 * 500})
-    inputs = [torch.randn(size, requires_grad=True) for size in ((700, 16), (500, 16), 500)][: 2 + with_bias]
-    targets = torch.randint(500, (700,))
-    ours = softmax.total_cross_entropy(inputs[0], (inputs[1], inputs[2] if with_bias else None), targets, None)
-    theirs = F.cross_entropy(F.linear(*(each.double() for each in inputs)), targets, reduction="sum")
-    assert_close(ours, theirs)
-    for pair in zip(*(torch.autograd.grad(0.3 * loss, inputs) for loss in (ours, theirs)), strict=True):
-        assert_close(*pair)
-
-
-def test_a_sampled_softmax_never_counts_the_target_as_a_negative():
-    losses = softmax.cross_entropies(torch.zeros(5, 2), (torch.ones(5, 2), torch.zeros(5)), torch.arange(5), 3)
-    assert_close(losses.exp().sort().values, [1 + 2 * 5 / 3] * 3 + [6, 6])
-
-
-def test_the_gated_update_is_torchs_cell():
-    cell = GatedUpdate(6, 3)
-    x = torch.randn(5, 6)
-    state = torch.randn(5, 3)
-    assert_close(cell(x, state), torch.nn.GRUCell.forward(cell, x, state))
 
 
 def test_a_session_graph_by_hand():

@@ -1,4 +1,4 @@
-"""What a signal of fusion gets, and what it gives."""
+"""The interface of fusion's signals."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from cdrec.models.fusion.walk import UsersToItems
 
 @dataclass(frozen=True, eq=False)
 class SignalContext:
-    """All that a signal is built from. For the ranker's examples, it lacks the held-out rows."""
+    """The data that a signal is built from. For the ranker's examples, it lacks the held-out rows."""
 
     domain: Domain  # of the items to rank
     history: History  # the training rows
@@ -33,12 +33,12 @@ class SignalContext:
 
     @property
     def columns(self) -> slice:
-        """Where the domain's items stand among the columns of `Queries`."""
+        """The slice of the domain's items among the columns of `Queries`."""
         return self.history.pooled_items(DOMAINS, self.domain)
 
 
 class Evidence(NamedTuple):
-    """A signal's answer for a block of users: a rough chance for every item, and then features of the candidates."""
+    """A signal's output for a block of users: retrieval probabilities of all items, and features of the candidates."""
 
     chances: Tensor | None  # items x users; a column's sum is the signal's weight in retrieval. None adds nothing
     features: Callable[[Tensor], list[Tensor]]  # of users x candidates; each broadcasts to [users, candidates, any]
@@ -60,20 +60,23 @@ class Signal:
 
     @classmethod
     def fit(cls, history: History, device: torch.device) -> dict[str, Tensor]:
-        """What is costly to learn, under names that no other signal uses. The run stores it as `context.fitted`."""
+        """Compute the signal's costly tensors, under names that no other signal uses.
+
+        The run stores them, and gives them back as `context.fitted`.
+        """
         return {}
 
     @classmethod
     def instances(cls, context: SignalContext) -> list[Signal]:
-        """One, unless a signal comes in several forms."""
+        """Build the signal for a context: once, in several variants, or not at all if it does not apply."""
         return [cls(context)] if cls.applies(context) else []
 
 
 def at(mass: Tensor, candidates: Tensor) -> Tensor:
-    """From items x users to [users, candidates, 1]."""
+    """The candidates' values, from items x users to [users, candidates, 1]."""
     return mass.T.gather(1, candidates)[..., None]
 
 
 def lift(chances: Tensor, candidates: Tensor) -> Tensor:
-    """The log of how much likelier than by chance."""
+    """The candidates' log lift over a uniform probability, `log(n_items * p + 0.05)`."""
     return at(chances, candidates).mul_(len(chances)).add_(0.05).log_()

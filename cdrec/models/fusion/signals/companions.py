@@ -16,7 +16,7 @@ _MOST_PAIRED_ITEMS = 300  # a longer history says little about any pair, and cos
 
 
 class Companions(Signal):
-    """How often the user's items of one domain stood beside the candidate, where that was more than once."""
+    """Co-occurrence counts of the candidate with the user's items of one domain, for pairs seen more than once."""
 
     @classmethod
     def fit(cls, history: History, device: torch.device) -> dict[str, Tensor]:
@@ -45,7 +45,7 @@ def _voting_domains(history: History, domain: Domain) -> list[Domain]:
 
 
 def _repeated_pairs(history: History, of: Domain, domain: Domain) -> sparse.csr_array:
-    """`n (n - 1) / sqrt(users of the first item)`, for two items with `n` users in common."""
+    """Item-item weights `n (n - 1) / sqrt(users of the first item)`, for two items with `n` users in common."""
     is_modest = np.maximum(history[of].user_degree, history[domain].user_degree) <= _MOST_PAIRED_ITEMS
     by_item = history[of].matrix[is_modest].T.tocsr()
     owned = history[domain].matrix[is_modest]

@@ -20,7 +20,7 @@ _KERNELS = ((12, 3), (48, 8))  # a rank, and the sharpness of the similarity at 
 
 
 class Neighbours(Signal):
-    """What is popular with like users: those a few steps away, and those nearby in the walk's leading modes."""
+    """Popularity among similar users: those a few steps away, and those nearby in the walk's leading eigenvectors."""
 
     @classmethod
     def fit(cls, history: History, device: torch.device) -> dict[str, Tensor]:
@@ -79,7 +79,7 @@ def _margins(rank: int) -> tuple[int, int]:
 
 
 def _user_walks(history: History, domain: Domain, device: torch.device) -> dict[str, UserWalk]:
-    """With and without the other domain, so that the ranker can ignore it."""
+    """The walks between users with and without the other domain, so that the ranker can ignore it."""
     shares = {"alone": 0.0} | ({"joined": _OTHER_DOMAIN} if len(history.source) else {})
     return {
         f"{domain}_{name}": UserWalk(history, {domain: 1, other_than(domain): share}, device)

@@ -1,4 +1,4 @@
-"""The signal of a sequence model's chances."""
+"""The signal of a sequence model's predictions."""
 
 from typing import cast
 
@@ -10,7 +10,7 @@ from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, at
 
 
 class NextItem(Signal):
-    """A sequence model's chances."""
+    """A sequence model's next-item probabilities, and its confidence."""
 
     @classmethod
     def applies(cls, context: SignalContext) -> bool:

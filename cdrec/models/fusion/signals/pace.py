@@ -11,7 +11,7 @@ _RECENCIES = (0, 0.8)  # the last event, and the last dozen or so
 
 
 class Pace(Signal):
-    """The pause before the user's latest event, and how much of late was in this domain."""
+    """The time gap before the user's latest event, and this domain's share of the recent events."""
 
     @classmethod
     def applies(cls, context: SignalContext) -> bool:

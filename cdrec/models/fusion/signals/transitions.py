@@ -5,11 +5,13 @@ from cdrec.data.sequences import Sequences
 from cdrec.graph.walks import ItemWalk, as_shares
 from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
 
-_LAST_FEW, _LAST_DOZEN = 0.3, 0.8  # recencies
+# Recencies: what an event counts beside the next one.
+_LAST_FEW = 0.3
+_LAST_DOZEN = 0.8
 
 
 class Transitions(Signal):
-    """What followed the user's latest items in others' histories, and what came before them."""
+    """Walks from the user's latest items along the item-to-item transitions, forwards and backwards in time."""
 
     @classmethod
     def applies(cls, context: SignalContext) -> bool:

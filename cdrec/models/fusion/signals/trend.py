@@ -12,7 +12,7 @@ _LATEST_SHARES = (0.02, 0.1, 0.3)  # of the rows
 
 
 class Trend(Signal):
-    """An item's events among the domain's latest.
+    """Recent popularity: an item's counts among the domain's latest events.
 
     It is for data that ends at one moment for everyone. Elsewhere the training rows go on past a user's case, and a
     ranker with a clock would read which items are about to sell.

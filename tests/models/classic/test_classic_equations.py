@@ -1,12 +1,21 @@
-"""BPRMF, ItemKNN, NCF and CDMF against hand-worked cases and plain versions."""
+"""Popularity, BPRMF, ItemKNN, NCF and iALS against plain versions and hand-worked cases."""
 
 import math
-from itertools import combinations
 
 import numpy as np
 import pytest
 import torch
-from helpers import BATCH, BOTH, CPU, HISTORY, SOURCE, assert_close, history, mean_logistic, randomised, scores
+from helpers import (
+    BATCH,
+    BOTH,
+    CPU,
+    HISTORY,
+    assert_close,
+    history,
+    mean_logistic,
+    randomised,
+    scores,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -16,30 +25,22 @@ from torch.nn import functional as F
 from cdrec.data.history import DOMAINS, TARGET_ONLY
 from cdrec.models.classic import neighbours
 from cdrec.models.classic.bprmf import BPRMF
+from cdrec.models.classic.ials import IALS
 from cdrec.models.classic.itemknn import ItemKNN, item_similarity
+from cdrec.models.classic.least_squares import Objective
 from cdrec.models.classic.ncf import NCF
-from cdrec.models.transfer.cdmf import CDMF
+from cdrec.models.classic.popularity import Popularity
 from cdrec.models.transfer.conet import CoNet
-from cdrec.nn.linear import linear
 from cdrec.training.sampling import PooledSampler
+
+
+def test_popularity_counts_training_users():
+    assert scores(Popularity(HISTORY)).tolist() == [[2, 2, 1]] * 4
 
 
 def plain_bpr(matrix):
     positive, negative = matrix[BATCH.user[:, None], BATCH.items].unbind(1)
     return -F.logsigmoid(positive - negative).mean()
-
-
-@pytest.mark.parametrize("outputs", [40, 300])
-@pytest.mark.parametrize("shape", [(2000, 50), (400, 5, 50)])
-def test_fast_products_match_torchs_in_values_and_gradients(shape, outputs, monkeypatch):
-    monkeypatch.setattr("cdrec.nn.linear._ONEDNN_PAYS", torch.backends.mkldnn.is_available())
-    x, whole, bias = (torch.randn(size).div(8).requires_grad_() for size in (shape, (outputs, 100), outputs))
-    ours = linear(x, whole[:, 50:], bias).relu_()
-    theirs = F.linear(x.double(), whole[:, 50:].double(), bias.double()) * (ours > 0)
-    weights = torch.randn(ours.shape) / 8
-    assert_close(ours, theirs)
-    for pair in zip(*(torch.autograd.grad((y * weights).sum(), (x, whole, bias)) for y in (ours, theirs)), strict=True):
-        assert_close(*pair)
 
 
 def test_bprmf_starts_at_ln_2_and_ignores_a_shift_of_all_items():
@@ -82,8 +83,8 @@ def test_pooled_itemknn_matches_a_dense_version_in_any_blocks(owned, count, shri
     matrix = owned.astype(np.float32)
     similarity = matrix.T @ matrix / (np.sqrt(np.outer(matrix.sum(0), matrix.sum(0))) + shrinkage + 1e-6)
     np.fill_diagonal(similarity, 0)
-    lots = np.broadcast_to(neighbours.lot(sparse.coo_array(np.ones((1, 9)))), (9, 9))
-    np.put_along_axis(similarity, np.lexsort((-lots, -similarity))[:, count:], 0, axis=1)
+    tie_breakers = np.broadcast_to(neighbours.tie_breaker(sparse.coo_array(np.ones((1, 9)))), (9, 9))
+    np.put_along_axis(similarity, np.lexsort((-tie_breakers, -similarity))[:, count:], 0, axis=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(neighbours, "_PAIRS_AT_ONCE", 20)
         model = ItemKNN(DOMAINS, item_similarity(known, DOMAINS, neighbours=count, shrinkage=shrinkage))
@@ -112,17 +113,29 @@ def test_ncfs_source_loss_reaches_the_users_and_nothing_of_the_target():
     assert all(parameter.grad is None for name, parameter in model.named_parameters() if "target" in name)
 
 
-def test_cdmf_ranks_as_the_whole_factorisation_machine():
-    model = randomised(CDMF(HISTORY, CPU, dim=3, l2=0))
+@pytest.mark.parametrize("dim", [2, 6, 40])
+@pytest.mark.parametrize("domains", [TARGET_ONLY, DOMAINS])
+def test_ials_solves_the_normal_equations_and_reports_the_objective(dim, domains):
+    rng = np.random.default_rng(0)
+    data = history(*(rng.random((25, 18)) < rng.random((25, 1)) ** 2 for _ in DOMAINS))
+    owned = data.pooled(domains).toarray()
+    model = IALS(data, domains, Objective(0.2, 0.1, 0.5), dim=dim, device=CPU)
 
-    def machine(user, item):
-        rated = np.flatnonzero(SOURCE[user])
-        own = model.users[user] * (user != 3)  # who has no target rows to train it
-        features = [own, model.items[item], *(model.source_items[j] / len(rated) for j in rated)]
-        return (model.item_bias[item] + sum(first @ second for first, second in combinations(features, 2))).item()
+    def penalties(matrix):
+        return 0.1 * (matrix.sum(1) + 0.2 * matrix.shape[1]) ** 0.5
 
-    whole = torch.tensor([[machine(user, item) for item in range(3)] for user in range(4)])
-    ours = scores(model)
-    assert_close(ours - ours[:, :1], whole - whole[:, :1])
-    assert_close(model.loss(BATCH), plain_bpr(whole))
-    assert_close(ours[2], model.items @ model.users[2] + model.item_bias)  # no source history
+    def solve(matrix, others):
+        systems = [others.T * (row + 0.2) @ others for row in matrix] + penalties(matrix)[:, None, None] * np.eye(dim)
+        return np.linalg.solve(systems, (matrix @ others)[..., None])[..., 0]
+
+    users = model.users.detach().double().numpy()
+    losses = []
+    for _ in range(3):
+        users = solve(owned, items := solve(owned.T, users))
+        losses.append(model.solve_epoch())
+    predicted = users @ items.T
+    assert_close(model.users @ model.items.T, predicted)
+    error = (owned * (predicted - 1) ** 2).sum() + 0.2 * (predicted**2).sum()
+    penalty = penalties(owned) @ (users**2).sum(1) + penalties(owned.T) @ (items**2).sum(1)
+    assert losses[-1] == pytest.approx((error + penalty) / owned.sum(), rel=1e-4)
+    assert losses == sorted(losses, reverse=True)

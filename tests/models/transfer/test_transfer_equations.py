@@ -1,6 +1,6 @@
-"""Each model against its equations: hand-worked cases, and plain dense versions in float64."""
+"""The cross-domain baselines against plain versions and hand-worked cases."""
 
-import math
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -9,7 +9,6 @@ from helpers import (
     BATCH,
     BOTH,
     CPU,
-    GRAPH,
     HISTORY,
     SOURCE,
     TARGET,
@@ -17,27 +16,28 @@ from helpers import (
     assert_same_loss,
     dense_adjacency,
     dense_sym,
-    interactions,
+    fit,
+    history,
     logistic,
     mean_logistic,
     randomised,
     scores,
 )
-from plain_models import PlainPPGN
+from plain_models import PlainDisenCDR, PlainPPGN, aggregate, unicdr_loss
 from torch.nn import functional as F
 
-from cdrec.graph.interactions import InteractionGraph
+from cdrec.data.history import DOMAINS
 from cdrec.models.base import UserPairs
-from cdrec.models.classic.popularity import Popularity
-from cdrec.models.graph.graph_model import GraphModel
-from cdrec.models.graph.lightgcn import LightGCN
-from cdrec.models.graph.sgl import SGL, Contrast
+from cdrec.models.classic.bprmf import BPRMF
 from cdrec.models.transfer.bitgcf import BiTGCF
+from cdrec.models.transfer.cdmf import CDMF
 from cdrec.models.transfer.cmf import CMF
 from cdrec.models.transfer.conet import CoNet
+from cdrec.models.transfer.disencdr import Depth, DisenCDR
+from cdrec.models.transfer.emcdr import EMCDR
 from cdrec.models.transfer.ppgn import PPGN
-from cdrec.nn.contrast import info_nce
-from cdrec.nn.dropout import dropout
+from cdrec.models.transfer.unicdr import UniCDR
+from cdrec.models.transfer.unicdr_histories import UserHistories
 
 PAIRS = UserPairs(
     torch.tensor([0, 2]),
@@ -45,16 +45,6 @@ PAIRS = UserPairs(
     torch.tensor([[[0.0, 1], [1, 0]], [[1, 0], [0, 1]]]),
     torch.tensor([[[1.0], [0.25]], [[0], [1]]]),
 )
-
-
-def test_popularity_counts_training_users():
-    assert scores(Popularity(HISTORY)).tolist() == [[2, 2, 1]] * 4
-
-
-def test_dropout_keeps_the_mean_and_drops_its_share():
-    dropped = dropout(torch.ones(999, 501), 0.3, training=True)
-    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.003)
-    assert dropped.mean() == pytest.approx(1, abs=0.005)
 
 
 def test_cmf_without_the_source_is_logistic_matrix_factorisation():
@@ -209,57 +199,100 @@ def test_bitgcf_scores_and_loss():
     assert_same_loss(model, model.loss(BOTH), loss)
 
 
-def test_lightgcn_on_one_edge_averages_its_ends():
-    model = GraphModel(InteractionGraph(interactions([[1]]), CPU), LightGCN(1), dim=3, l2=0)
-    assert_close(torch.cat(model.encode_all()), model.table.mean(0).expand(2, -1))
+def plain_bpr(matrix):
+    positive, negative = matrix[BATCH.user[:, None], BATCH.items].unbind(1)
+    return -F.logsigmoid(positive - negative).mean()
 
 
-def test_lightgcn_without_layers_is_bprmf():
-    model = randomised(GraphModel(GRAPH, LightGCN(0), dim=3, l2=0.1))
-    user, positive, negative = model.table[BATCH.user], *model.table[BATCH.items + 4].unbind(1)
-    size = sum(vectors.square().sum() for vectors in (user, positive, negative)) / 6
-    assert_close(model.loss(BATCH), -F.logsigmoid((user * (positive - negative)).sum(1)).mean() + 0.1 * size)
+def test_cdmf_ranks_as_the_whole_factorisation_machine():
+    model = randomised(CDMF(HISTORY, CPU, dim=3, l2=0))
+
+    def machine(user, item):
+        rated = np.flatnonzero(SOURCE[user])
+        own = model.users[user] * (user != 3)  # who has no target rows to train it
+        features = [own, model.items[item], *(model.source_items[j] / len(rated) for j in rated)]
+        return (model.item_bias[item] + sum(first @ second for first, second in combinations(features, 2))).item()
+
+    whole = torch.tensor([[machine(user, item) for item in range(3)] for user in range(4)])
+    ours = scores(model)
+    assert_close(ours - ours[:, :1], whole - whole[:, :1])
+    assert_close(model.loss(BATCH), plain_bpr(whole))
+    assert_close(ours[2], model.items @ model.users[2] + model.item_bias)  # no source history
 
 
-def test_lightgcn_keeps_a_quarter_of_an_isolated_node():
-    model = GraphModel(GRAPH, LightGCN(3), dim=3, l2=0)
-    assert_close(model.encode_all()[0][3], model.table[3] / 4)
+def test_emcdr_recovers_a_linear_map_and_serves_new_users_by_it():
+    data = history(np.ones((4, 4)), TARGET)
+    source, target = (randomised(BPRMF(data, (domain,), dim=2, l2=0)) for domain in DOMAINS)
+    target.table.data[:3] = source.table.data[:3] @ (matrix := torch.tensor([[1.0, 2], [-1, 0.5]]))
+    model = EMCDR(data, source, target, hidden=0, mapped="cold")
+    optimizer = torch.optim.LBFGS(model.map.parameters(), max_iter=100, tolerance_change=1e-14)
+
+    def closure():
+        optimizer.zero_grad()
+        (loss := model.loss((torch.arange(3),))).backward()
+        return loss
+
+    optimizer.step(closure)
+    assert_close(scores(model), source.table[:4] @ matrix @ target.table[4:].T)
 
 
-def sgl(weight, drop_rate):
-    model = randomised(SGL(GRAPH, LightGCN(2), Contrast(weight, drop_rate, 0.2), dim=3, l2=0.1))
-    model.start_epoch(np.random.default_rng(1))
-    return model
+def test_emcdr_leaves_the_factorisations_and_warm_users_alone(small):
+    model, trainer = fit("emcdr", small, epochs=2)
+    assert all(trainer.weights["map"][f"{each}.table"].equal(trainer.weights[each]["table"]) for each in DOMAINS)
+    users = torch.arange(len(small.users))
+    ours, own = (each.scorer("target", trainer.history)(users) for each in (model, model.target))
+    assert np.array_equal((ours == own).all(1), trainer.history.target.user_degree > 0)
 
 
-def test_sgl_views_without_dropout_equal_the_main_output():
-    model = sgl(1, 0)
-    for view in model.views:
-        assert_close(model.encode((view, torch.arange(7)))[0][0], torch.cat(model.encode_all()))
+def disencdr(layers=2):
+    return randomised(DisenCDR(HISTORY, Depth(3, layers, 0), CPU, beta=0.7, kl_weight=0.5))
 
 
-def test_sgl_without_contrast_has_lightgcns_loss():
-    model = sgl(0, 0.4)
-    plain = GraphModel(GRAPH, LightGCN(2), dim=3, l2=0.1)
-    plain.load_state_dict(model.state_dict())
-    assert_close(model.loss(BATCH), plain.loss(BATCH))
+@pytest.mark.parametrize("layers", [1, 2, 3])
+def test_disencdr(layers, monkeypatch):
+    model = disencdr(layers)
+    plain = PlainDisenCDR(model, HISTORY, noise=lambda like: 0.4)
+    monkeypatch.setattr(torch, "randn_like", lambda like: torch.full_like(like, 0.4))
+    assert_same_loss(model, model.loss(BOTH), plain.loss(BOTH))
+    users, items = plain.specific("target")
+    assert_close(scores(model), (users.mean * torch.tensor([[1], [1], [1], [0]]) + plain.shared().mean) @ items.mean.T)
 
 
-def test_contrast_of_orthonormal_vectors():
-    assert_close(info_nce(torch.eye(5), torch.eye(5), torch.arange(5), 0.5), math.log(1 + 4 * math.exp(-2)))
+def test_disencdrs_warm_up_trains_only_the_specific_encoders():
+    model = disencdr()
+    model.is_warm = False
+    model.loss(BOTH).backward()
+    for name, parameter in model.named_parameters():
+        assert (parameter.grad is None) == ("shared" in name or "auxiliary" in name)
 
 
-def test_sgl_contrasts_the_batchs_distinct_nodes_and_counts_repeats():
-    model = sgl(0.3, 0.4)
-    matrices = [dense_sym(view.interactions.matrix.toarray()) for (view,) in model.views]
-    assert not torch.equal(*matrices)
-    first, second = (
-        F.normalize((torch.eye(7) + matrix + matrix @ matrix) @ model.table.double()) for matrix in matrices
+@pytest.mark.parametrize("weighting", ["attention", "mean"])
+def test_unicdr(weighting):
+    model = randomised(
+        UniCDR(HISTORY, CPU, dim=3, weighting=weighting, own_share=0.3, prediction_weight=0.4, dropout=0)
     )
-    logits = first @ second.T / 0.2
-    contrast = sum(
-        logits[node, sorted(set(nodes))].logsumexp(0) - logits[node, node]
-        for nodes in ([0, 1, 1], [4, 5, 6])
-        for node in nodes
-    )
-    assert_close(model.loss(BATCH), GraphModel.loss(model, BATCH) + 0.3 * contrast / 3)
+    batch = {"source": BOTH["source"], "target": type(BATCH)(BATCH.user[1:], BATCH.items[1:])}
+    torch.manual_seed(1)
+    ours = model.loss(batch)
+    torch.manual_seed(1)
+    assert_same_loss(model, ours, unicdr_loss(model, batch))
+
+    def of(name, user, items):
+        is_real = torch.ones(1, len(items), dtype=torch.bool)
+        return aggregate(model.aggregators[name], [user], model.items[None, items], is_real)[0]
+
+    vectors = [of("target", 1, [5, 6]) + of("shared", 1, [1, 5, 6]), of("shared", 3, [2, 3])]
+    assert_close(scores(model)[[1, 3]], torch.stack(vectors) @ model.items[4:].T)
+
+
+def test_unicdrs_masks_are_subsets_without_the_positive():
+    owned = np.arange(30) < np.array([0, 1, 2, 7, 11, 12, 30])[:, None]
+    rows = history(owned, owned).target
+    histories = UserHistories(rows, 100, CPU)
+    histories.shuffle(np.random.default_rng(0))
+    user = torch.from_numpy(rows.user)
+    item = torch.from_numpy(rows.item)
+    for one, positive, items, is_real in zip(user, item, *histories.masked(user, item), strict=True):
+        shown = set((items[is_real] - 100).tolist())
+        assert len(shown) == [0, 0, 1, 6, 9, 10, 10][one]
+        assert shown <= set(np.flatnonzero(owned[one])) - {positive.item()}

@@ -1,0 +1,25 @@
+"""Fusion's signals against hand-worked cases."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from helpers import CPU, assert_close, history
+
+from cdrec.data.queries import Queries
+from cdrec.models.fusion.signals.base import SignalContext
+from cdrec.models.fusion.signals.companions import Companions
+from cdrec.models.fusion.signals.trend import Trend
+
+
+def test_companions_and_trend_by_hand():
+    data = history([[1], [1], [1], [1]], [[1, 1], [1, 0], [1, 0], [0, 0]])
+    queries = Queries.of(data)[np.array([3])]
+    both = torch.tensor([[0, 1]])
+    context = SignalContext("target", data, data, Companions.fit(data, CPU), None, None, CPU)
+    (votes,) = Companions(context, "source")(queries).features(both)
+    assert_close(votes.flatten(), np.log1p([3 * (3 * 2) / 4**0.5, 0]))
+    item = np.repeat([0, 1, 0], [92, 7, 1])
+    rows = replace(data.target, user=np.zeros(100, int), item=item, time=np.arange(100.0))
+    (counts,) = Trend(replace(context, history=replace(data, target=rows)))(queries).features(both)
+    assert_close(counts[0].expm1(), [[1, 3, 23], [1, 7, 7]])
