@@ -6,7 +6,7 @@ Cao, Cong, Sheng, Liu and Wang, "Contrastive Cross-Domain Sequential Recommendat
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.sequential.base import Shape
+from cdrec.models.sequence import Shape
 from cdrec.models.sequential.c2dsr import C2DSR, Losses, Objective
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler

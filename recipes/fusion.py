@@ -11,7 +11,7 @@ from cdrec.data.history import History
 from cdrec.models.fusion.model import Fusion, Retriever, signal_places, signals_at
 from cdrec.models.fusion.ranker import Ranker
 from cdrec.models.fusion.signals import SIGNALS
-from cdrec.models.sequential.base import Shape
+from cdrec.models.sequence import Shape
 from cdrec.models.sequential.sasrec import SASRec
 from cdrec.runs.script import main
 from cdrec.training.holdouts import inner_holdouts

@@ -6,7 +6,7 @@ Hidasi, Karatzoglou, Baltrunas and Tikk, "Session-based Recommendations with Rec
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.sequential.base import Shape
+from cdrec.models.sequence import Shape
 from cdrec.models.sequential.gru4rec import GRU4Rec
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler

@@ -6,7 +6,7 @@ Ma et al., "Mixed Information Flow for Cross-domain Sequential Recommendations",
 from dataclasses import dataclass
 from typing import Annotated
 
-from cdrec.models.sequential.base import Shape
+from cdrec.models.sequence import Shape
 from cdrec.models.sequential.mifn import MIFN
 from cdrec.models.sequential.subgraphs import KnowledgeGraph, cooccurrence_relation, flow_learners
 from cdrec.nn.sparse import packed, unpacked

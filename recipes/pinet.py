@@ -6,7 +6,7 @@ Sequential Recommendations", SIGIR 2019.
 
 from dataclasses import dataclass
 
-from cdrec.models.sequential.base import Shape
+from cdrec.models.sequence import Shape
 from cdrec.models.sequential.pinet import FilterBridge
 from cdrec.models.sequential.two_flows import TwoFlows
 from cdrec.runs.script import main

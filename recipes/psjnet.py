@@ -5,7 +5,7 @@ Sun et al., "Parallel Split-Join Networks for Shared Account Cross-domain Sequen
 
 from dataclasses import dataclass
 
-from cdrec.models.sequential.base import Shape
+from cdrec.models.sequence import Shape
 from cdrec.models.sequential.psjnet import SplitJoinBridge
 from cdrec.models.sequential.two_flows import TwoFlows
 from cdrec.runs.script import main

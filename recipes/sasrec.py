@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from cdrec.errors import CdrecError
-from cdrec.models.sequential.base import Shape
+from cdrec.models.sequence import Shape
 from cdrec.models.sequential.sasrec import SASRec
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler

@@ -5,7 +5,7 @@ Wu, Tang, Zhu, Wang, Xie and Tan, "Session-based Recommendation with Graph Neura
 
 from dataclasses import dataclass
 
-from cdrec.models.sequential.base import Shape
+from cdrec.models.sequence import Shape
 from cdrec.models.sequential.srgnn import SRGNN
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler

@@ -71,7 +71,7 @@ def study(
 
 
 def _print_dry_run(plan: Plan) -> None:
-    from cdrec.study.schedule import Cell
+    from cdrec.study.schedule import ModelOnDataset
 
     require_workable(plan.out, "study")
     rows = list[list[object]]()
@@ -80,7 +80,7 @@ def _print_dry_run(plan: Plan) -> None:
     for dataset in plan.datasets:
         fingerprint = dataset.open().fingerprint if dataset.folder.exists() else ""
         for model in plan.models:
-            cell = Cell(plan, dataset, fingerprint, model)
+            cell = ModelOnDataset(plan, dataset, fingerprint, model)
             trials = plan.trials_of(model)
             left = trials - len(cell.trials()), cell.runs_left()
             trials_left = trials_left + left[0]

@@ -22,7 +22,7 @@ from cdrec.report.study import (
 )
 from cdrec.runs.stored import Run
 from cdrec.study.plan import Plan
-from cdrec.study.schedule import Cell, Schedule, is_finished
+from cdrec.study.schedule import ModelOnDataset, Schedule, is_finished
 from cdrec.training.settings import Role
 from cdrec.tuning.search import Trial, best_trial
 
@@ -138,7 +138,7 @@ def _tuning_summary(trials: list[Trial]) -> TuningSummary:
     }
 
 
-def _study_model(cell: Cell, system: TrainedSystem) -> StudyModel:
+def _study_model(cell: ModelOnDataset, system: TrainedSystem) -> StudyModel:
     runs = system.runs
     trials = cell.trials()
     return {

@@ -13,7 +13,7 @@ from cdrec.report.study_document import write_study
 from cdrec.study.executors import Executor
 from cdrec.study.findings import build_report
 from cdrec.study.plan import Plan
-from cdrec.study.schedule import Cell, Schedule
+from cdrec.study.schedule import ModelOnDataset, Schedule
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,11 @@ def run_study(plan: Plan, start_executor: Callable[[], AbstractContextManager[Ex
     with working_folder(plan.out, "study"):
         audits = {dataset: audit(dataset.open()) for dataset in plan.datasets}
         schedule = Schedule(
-            [Cell(plan, dataset, audits[dataset]["fingerprint"], model) for dataset in audits for model in plan.models]
+            [
+                ModelOnDataset(plan, dataset, audits[dataset]["fingerprint"], model)
+                for dataset in audits
+                for model in plan.models
+            ]
         )
         if any(cell.pending() for cell in schedule.cells):
             with start_executor() as executor:

@@ -46,7 +46,7 @@ class _TaskFields(TypedDict):
 
 
 @dataclass(eq=False)
-class Cell:
+class ModelOnDataset:
     """One model on one dataset: its tuning, then its runs. Folders are named by what decides their content."""
 
     plan: Plan
@@ -149,7 +149,7 @@ def is_finished(task: Task) -> bool:
 class Schedule:
     """A study's cells, and the errors of the tasks that failed."""
 
-    cells: list[Cell]
+    cells: list[ModelOnDataset]
     errors: dict[Path, str] = field(default_factory=dict)  # by the task's folder
 
     def run(self, executor: Executor) -> None:
@@ -161,7 +161,7 @@ class Schedule:
         running: dict[Future[str | None], tuple[str, Task]] = {}
         known: set[Path] = set()
 
-        def enqueue(cells: list[Cell]) -> None:
+        def enqueue(cells: list[ModelOnDataset]) -> None:
             for cell in cells:
                 for model, label, task in cell.pending():
                     if task.folder not in known:
@@ -191,7 +191,7 @@ class Schedule:
                         enqueue([cell for cell in self.cells if cell.tuning.folder == task.folder])
 
 
-def _set_damaged_aside(cell: Cell, task: Task) -> None:
+def _set_damaged_aside(cell: ModelOnDataset, task: Task) -> None:
     """Move a task's folder to `damaged/` if the task can neither start nor resume in it."""
     if isinstance(task, Tuning):
         try:

@@ -60,7 +60,7 @@ def _lists(retriever: Retriever, cases: Cases) -> Iterator[Lists]:
         row, place = is_answer.nonzero().unbind(1)
         if not len(row):
             continue
-        rivals, stands_for = (x.to(device) for x in _draw_rivals(*candidates.shape))
+        rivals, stands_for = (x.to(device) for x in _draw_negatives(*candidates.shape))
         stands_for *= (~is_answer & (chances.gather(1, candidates) >= 0)).gather(1, rivals)
         slot = is_answer.cumsum(1)[row, place] - 1
         answers = rivals.new_zeros(len(user), int(slot.max()) + 1).index_put_((row, slot), place)
@@ -69,7 +69,7 @@ def _lists(retriever: Retriever, cases: Cases) -> Iterator[Lists]:
         yield Lists(torch.cat([of_answers[row, slot, None], of_rivals[row]], 1).cpu(), stands_for[row].cpu(), weight)
 
 
-def _draw_rivals(users: int, depth: int) -> tuple[torch.Tensor, torch.Tensor]:
+def _draw_negatives(users: int, depth: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Draw the negatives among each user's candidates.
 
     Places, one from each of equally likely strata, and the inverse of how often each is expected to be drawn.

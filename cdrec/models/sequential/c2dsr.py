@@ -14,7 +14,7 @@ from cdrec.data.sequences import PADDING, Sequences
 from cdrec.graph.transitions import TransitionGraph
 from cdrec.models.base import Scorer, SequenceBatch
 from cdrec.models.layers import beside, table
-from cdrec.models.sequential.base import OutputLayers, Prefixes, SequenceModel, Shape, embed
+from cdrec.models.sequence import OutputLayers, Prefixes, SequenceModel, Shape, embed
 from cdrec.models.sequential.encoders import DomainView, embed_views
 from cdrec.nn.attention import SelfAttention
 from cdrec.nn.dropout import dropout

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from cdrec.data.sequences import PADDING
 from cdrec.models.layers import beside, take
-from cdrec.models.sequential.base import Shape, embed
+from cdrec.models.sequence import Shape, embed
 from cdrec.nn.attention import SelfAttention
 from cdrec.nn.recurrent import Recurrent
 

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from cdrec.data.history import History
 from cdrec.models.layers import table
-from cdrec.models.sequential.base import Prefixes, SequenceModel, Shape, embed
+from cdrec.models.sequence import Prefixes, SequenceModel, Shape, embed
 from cdrec.nn.mlp import Dense
 from cdrec.nn.recurrent import Recurrent
 from cdrec.nn.softmax import Output

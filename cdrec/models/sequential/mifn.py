@@ -12,7 +12,7 @@ from cdrec.data.history import DOMAINS, Domain, History, Interactions
 from cdrec.data.sequences import PADDING, Sequences
 from cdrec.models.base import Scorer, SequenceBatch
 from cdrec.models.layers import beside, table, take
-from cdrec.models.sequential.base import Prefixes, Shape, embed
+from cdrec.models.sequence import Prefixes, Shape, embed
 from cdrec.models.sequential.encoders import EncoderName
 from cdrec.models.sequential.pinet import FilterBridge
 from cdrec.models.sequential.subgraphs import KnowledgeGraph, Subgraphs

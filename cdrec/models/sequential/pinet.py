@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from cdrec.models.layers import table
-from cdrec.models.sequential.base import Prefixes
+from cdrec.models.sequence import Prefixes
 from cdrec.models.sequential.two_flows import Flow
 from cdrec.nn.mlp import Dense
 from cdrec.nn.recurrent import Recurrent

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cdrec.models.layers import beside, table
-from cdrec.models.sequential.base import Prefixes
+from cdrec.models.sequence import Prefixes
 from cdrec.models.sequential.pinet import RoleBridge
 from cdrec.models.sequential.two_flows import Flow
 from cdrec.nn.attention import masked_softmax

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from cdrec.data.history import History
 from cdrec.graph.transitions import SessionGraphs
 from cdrec.models.layers import beside, take
-from cdrec.models.sequential.base import Prefixes, SequenceModel, Shape, embed
+from cdrec.models.sequence import Prefixes, SequenceModel, Shape, embed
 from cdrec.nn.dropout import dropout
 from cdrec.nn.mlp import Dense
 from cdrec.nn.recurrent import GatedUpdate

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from cdrec.data.history import DOMAINS, History
 from cdrec.models.layers import table
-from cdrec.models.sequential.base import OutputLayers, Prefixes, SequenceModel, Shape
+from cdrec.models.sequence import OutputLayers, Prefixes, SequenceModel, Shape
 from cdrec.models.sequential.encoders import DomainView, EncoderName, embed_views, new_sequence_encoder
 from cdrec.nn.dropout import dropout
 from cdrec.nn.softmax import Output

@@ -16,7 +16,7 @@ from cdrec.data.split import Split
 from cdrec.data.synthetic import World
 from cdrec.runs.results import results_for
 from cdrec.training.holdouts import inner_holdouts
-from cdrec.training.reranking import _draw_rivals
+from cdrec.training.reranking import _draw_negatives
 
 SPLITS = ["random", "leave-one-out", "temporal", "next-item", "cold-user", "windows"]
 
@@ -83,7 +83,7 @@ def test_without_the_source_its_rows_change_nothing(name):
 
 def test_sampled_negatives_stand_for_all_candidates_without_bias():
     values = torch.rand(500)
-    places, stands_for = _draw_rivals(2000, 500)
+    places, stands_for = _draw_negatives(2000, 500)
     assert (values[places] * stands_for).sum(1).mean().item() == pytest.approx(values.sum().item(), rel=0.01)
 
 

@@ -18,7 +18,7 @@ from cdrec.data.item_knowledge import ItemKnowledge
 from cdrec.data.sequences import PADDING
 from cdrec.graph.transitions import SessionGraphs
 from cdrec.models.base import SequenceBatch
-from cdrec.models.sequential.base import Prefixes, Shape
+from cdrec.models.sequence import Prefixes, Shape
 from cdrec.models.sequential.c2dsr import C2DSR, Objective
 from cdrec.models.sequential.gru4rec import GRU4Rec
 from cdrec.models.sequential.mifn import MIFN
