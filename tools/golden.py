@@ -12,15 +12,12 @@ import click
 import pandas as pd
 
 import cdrec
+from cdrec.data.protocols import SPLITS
 from cdrec.data.synthetic import World
 from cdrec.runs.recipe import shipped_recipes
 
-SPLITS: dict[str, dict[str, Any]] = {
+SPLIT_OPTIONS: dict[str, dict[str, Any]] = {
     "random": {"split_source": True},
-    "leave-one-out": {},
-    "temporal": {},
-    "cold-user": {},
-    "next-item": {},
     "windows": {"min_window": 1, "window_days": 500},
 }
 # Beside each recipe's defaults.
@@ -38,7 +35,8 @@ VARIANTS: dict[str, list[dict[str, Any]]] = {
 def results(split: str, scratch: Path) -> Iterator[tuple[str, pd.DataFrame]]:
     world = World(users=90, items=70, tastes=3)
     source, target = world.events()
-    data = cdrec.prepare(source, target, links=world.links(), split=split, **SPLITS[split], out=scratch / split)
+    options_of_split = SPLIT_OPTIONS.get(split, {})
+    data = cdrec.prepare(source, target, links=world.links(), split=split, **options_of_split, out=scratch / split)
     yield "events", pd.concat([data.events("source"), data.events("target")], ignore_index=True)
     for model in shipped_recipes():
         for number, options in enumerate([{}, *VARIANTS.get(model, [])]):

@@ -18,7 +18,10 @@ from cdrec.errors import CdrecError
 
 @dataclass(eq=False)
 class Rows:
-    """Both domains' events while they are prepared: frames of user, item, split, time, and perhaps rating and text."""
+    """Both domains' events while they are prepared: frames of user, item, split, time, and perhaps rating and text.
+
+    Times are Unix seconds, or NaN. Once the rows are sorted, `order` is an event's place among its user's, from 0.
+    """
 
     frames: dict[Domain, pd.DataFrame]
     user_ids: pd.Index
@@ -67,6 +70,7 @@ class Rows:
         return dict(zip(DOMAINS, np.split(values, [len(self.frames["source"])]), strict=True))
 
     def assign(self, name: str, values: np.ndarray) -> None:
+        """Set a column, from values laid out as `both` gives them."""
         for domain, own in self.by_domain(values).items():
             self.frames[domain][name] = own
 

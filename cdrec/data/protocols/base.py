@@ -16,6 +16,7 @@ from cdrec.errors import CdrecError
 from cdrec.registry import class_in
 
 FOLDS = 10
+QUANTILES = [0.8, 0.9]  # of the target's times, at which validation and test begin
 _MOST_CUT = 0.25  # of the rows, by hold-outs that build on each other
 
 
@@ -28,7 +29,10 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Protocol:
-    """The base class of splits. A subclass implements `assign`, and declares what differs from these defaults."""
+    """The base class of splits. A subclass implements `assign`, and declares what differs from these defaults.
+
+    The declarations decide what models read and how fusion's hold-outs are cut, so a wrong one costs accuracy or leaks.
+    """
 
     settings: PrepareSettings
 
@@ -50,6 +54,8 @@ class Protocol:
         """Set the `split` column of the rows, which are sorted by user and `order`.
 
         All are `Split.TRAIN` at first, but for those of a test file. The target must get validation and test rows.
+        Source rows that no model may see, such as those after a cut, get `Split.WITHHELD`, or `Split.VALID` and
+        `Split.TEST` if they are to be cases too.
         """
         raise NotImplementedError
 
@@ -62,7 +68,13 @@ class Protocol:
         return self.known_before(cases) if self.by_time and has_times else learnt
 
     def inner_cuts(self, history: History, rng: np.random.Generator) -> Iterator[Cut]:
-        """Hold-outs within the training rows that imitate this split: users' last events, or else random tenths."""
+        """Hold-outs within the training rows that imitate this split, for fusion's ranker to learn from.
+
+        By default they are the last periods, users' last events or random tenths, as the declarations say. Cuts by
+        time come latest first, and each hides all that the one before hid.
+        """
+        if self.ends_at_one_moment:
+            return _last_periods(history)
         if history.by_time:
             return _last_events(history)
         return folds_of_target(rng.permutation(len(history.target)) % FOLDS)
@@ -95,6 +107,18 @@ def steps_from_end_of_both(rows: Rows) -> np.ndarray:
     return steps_from_end(np.repeat(np.arange(len(counts)), counts))[
         (np.cumsum(counts) - counts)[user] + rows.both("order")
     ]
+
+
+def periods(times: np.ndarray, moments: list[float]) -> np.ndarray:
+    """Each time's part: training up to the first moment, validation up to the second, then test."""
+    return np.searchsorted(moments, times).astype(np.int8)
+
+
+def _last_periods(history: History) -> Iterator[Cut]:
+    moments = np.quantile(history.target.time, QUANTILES).tolist()
+    parts = {domain: periods(history[domain].time, moments) for domain in DOMAINS}
+    for part in (Split.TEST, Split.VALID):
+        yield Cut({"target": parts["target"] == part}, {domain: own >= part for domain, own in parts.items()})
 
 
 def _last_events(history: History) -> Iterator[Cut]:

@@ -12,13 +12,12 @@ from helpers import CPU, fit, planted_dataset, prepared, results_on_test, train
 from cdrec.data.history import DOMAINS
 from cdrec.data.prepare.inputs import Inputs
 from cdrec.data.prepare.pipeline import prepare
+from cdrec.data.protocols import SPLITS
 from cdrec.data.split import Split
 from cdrec.data.synthetic import World
 from cdrec.runs.results import results_for
 from cdrec.training.holdouts import inner_holdouts
 from cdrec.training.reranking import _draw_negatives
-
-SPLITS = ["random", "leave-one-out", "temporal", "next-item", "cold-user", "windows"]
 
 
 @cache

@@ -45,7 +45,10 @@ class Evidence(NamedTuple):
 
 
 class Signal:
-    """The base class of signals. A subclass implements `__init__` and `__call__`."""
+    """The base class of signals. A subclass implements `__init__` and `__call__`.
+
+    Its features must be finite for every item and user, also for those without training rows.
+    """
 
     def __init__(self, context: SignalContext) -> None:
         raise NotImplementedError
@@ -55,7 +58,11 @@ class Signal:
 
     @classmethod
     def applies(cls, context: SignalContext) -> bool:
-        """Whether the data has what the signal needs."""
+        """Whether the data has what the signal needs.
+
+        One that reads the order of a user's own events needs `history.by_time`. One that reads the calendar needs
+        `history.protocol.ends_at_one_moment`: elsewhere the training rows go on past a case, and tell what will sell.
+        """
         return True
 
     @classmethod

@@ -12,11 +12,7 @@ _LATEST_SHARES = (0.02, 0.1, 0.3)  # of the rows
 
 
 class Trend(Signal):
-    """Recent popularity: an item's counts among the domain's latest events.
-
-    It is for data that ends at one moment for everyone. Elsewhere the training rows go on past a user's case, and a
-    ranker with a clock would read which items are about to sell.
-    """
+    """Recent popularity: an item's counts among the domain's latest events."""
 
     @classmethod
     def applies(cls, context: SignalContext) -> bool:
