@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from cdrec.errors import CdrecError
 
 if TYPE_CHECKING:
-    from cdrec.api import Data, Run, compare, load, prepare, train
+    from cdrec.api import Advice, Data, Run, Tuning, advise, compare, load, prepare, train, tune
 
 __version__ = "0.2.0"
-__all__ = ["CdrecError", "Data", "Run", "compare", "load", "prepare", "train"]
+__all__ = ["Advice", "CdrecError", "Data", "Run", "Tuning", "advise", "compare", "load", "prepare", "train", "tune"]
 
 
 def __getattr__(name: str) -> object:

@@ -2,19 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from cdrec.data.audit import audit, describe
+from cdrec.data.audit import audit, describe, source_overlaps
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.manifest import MANIFEST
+from cdrec.data.prepare.inputs import Sources, listed
 from cdrec.data.prepare.job import PrepareJob
 from cdrec.data.readers.items import Items
 from cdrec.data.readers.tables import Input
@@ -25,17 +26,20 @@ from cdrec.runs import stored
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.records import DATA, RunConfig, RunMetrics
 from cdrec.runs.results import results_for
+from cdrec.runs.sources import USE_SOURCE, with_source_choice
 from cdrec.spelling import printable
 from cdrec.stats.margin import Margin
-from cdrec.tuning.spaces import typed_settings
+from cdrec.tuning.spaces import parse_changes, search_space, typed_settings
 
 if TYPE_CHECKING:
+    from cdrec.advice.decision import Decision
     from cdrec.serving.recommender import Recommender
     from cdrec.serving.request import Request
 
 logger = logging.getLogger(__name__)
 
 Place = str | Path
+_SOURCE_COLUMNS = ["source", "verdict", "difference", "interval", "without", "validation_difference", "users", "groups"]
 Users = str | int | Iterable[str | int]
 
 
@@ -53,15 +57,22 @@ class Data:
         return sizes.loc[:, sizes.any()]
 
     @property
+    def sources(self) -> pd.DataFrame:
+        """Each source's size, and the users and products that it shares with the target."""
+        return pd.DataFrame.from_dict(source_overlaps(self._dataset), orient="index")
+
+    @property
     def removed(self) -> pd.DataFrame:
         """The rows that each step of `prepare` removed."""
         return pd.DataFrame(self._dataset.provenance["steps"]).set_index("step")
 
     def events(self, domain: Domain = "target") -> pd.DataFrame:
-        """A domain's events, with the original ids and each row's split."""
+        """A domain's events, with the original ids and each row's split. Several sources get a `source` column."""
         rows = self._dataset.events[_domain(domain)]
         users = self._dataset.user_ids
         named = {"user": users[rows["user"]], "item": self._dataset.item_ids(domain)[rows["item"]]}
+        if domain == "source" and len(self._dataset.source_sizes) > 1:
+            named["source"] = self._dataset.source_of_items[rows["item"]]
         return rows[["user", "item", "split"]].assign(**named, time=pd.to_datetime(rows["time"], unit="s", utc=True))
 
     def items(self, domain: Domain = "target") -> pd.DataFrame:
@@ -115,12 +126,17 @@ class Run:
         return self._stored.test.ranks.copy()
 
     def evaluate(
-        self, k: int | Sequence[int] = 10, *, negatives: int | None = None, per_user: bool = False
+        self,
+        k: int | Sequence[int] = 10,
+        *,
+        negatives: int | None = None,
+        per_user: bool = False,
+        segments: Input | None = None,
     ) -> pd.DataFrame:
         """Test metrics, with a row for each domain and group of users, or for each user."""
         cutoffs = [_count("k", each) for each in (k if isinstance(k, Sequence) and k else [k])]
         negatives = None if negatives is None else _count("negatives", negatives)
-        results = results_for(self._stored, negatives, max(cutoffs), *self._reopening)
+        results = results_for(self._stored.with_segments(segments), negatives, max(cutoffs), *self._reopening)
         if per_user:
             return per_user_table(results, negatives, cutoffs)
         rows = {
@@ -190,9 +206,49 @@ class Run:
         return _card(f"{title}: a final model") if self._stored.is_final else _card(title, self.evaluate())
 
 
-def prepare(source: Input | None = None, target: Input | None = None, *, out: Place, **options: Any) -> Data:
+class Advice:
+    """What `advise` found."""
+
+    def __init__(self, decision: Decision, path: Path, device: str) -> None:
+        from cdrec.advice.words import caveats, findings
+
+        self.path = path
+        self.model = decision.model
+        self.sources = pd.DataFrame(decision.sources, columns=_SOURCE_COLUMNS)
+        self.findings = findings(decision)
+        self.caveats = caveats(decision)
+        self.final = Run(path / "final", device=device)
+
+    def __repr__(self) -> str:
+        return "\n".join(map(printable, [*self.findings, *(f"Note: {line}" for line in self.caveats)]))
+
+
+class Tuning(NamedTuple):
+    """What `tune` found."""
+
+    best: dict[str, Any]  # settings for `train`
+    trials: pd.DataFrame
+
+
+def advise(
+    data: Data | Place | None = None, *, out: Place, minutes: float = 10, device: str = "auto", **options: Any
+) -> Advice:
+    """Learn whether the sources help and which model to use, from a dataset or from the `options` of `prepare`.
+
+    `out` gets the report and the chosen model. The same call resumes there.
+    """
+    from cdrec.advice.advise import advise_on
+
+    if not isinstance(data, Data | str | Path | None):
+        raise CdrecError("The first argument is a prepared dataset. Give data frames by name, as target= and source=.")
+    decision = advise_on(None if data is None else _path(data), options, _path(out), minutes, device)
+    return Advice(decision, _path(out), device)
+
+
+def prepare(source: Sources = None, target: Input | None = None, *, out: Place, **options: Any) -> Data:
     """Turn data frames or files into a dataset. `options` are those of `cdrec prepare`, such as `split="temporal"`.
 
+    `source` is one, a list, or a dict by name.
     `columns` names unusual columns by role: `{"user": "shopper"}`. The very same dataset at `out` is no error.
     """
     job = PrepareJob.resolve(options | {"source": source, "target": target})
@@ -213,6 +269,7 @@ def train(
     device: str = "auto",
     refit: bool = False,
     final: bool = False,
+    sources: str | Sequence[str] | None = None,
     **settings: Any,
 ) -> Run:
     """Train a shipped model, or a recipe's file. `settings` are its options, such as `epochs=20`.
@@ -222,12 +279,44 @@ def train(
     from cdrec.runs.execute import train_run
 
     recipe = Recipe.load(str(model))
-    settings = {name: str(_path(each)) if isinstance(each, Run | Path) else each for name, each in settings.items()}
-    chosen = recipe.settings(**typed_settings(recipe, settings))
+    settings = _with_paths(settings)
+    switch = {USE_SOURCE: settings.pop(USE_SOURCE)} if isinstance(settings.get(USE_SOURCE), bool) else {}
+    settings, names = with_source_choice(
+        recipe.settings, typed_settings(recipe, settings) | switch, None if sources is None else listed(sources)
+    )
+    chosen = recipe.settings(**settings)
     seed = _count("seed", seed, least=0)
-    train_run(recipe, chosen, _path(data), _path(out), seed, device, refit, final=final, reuse=True)
+    train_run(recipe, chosen, _path(data), _path(out), seed, device, refit, final=final, reuse=True, sources=names)
     own_recipe = None if recipe.is_shipped and recipe.name == model else recipe.path
     return Run(out, data=None if (_path(out) / DATA).exists() else data, recipe=own_recipe, device=device)
+
+
+def tune(
+    model: Place,
+    data: Data | Place,
+    *,
+    out: Place,
+    trials: int = 20,
+    seed: int = 0,
+    search: Mapping[str, Any] | Sequence[str] = (),
+    device: str = "auto",
+    **settings: Any,
+) -> Tuning:
+    """Search a model's settings on the validation data. Those that are given are fixed. The same call resumes in `out`.
+
+    `search` changes the space: `{"layers": [1, 2], "lr": {"low": 1e-4, "high": 0.1, "log": True}}`.
+    """
+    from cdrec.tuning.search import Search, tune_in
+
+    recipe = Recipe.load(str(model))
+    fixed = typed_settings(recipe, _with_paths(settings))
+    changes = search if isinstance(search, Mapping) else parse_changes(listed(search))
+    chosen = Search(recipe, fixed, search_space(recipe, fixed, changes), _count("seed", seed, least=0))
+    found = tune_in(_path(out), chosen, _path(data), _count("trials", trials), device)
+    rows = [
+        {"trial": each["number"], "state": each["state"], **each["settings"], "score": each["score"]} for each in found
+    ]
+    return Tuning(chosen.best(found), pd.DataFrame(rows).set_index("trial"))
 
 
 def load(path: Place, *, data: Data | Place | None = None, recipe: Place | None = None, device: str = "auto") -> Run:
@@ -242,6 +331,7 @@ def compare(
     metrics: str | Sequence[str] = (),
     negatives: int | None = None,
     margin: str | float = "5%",
+    segments: Input | None = None,
     out: Place | None = None,
 ) -> pd.DataFrame:
     """Paired tests against the reference, with a row for each model, domain, metric and group of users.
@@ -250,16 +340,16 @@ def compare(
     """
     from cdrec.comparison.compare import compare_runs
     from cdrec.report.comparison import write_report
-    from cdrec.report.prose import caveats
+    from cdrec.report.prose import caveats, source_findings
 
     given = [reference, *([runs] if isinstance(runs, Run | Place) else runs)]
     chosen, *paths = (each.path if isinstance(each, Run) else Path(each).expanduser() for each in given)
     metrics = [metrics] if isinstance(metrics, str) else metrics
     negatives = None if negatives is None else _count("negatives", negatives)
-    report = compare_runs(paths, chosen, metrics, negatives, Margin.parse(str(margin)))
+    report = compare_runs(paths, chosen, metrics, negatives, Margin.parse(str(margin)), segments=segments)
     if out is not None:
         write_report(report, _path(out))
-    for caveat in caveats(report):
+    for caveat in source_findings(report) + caveats(report):
         logger.warning(f"Note: {printable(caveat)}")
     table = pd.DataFrame(report.comparisons)
     first = ["model", "domain", "metric", "group", "reference_mean", "difference", "p_difference_holm", "verdict"]
@@ -268,6 +358,10 @@ def compare(
 
 def _lists(recommender: Recommender, request: Request, k: int, allowed: Items | None) -> pd.DataFrame:
     return pd.concat(recommender.lists(request, _count("k", k), allowed), ignore_index=True)
+
+
+def _with_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: str(_path(each)) if isinstance(each, Run | Path) else each for name, each in settings.items()}
 
 
 def _path(place: Data | Run | Place) -> Path:

@@ -17,6 +17,10 @@ class DivergenceError(CdrecError):
     """Training left the finite numbers, as it would again with the same settings."""
 
 
+class TooLittleDataError(CdrecError):
+    """The model has nothing to learn from, where a simpler one could still run."""
+
+
 def reported(error: Exception) -> str:
     """One line about an error that the work survives. An unexpected one is logged with its traceback."""
     if isinstance(error, CdrecError):

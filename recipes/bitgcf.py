@@ -25,6 +25,8 @@ class Settings(TrainingSettings):
     dropout: Dropout = 0.1
     l2: L2 = 0.03
 
+    needs_source = True
+
 
 SEARCH = {
     "lr": Range(0.002, 0.03, log=True),
@@ -35,6 +37,7 @@ SEARCH = {
 
 
 def train(trainer: Trainer, settings: Settings) -> BiTGCF:
+    trainer.join_products()
     model = BiTGCF(
         trainer.history,
         trainer.device,

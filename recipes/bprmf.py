@@ -28,7 +28,7 @@ SEARCH = {"lr": Range(0.001, 0.02, log=True), "l2": Range(0.003, 0.06, log=True)
 
 
 def train(trainer: Trainer, settings: Settings) -> BPRMF:
-    domains = DOMAINS if settings.use_source else TARGET_ONLY
+    domains = DOMAINS if settings.use_source and len(trainer.history.source) else TARGET_ONLY
     model = BPRMF(trainer.history, domains, dim=settings.dim, l2=settings.l2)
     return trainer.fit(model, PooledSampler(trainer.history, domains, settings.train_negatives), settings)
 

@@ -24,6 +24,8 @@ class Settings(SequenceSettings):
     own_edges: Annotated[bool, Option("Keep a batch's own transitions in the graphs, as the authors do.")] = False
     binary_edges: Annotated[bool, Option("Count a transition once, however often it occurs.")] = False
 
+    needs_source = True
+
 
 SEARCH = {**SEQUENCE_SEARCH, "prediction_weight": Range(0.1, 0.9)}
 

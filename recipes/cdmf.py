@@ -20,6 +20,8 @@ class Settings(TrainingSettings):
     l2: L2 = 0.02
     train_negatives: TrainNegatives = 8
 
+    needs_source = True
+
 
 SEARCH = {"lr": Range(0.001, 0.01, log=True), "l2": Range(0.003, 0.06, log=True), "train_negatives": [4, 8, 16]}
 

@@ -22,6 +22,8 @@ class Settings(TrainingSettings):
     source_weight: Annotated[float, Option("The source domain's share of the loss.", 0, 1, Role.SOURCE_SWITCH)] = 0.1
     norm_penalty: Annotated[float, Option("Weight of the unsquared norms of the batch's vectors.", 0)] = 0.3
 
+    needs_source = True
+
 
 SEARCH = {
     "lr": Range(0.001, 0.01, log=True),
@@ -31,6 +33,8 @@ SEARCH = {
 
 
 def train(trainer: Trainer, settings: Settings) -> CMF:
+    if settings.source_weight:
+        trainer.join_products()
     model = CMF(
         trainer.history, dim=settings.dim, source_weight=settings.source_weight, norm_penalty=settings.norm_penalty
     )

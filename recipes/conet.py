@@ -24,6 +24,8 @@ class Settings(TrainingSettings):
     l1: Annotated[float, Option("Weight of the cross matrices' absolute values (SCoNet).", 0)] = 0.0001
     l2: L2 = 0.003
 
+    needs_source = True
+
 
 SEARCH = {
     "lr": Range(0.002, 0.03, log=True),

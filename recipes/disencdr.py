@@ -26,11 +26,14 @@ class Settings(TrainingSettings):
     kl_weight: Annotated[float, Option("Weight of all KL terms.", 0)] = 0.001
     warm_up: Annotated[int, Option("First epochs without the shared part.", 0)] = 2
 
+    needs_source = True
+
 
 SEARCH = {"lr": Range(0.001, 0.02, log=True), "kl_weight": Range(0.0001, 0.03, log=True), "dropout": Range(0.1, 0.6)}
 
 
 def train(trainer: Trainer, settings: Settings) -> DisenCDR:
+    trainer.join_products()
     depth = Depth(settings.dim, settings.layers, settings.dropout)
     model = DisenCDR(trainer.history, depth, trainer.device, beta=settings.beta, kl_weight=settings.kl_weight)
     sampler = TwoDomainSampler(trainer.history, settings.train_negatives)

@@ -30,6 +30,8 @@ class Settings(TrainingSettings):
     map_batch_size: Annotated[int, Option("Users in a step of the map.", 1)] = 100
     map_users: Annotated[Mapped, Option("Map the users without target rows, or all that the source knows.")] = "cold"
 
+    needs_source = True
+
 
 SEARCH = {"lr": Range(0.001, 0.02, log=True), "l2": Range(0.003, 0.1, log=True), "map_width": [0, 128]}
 

@@ -30,6 +30,8 @@ def train(trainer: Trainer, settings: Settings) -> GraphModel:
     def build(graph: InteractionGraph) -> GraphModel:
         return GraphModel(graph, LightGCN(settings.layers), dim=settings.dim, l2=settings.l2)
 
+    if settings.pretrain:
+        trainer.join_products()
     target = trainer.history.target
     model = build(InteractionGraph(target, trainer.device))
     if settings.pretrain:

@@ -24,6 +24,8 @@ class Settings(SequenceSettings):
     use_links: PaperLinks = None
     cooccurrence: Annotated[bool, Option("Link items by training co-occurrence even if the dataset has links.")] = False
 
+    needs_source = True
+
 
 SEARCH = SEQUENCE_SEARCH
 

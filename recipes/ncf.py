@@ -33,6 +33,10 @@ class Settings(TrainingSettings):
     l2: L2 = 0.002
     use_source: UseSource = True
 
+    @property
+    def needs_source(self) -> bool:
+        return self.use_source
+
 
 SEARCH = {
     "lr": Range(0.002, 0.03, log=True),

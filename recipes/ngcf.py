@@ -37,6 +37,8 @@ def train(trainer: Trainer, settings: Settings) -> GraphModel:
         encoder = kind(settings.layers, settings.dim, dropout=settings.dropout, node_dropout=settings.node_dropout)
         return GraphModel(graph, encoder, dim=settings.dim, l2=settings.l2)
 
+    if settings.pretrain:
+        trainer.join_products()
     target = trainer.history.target
     name = "ngcf" if settings.layer == "paper" else "released ngcf"
     model = build(InteractionGraph(target, trainer.device))

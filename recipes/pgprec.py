@@ -71,6 +71,8 @@ SEARCH = {
 
 
 def train(trainer: Trainer, settings: Settings) -> PGPRec:
+    if settings.pretrain:
+        trainer.join_products()
     target = trainer.history.target
     may_use_links = trainer.may_use_links(settings.use_links, settings.cooccurrence)
     contrast = Contrast(settings.contrast_weight, settings.drop_rate, settings.temperature)

@@ -20,6 +20,8 @@ class Settings(SequenceSettings):
     encoder: SequenceEncoder = "attention"
     roles: Roles = 5
 
+    needs_source = True
+
 
 SEARCH = SEQUENCE_SEARCH
 

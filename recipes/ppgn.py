@@ -33,11 +33,14 @@ class Settings(TrainingSettings):
     train_negatives: TrainNegatives = 4
     dropout: Dropout = 0.3
 
+    needs_source = True
+
 
 SEARCH = {"lr": Range(0.0005, 0.01, log=True), "dropout": Range(0, 0.5), "dim": [16, 32, 64]}
 
 
 def train(trainer: Trainer, settings: Settings) -> PPGN:
+    trainer.join_products()
     model = PPGN(
         trainer.history,
         trainer.device,

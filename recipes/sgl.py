@@ -56,6 +56,8 @@ def train(trainer: Trainer, settings: Settings) -> SGL:
         )
         return SGL(graph, LightGCN(settings.layers), contrast, dim=settings.dim, l2=settings.l2)
 
+    if settings.pretrain:
+        trainer.join_products()
     target = trainer.history.target
     model = build(InteractionGraph(target, trainer.device))
     if settings.pretrain:

@@ -27,6 +27,8 @@ class Settings(TrainingSettings):
     own_share: Annotated[float, Option("The user's own vector's share of an aggregate.", 0, 1)] = 0.5
     prediction_weight: Annotated[float, Option("The prediction's share of the loss, beside the contrast.", 0, 1)] = 0.4
 
+    needs_source = True
+
 
 SEARCH = {
     "lr": Range(0.001, 0.02, log=True),

@@ -1,4 +1,4 @@
-"""Walk: random walks over both domains, with no training. The quickest strong model.
+"""Walk: random walks over all domains, with no training. The quickest strong model.
 
 Its few weights are chosen on the validation cases, so of the training options only --valid-users has an effect.
 """
@@ -31,7 +31,7 @@ def train(trainer: Trainer, settings: Settings) -> Walk:
     links = trainer.use_links() if settings.use_links else None
     model = Walk(trainer.history, links, trainer.device, steps=settings.steps, recency=settings.recency)
     cases = [each.of_first_users(settings.valid_users) for each in trainer.cases_for(model)]
-    model.mixture = Mixture(**trainer.choose("mixture", lambda: choose_mixture(model, cases)))
+    model.mixture = Mixture.of(trainer.choose("mixture", lambda: choose_mixture(model, cases)))
     return model
 
 

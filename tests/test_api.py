@@ -89,3 +89,13 @@ def test_a_cell_can_be_run_again_but_overwrites_nothing(tmp_path):
 def test_mistakes_are_named(call, message, run_of, tmp_path):
     with pytest.raises(cdrec.CdrecError, match=message):
         call(cdrec.load(run_of("popularity").path), tmp_path / "out")
+
+
+def test_tune_gives_the_best_trials_settings(small_folder, tmp_path):
+    found = cdrec.tune(
+        "itemknn", small_folder, out=tmp_path / "search", trials=3, shrinkage=5, search={"neighbours": [1, 3, 50]}
+    )
+    best = found.trials.loc[found.trials["score"].idxmax()]
+    assert found.best == {"shrinkage": 5, "neighbours": best["neighbours"]} and len(found.trials) == 3
+    run = cdrec.train("itemknn", small_folder, out=tmp_path / "run", **found.best)
+    assert run.metrics["valid"]["ndcg@10"] == pytest.approx(best["score"])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cdrec.cli.options import PATH
+from cdrec.cli.options import PATH, segments_option
 from cdrec.cli.terminal import Command, note
 from cdrec.folders import require_unused
 from cdrec.stats.margin import Margin
@@ -26,6 +26,7 @@ from cdrec.stats.margin import Margin
 )
 @click.option("--data", type=PATH, help="The dataset that other toolkits' files are results on.  [default: the runs']")
 @click.option("--qrels", type=PATH, help="TREC judgments, for TREC runs on data that cdrec did not prepare.")
+@segments_option
 def compare(
     runs: tuple[str, ...],
     reference: str,
@@ -35,11 +36,12 @@ def compare(
     metrics: tuple[str, ...],
     data: Path | None,
     qrels: Path | None,
+    segments: Path | None,
 ) -> None:
     """Test runs against a reference, and write a report.
 
     Gives the paired t-test and TOST with Holm's correction, for all, cold and regular users. Runs that differ only in
-    seed count as one model.
+    seed count as one model. Where a model is given with and without a source, the source's effect is stated.
 
     A RUN can also be another toolkit's TREC run, or its table of scores with a row for each user. Write NAME=FILE to
     name it; files of one name are the seeds of one model.
@@ -49,7 +51,7 @@ def compare(
     from cdrec.report.comparison import brief_report, write_report
 
     require_unused(out)
-    report = compare_runs(runs, reference, metrics, negatives, Margin.parse(margin), data, qrels)
+    report = compare_runs(runs, reference, metrics, negatives, Margin.parse(margin), data, qrels, segments)
     write_report(report, out)
     print_tables(*brief_report(report))
     note(f"Wrote {out / 'report.html'}, with .md, .tex and .json beside it")

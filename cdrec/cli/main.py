@@ -3,6 +3,7 @@
 import click
 
 from cdrec import __version__
+from cdrec.cli.advise import advise
 from cdrec.cli.compare import compare
 from cdrec.cli.data import audit, download, inspect
 from cdrec.cli.prepare import prepare
@@ -15,6 +16,7 @@ from cdrec.cli.tune import tune
 
 @click.group(
     commands=[
+        advise,
         download,
         inspect,
         prepare,
@@ -35,5 +37,6 @@ from cdrec.cli.tune import tune
 def main() -> None:
     """Cross-domain recommendation: prepare a dataset, train models, compare them, and recommend.
 
+    `cdrec advise` goes from your files to a decision and a model in one command.
     To see the whole job on synthetic data, run `cdrec demo`.
     """

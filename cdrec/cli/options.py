@@ -33,13 +33,21 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 encoding_option = click.option(
     "--encoding", metavar="NAME", help="Of the text files, such as cp1251.  [default: detected]"
 )
+segments_option = click.option(
+    "--segments", type=PATH, help="A table of user and segment. Results are also given for each segment."
+)
 raw_help = "The folder of a PAIR's raw files.  [default: ~/.cache/cdrec/raw]"
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [click.option(f"--{role}-column", metavar="NAME", help=text) for role, text in _COLUMNS.items()]
     options += [
-        click.option("--goal", metavar="KIND[,KIND]", multiple=True, help="The kinds of events that count, or `all`."),
+        click.option(
+            "--goal",
+            metavar="KIND[,KIND]",
+            multiple=True,
+            help="The kinds of events to recommend for, or `all`. Other kinds become sources.",
+        ),
         encoding_option,
         click.option("--date-format", metavar="FORMAT", help="How ambiguous dates are written, such as %d/%m/%Y."),
         click.option("--skip-broken", is_flag=True, help="Skip and count lines that cannot be read."),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cdrec.cli.options import PATH, json_option, reopening_options
+from cdrec.cli.options import PATH, json_option, reopening_options, segments_option
 from cdrec.cli.terminal import Command, note, plain_errors, print_json
 from cdrec.cli.train import recipe_command
 from cdrec.registry import summary_line
@@ -57,8 +57,9 @@ def train() -> None:
     "--domain", type=click.Choice(["target", "source"]), default="target", help="For --json.  [default: target]"
 )
 @click.option(
-    "--group", type=click.Choice(["all", "cold", "regular"]), default="all", help="For --json.  [default: all]"
+    "--group", default="all", help="For --json: all, cold, regular, repeats, first_time or a segment.  [default: all]"
 )
+@segments_option
 @click.option("--per-user", type=PATH, help="Also write each user's metrics to this new Parquet file.")
 @reopening_options
 @json_option
@@ -68,6 +69,7 @@ def evaluate(
     cutoffs: tuple[int, ...],
     domain: Domain,
     group: str,
+    segments: Path | None,
     per_user: Path | None,
     data: Path | None,
     recipe: Path | None,
@@ -85,7 +87,7 @@ def evaluate(
     from cdrec.runs.results import results_for
     from cdrec.runs.stored import Run
 
-    run = Run.load(folder)
+    run = Run.load(folder).with_segments(segments)
     results = results_for(run, negatives, max(cutoffs or CUTOFFS), data, recipe, device)
     if as_json:
         print_json(

@@ -5,13 +5,16 @@ from pathlib import Path
 
 import click
 
+from cdrec.cli.advise import print_advice
 from cdrec.cli.options import PATH, device_option, json_option
 from cdrec.cli.terminal import Command, note, print_json, print_table
 
 
 @click.command(cls=Command)
 @click.option("--out", type=PATH, help="A new folder.  [default: demo, or else demo-2, demo-3, ...]")
-@click.option("--epochs", type=click.IntRange(1), default=40, show_default=True, help="Most epochs of each model.")
+@click.option(
+    "--epochs", type=click.IntRange(1), default=40, show_default=True, help="Most epochs of the papers' models."
+)
 @device_option
 def demo(out: Path | None, epochs: int, device: str) -> None:
     """Run the whole job on synthetic data."""
@@ -22,8 +25,9 @@ def demo(out: Path | None, epochs: int, device: str) -> None:
 
     folders = (Path("demo" if number == 1 else f"demo-{number}") for number in count(1))
     out = out or next(folder for folder in folders if not folder.exists())
-    print_tables(*brief_report(run_demo(out, device, epochs, print_account)))
-    note(f"\nOpen {out / 'report' / 'report.html'}")
+    report = run_demo(out, device, epochs, print_account, lambda decision: print_advice(decision, out / "advice"))
+    print_tables(*brief_report(report))
+    note(f"\nOpen {out / 'advice' / 'report.html'}, and for the papers' models {out / 'report' / 'report.html'}")
 
 
 @click.command(cls=Command)

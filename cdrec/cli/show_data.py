@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import click
+
 from cdrec.cli.terminal import print_table
-from cdrec.data.audit import Audit, describe
+from cdrec.data.audit import Audit, SourceOverlap, describe, source_overlaps
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import COLD_BELOW, DOMAINS
 from cdrec.data.manifest import InputFile
@@ -13,10 +15,13 @@ from cdrec.data.split import SPLIT_NAMES
 _FINDINGS = {
     "users": "Users",
     "shared_users": "Users in both domains",
+    "shared_items": "Target products that a source has too",
+    "repeat_fraction": "Repeats among the target's latest tenth of events",
     "test_users": "Target test users",
     "cold_test_users": f"  cold: fewer than {COLD_BELOW} training interactions",
     "test_users_without_training": "  with no training interaction",
     "test_cases_of_unseen_items": "Test cases whose item has no training interaction",
+    "cold_item_fraction": "  as a share",
     "links": "Item links",
     "item_ids": "Item id space",
     "cross_listed_items": "Cross-listed items in the input",
@@ -45,14 +50,36 @@ def print_account(dataset: Dataset) -> None:
         legend += f" The {found['rows']:,} source rows that repeat a target row {fate}."
     if found.get("doubtful_rows"):
         legend += f" {found['doubtful_rows']:,} rows resemble copies without proof, and were kept."
-    print_table(f"Preparing {dataset.name}", ["", *DOMAINS], rows, legend=legend)
+    _print_by_domain(f"Preparing {dataset.name}", rows, facts, legend if dataset.source_sizes else "")
     files = [
-        [file["role"], file["file"] or "data frame", file["format"], file["rows"], file["skipped"]]
+        [
+            _title(file, provenance["inputs"]),
+            file["file"] or "data frame",
+            file["format"],
+            file["rows"],
+            file["skipped"],
+        ]
         for file in provenance["inputs"]
     ]
     print_table("Inputs", ["", "file", "format", "rows", "broken lines"], files, text_columns=3)
     _print_readings([file for file in provenance["inputs"] if "earliest" in file])
+    _print_sources(source_overlaps(dataset))
     _print_sizes(facts)
+    if (repeats := provenance["repeats"]) and repeats["of_all"]:
+        latest = f", and {repeats['of_latest']:.0%} of its latest tenth," if dataset.has_times else ""
+        fate = "kept" if dataset.protocol.keeps_repeats else "dropped. To recommend items again, give --repeats keep"
+        click.echo(f"{repeats['of_all']:.0%} of the target's events{latest} are repeats. They were {fate}.")
+
+
+def _print_sources(sources: dict[str, SourceOverlap]) -> None:
+    rows = [
+        [name, each["interactions"], each["users"], each["items"], each["shared_users"], each["shared_items"]]
+        for name, each in sources.items()
+    ]
+    names = ", ".join(name for name, each in sources.items() if each["joined"])
+    legend = f"Models take one id for one product in the target and in: {names}." if names else ""
+    if rows:
+        print_table("Sources", ["", "rows", "users", "items", "shared users", "shared products"], rows, legend=legend)
 
 
 def _print_readings(files: list[InputFile]) -> None:
@@ -66,7 +93,13 @@ def _print_readings(files: list[InputFile]) -> None:
     keys = sorted(dict.fromkeys(key for each in readings for key in each), key=lambda key: not key.endswith(" column"))
     rows = [[key, *values] for key in keys if any(values := [reading.get(key, "") for reading in readings])]
     if rows:
-        print_table("Read as", ["", *(file["role"] for file in files)], rows, text_columns=len(files) + 1)
+        print_table("Read as", ["", *(_title(file, files) for file in files)], rows, text_columns=len(files) + 1)
+
+
+def _title(file: InputFile, files: list[InputFile]) -> str:
+    """A file's role, or its source's name where there are several."""
+    is_one_of_many = file["role"] == "source" and sum(each["role"] == "source" for each in files) > 1
+    return file["name"] if is_one_of_many else file["role"]
 
 
 def print_file(name: str, facts: dict[str, Any]) -> None:
@@ -82,7 +115,8 @@ def print_file(name: str, facts: dict[str, Any]) -> None:
 
 def print_audit(facts: Audit) -> None:
     _print_sizes(facts)
-    shown = {key: f"{value:.1%}" if key.endswith("_fraction") else value for key, value in facts.items()}
+    _print_sources(facts["by_source"])
+    shown = {key: f"{value:.1%}" if isinstance(value, float) else value for key, value in facts.items()}
     rows = [
         [label, "cannot tell" if shown[key] is None else shown[key]] for key, label in _FINDINGS.items() if key in shown
     ]
@@ -98,4 +132,11 @@ def _print_sizes(facts: Mapping[str, Any]) -> None:
     if "withheld" in keys:
         legend += " Withheld source events come after their user's held-out event; no model sees them."
     rows = [[key.replace("_", " "), *(facts[domain][key] for domain in DOMAINS)] for key in keys]
-    print_table(f"{facts['name']}, {facts['split']} split", ["", *DOMAINS], rows, legend=legend)
+    _print_by_domain(f"{facts['name']}, {facts['split']} split", rows, facts, legend)
+
+
+def _print_by_domain(title: str, rows: list[list[Any]], facts: Mapping[str, Any], legend: str) -> None:
+    """Print rows of a label, the sources' figure and the target's. Without a source, its column is left out."""
+    table = [["", *DOMAINS], *rows]
+    header, *rows = table if facts["source"]["items"] else [[label, target] for label, _, target in table]
+    print_table(title, header, rows, legend=legend)

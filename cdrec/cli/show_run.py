@@ -19,7 +19,12 @@ def print_results(run: Run, results: Results, negatives: int | None = None, cuto
         rows: list[list[object]] = [["users", *(results.cases(domain, group)["user"].nunique() for group in groups)]]
         rows += [[name, *(f"{each[name]:.4f}" if name in each else "" for each in summaries)] for name in summaries[0]]
         title = f"{model} on {run.config['dataset']['name']}: {domain} test, {protocol_name(negatives)}"
-        print_table(title, ["", *groups], rows)
+        shown = 1 + sum(group not in results.segments for group in groups)
+        print_table(title, ["", *groups][:shown], [row[:shown] for row in rows])
+        if groups[shown - 1 :]:  # a row each, since segments can be many
+            kept = [row for row in rows if row[-1] != ""]
+            by_segment = zip(groups[shown - 1 :], *(row[shown:] for row in kept), strict=True)
+            print_table("By segment", ["", *(str(row[0]) for row in kept)], by_segment)
     for name, value in run.metrics.get("diagnostics", {}).items():
         note(f"{name.replace('_', ' ').capitalize()}: {value:.3f}")
 

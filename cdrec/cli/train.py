@@ -6,11 +6,12 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from cdrec.cli.options import data_option, device_option
+from cdrec.cli.options import data_option, device_option, given_options
 from cdrec.cli.terminal import Command, note
 from cdrec.errors import WriteError
 from cdrec.folders import is_resumable
 from cdrec.runs.recipe import Recipe
+from cdrec.runs.sources import USE_SOURCE, with_source_choice
 from cdrec.spelling import flag_of
 from cdrec.training.settings import Setting
 
@@ -28,12 +29,18 @@ def recipe_command(recipe: Recipe) -> click.Command:
     @device_option
     @click.option("--refit", is_flag=True, help="Train again with the validation data, for the epochs that it chose.")
     @click.option("--final", is_flag=True, help="Likewise with all the data, for use. There are no test metrics then.")
-    def command(data: Path, out: Path, seed: int, device: str, refit: bool, final: bool, **settings: Any) -> None:
+    @click.option("--sources", metavar="NAME[,NAME]", multiple=True, help="Read only these sources.  [default: all]")
+    def command(
+        data: Path, out: Path, seed: int, device: str, refit: bool, final: bool, sources: list[str], **values: Any
+    ) -> None:
         from cdrec.cli.show_run import print_run
         from cdrec.runs.execute import train_run
 
+        settings, chosen = with_source_choice(recipe.settings, given_options(values), sources or None)
         try:
-            run = train_run(recipe, recipe.settings(**settings), data, out, seed, device, refit, final=final)
+            run = train_run(
+                recipe, recipe.settings(**settings), data, out, seed, device, refit, final=final, sources=chosen
+            )
         except KeyboardInterrupt, WriteError:
             if is_resumable(out):
                 note(f"\nThe progress so far is kept in {out}. The same command resumes.")
@@ -42,6 +49,10 @@ def recipe_command(recipe: Recipe) -> click.Command:
         note(f"Wrote {out}")
 
     command.params += setting_options(recipe)
+    if not any(each.name == USE_SOURCE for each in command.params):
+        command.params.append(
+            click.Option(["--use-source/--no-use-source"], default=None, help="Read the sources, or the target alone.")
+        )
     return command
 
 

@@ -10,8 +10,6 @@ from cdrec.cli.options import PATH, data_option, device_option, given_options
 from cdrec.cli.runs import Recipes
 from cdrec.cli.terminal import Command, print_table
 from cdrec.cli.train import as_arguments, setting_options
-from cdrec.errors import CdrecError
-from cdrec.folders import working_folder
 from cdrec.runs.recipe import Recipe
 
 
@@ -37,15 +35,12 @@ def _tune_command(recipe: Recipe) -> click.Command:
     )
     @device_option
     def command(data: Path, out: Path, trials: int, seed: int, changes: list[str], device: str, **values: Any) -> None:
-        from cdrec.tuning.search import FILE, Search, best_trial, tune
+        from cdrec.tuning.search import FILE, Search, best_trial, tune_in
         from cdrec.tuning.spaces import parse_changes, search_space
 
         fixed = given_options(values)
         search = Search(recipe, fixed, search_space(recipe, fixed, parse_changes(changes)), seed)
-        if not search.space:
-            raise CdrecError(f"{recipe.name} has no setting left to search. Give one with --search.")
-        with working_folder(out, "tuning"):
-            found = tune(search, data, out, trials, device, out / "encoders")
+        found = tune_in(out, search, data, trials, device)
         rows = [
             [
                 trial["number"],

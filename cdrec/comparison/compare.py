@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cdrec.comparison.external import KnownSplit, read_external
-from cdrec.comparison.records import ComparisonRow, DatasetName, Report, Score
+from cdrec.comparison.records import EFFECTS, ComparisonRow, DatasetName, Report, Score, SourceEffect
 from cdrec.comparison.scoreboard import Scoreboard
-from cdrec.comparison.systems import System, group_runs
+from cdrec.comparison.systems import SourcePair, System, group_runs, source_pairs
 from cdrec.data.audit import DatasetFacts, describe
 from cdrec.data.history import DOMAINS
+from cdrec.data.readers.segments import read_segments
+from cdrec.data.readers.tables import Input
 from cdrec.errors import CdrecError
 from cdrec.evaluation.metrics import DEFAULT_METRICS, parse_metric
-from cdrec.evaluation.results import protocol_name, require_stored
+from cdrec.evaluation.results import Segments, protocol_name, require_stored, segment_groups
 from cdrec.runs.stored import Run
+from cdrec.spelling import name_and_path
 from cdrec.stats.margin import Margin
 
 
@@ -24,6 +27,7 @@ def compare_runs(
     margin: Margin | None = None,
     data: Path | None = None,
     qrels: Path | None = None,
+    segments: Input | None = None,
 ) -> Report:
     """Score the models on one dataset, and test each against the reference.
 
@@ -33,10 +37,10 @@ def compare_runs(
     metrics = list(dict.fromkeys(metric.lower() for metric in metrics or DEFAULT_METRICS))
     for metric in metrics:
         parse_metric(metric)
-    reference_path = _name_and_path(reference)[1]
+    reference_path = name_and_path(reference)[1]
     given = {
         path.resolve(): (name, path)
-        for name, path in map(_name_and_path, [reference, *paths] if reference_path.exists() else paths)
+        for name, path in map(name_and_path, [reference, *paths] if reference_path.exists() else paths)
     }
     for _, path in given.values():
         if not path.exists():
@@ -57,20 +61,53 @@ def compare_runs(
         raise CdrecError(f"Two models are named {twice[0]!r}. Give the file another name, as NAME=FILE.")
     chosen = _reference(systems, reference, reference_path)
     systems.sort(key=lambda system: system is not chosen)
-    dataset = _dataset_record(split)
+    groups = _segments(segments, systems[0], runs, split, metrics, negatives)
+    return compare_systems(systems, _dataset_record(split), metrics, negatives, margin, groups, source_pairs(trained))
+
+
+def compare_systems(
+    systems: Sequence[System],
+    dataset: DatasetFacts | DatasetName,
+    metrics: list[str],
+    negatives: int | None,
+    margin: Margin,
+    segments: Segments,
+    pairs: Sequence[SourcePair],
+) -> Report:
+    """Test each system against the first, and each pair for the effect of its sources."""
+    reference = systems[0]
     scores: list[Score] = []
     comparisons: list[ComparisonRow] = []
+    effects: list[SourceEffect] = []
     for domain in reversed(DOMAINS):
-        board = Scoreboard(systems, dataset["name"], domain, metrics, negatives)
-        comparisons += board.test([(system, chosen) for system in systems[1:] or systems], margin)
+        board = Scoreboard(systems, dataset["name"], domain, metrics, negatives, segments)
+        comparisons += board.test([(system, reference) for system in systems[1:] or systems], margin)
         scores += board.scores()
+        effects += _source_effects(board, pairs, margin) if domain == "target" else []
     models = [system.describe() for system in systems]
-    return Report(dataset, protocol_name(negatives), negatives, chosen.name, str(margin), models, scores, comparisons)
+    protocol = protocol_name(negatives)
+    return Report(dataset, protocol, negatives, reference.name, str(margin), models, scores, comparisons, effects)
 
 
-def _name_and_path(argument: Path | str) -> tuple[str | None, Path]:
-    name, _, file = str(argument).partition("=")
-    return (name, Path(file)) if file and not Path(argument).exists() else (None, Path(argument))
+def _source_effects(board: Scoreboard, pairs: Sequence[SourcePair], margin: Margin) -> list[SourceEffect]:
+    """The tests of models against themselves without the named sources, as one family."""
+    names = {(more.name, fewer.name): source for more, fewer, source in pairs}
+    return [
+        {**row, "source": names[row["model"], row["reference"]], "effect": EFFECTS[row["verdict"]]}
+        for row in board.test([(more, fewer) for more, fewer, _ in pairs], margin)
+    ]
+
+
+def _segments(
+    table: Input | None, system: System, runs: list[Run], split: KnownSplit, metrics: list[str], negatives: int | None
+) -> Segments:
+    """The segments of the given table, or else those of the dataset."""
+    if table is not None:
+        users = system.per_user("target", metrics, negatives)[metrics[0]].index
+        return segment_groups(read_segments(table, users))
+    if runs:
+        return next((run.test.segments for run in runs if run.test.segments), {})
+    return segment_groups(split.dataset.segments) if split.dataset else {}
 
 
 def _dataset_record(split: KnownSplit) -> DatasetFacts | DatasetName:

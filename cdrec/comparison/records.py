@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict, TypeIs, Unpack
+from typing import Any, Literal, NotRequired, TypedDict, TypeIs, Unpack
 
 from cdrec.data.audit import DatasetFacts
 from cdrec.data.history import Domain
@@ -16,7 +16,7 @@ class Slice(TypedDict):
     dataset: str
     domain: Domain
     protocol: str
-    group: str  # all, cold or regular
+    group: str  # all, cold, regular, repeats, first_time or a segment
     metric: str
 
 
@@ -34,6 +34,22 @@ class ComparisonRow(Slice, Outcome):
 
     reference: str
     reference_mean: float
+
+
+type Effect = Literal["helps", "hurts", "no effect", "inconclusive"]
+EFFECTS: dict[Verdict, Effect] = {
+    "better": "helps",
+    "worse": "hurts",
+    "equivalent": "no effect",
+    "inconclusive": "inconclusive",
+}
+
+
+class SourceEffect(ComparisonRow):
+    """A model's test against itself without some sources."""
+
+    source: str
+    effect: Effect
 
 
 class ModelSummary(TypedDict):
@@ -112,6 +128,7 @@ class Report(Labelled):
     models: Sequence[ModelSummary]
     scores: Sequence[Score]
     comparisons: Sequence[ComparisonRow]
+    source_effects: Sequence[SourceEffect] = ()
 
     @property
     def title(self) -> str:
@@ -134,6 +151,7 @@ class Filter(TypedDict, total=False):
     metric: str
     model: str | None
     recipe: str
+    reference: str
     role: str
     parent: str
     family: str

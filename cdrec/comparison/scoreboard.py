@@ -8,8 +8,8 @@ import pandas as pd
 from cdrec.comparison.records import ComparisonRow, Score, Slice
 from cdrec.comparison.systems import System, TrainedSystem
 from cdrec.data.history import Domain
-from cdrec.evaluation.results import protocol_key
-from cdrec.stats.family import compare_pairs, same_scores
+from cdrec.evaluation.results import CASE_GROUPS, Segments, protocol_key
+from cdrec.stats.family import corrected, paired_by_user, same_scores
 from cdrec.stats.margin import Margin
 
 
@@ -17,28 +17,48 @@ class Scoreboard:
     """Every system's per-user scores in one domain of one dataset, under one protocol."""
 
     def __init__(
-        self, systems: Sequence[System], dataset: str, domain: Domain, metrics: list[str], negatives: int | None
+        self,
+        systems: Sequence[System],
+        dataset: str,
+        domain: Domain,
+        metrics: list[str],
+        negatives: int | None,
+        segments: Segments | None = None,
     ) -> None:
+        """Given `segments`, even none, it has their groups too, and those of repeats and first-time cases."""
         self.dataset = dataset
         self.domain = domain
         self.protocol = protocol_key(negatives)
         self.metrics = metrics
+        self.segments = segments or {}
         self.tables = {each: each.per_user(domain, metrics, negatives) for each in systems if domain in each.domains}
-        self.cold = next((cold for each in self.tables if (cold := each.cold_users(domain)) is not None), None)
+        self.groups = {"all": self.tables}
+        if (
+            cold := next((each for system in self.tables if (each := system.cold_users(domain)) is not None), None)
+        ) is not None:
+            self.groups |= {"cold": self._of_users(cold), "regular": self._of_users(cold, inverted=True)}
+        trained = [each for each in self.tables if isinstance(each, TrainedSystem)]
+        if segments is not None and trained and len(trained) == len(self.tables):
+            for group in filter(trained[0].runs[0].test.groups(domain).__contains__, CASE_GROUPS):
+                self.groups[group] = {each: each.per_user(domain, metrics, negatives, group) for each in trained}
+        self.groups |= {name: self._of_users(users) for name, users in self.segments.items()}
+
+    def _of_users(self, users: pd.Index | pd.Series, inverted: bool = False) -> dict[System, dict[str, pd.DataFrame]]:
+        return {
+            system: {metric: table[table.index.isin(users) != inverted] for metric, table in tables.items()}
+            for system, tables in self.tables.items()
+        }
 
     def _slices(self) -> Iterator[tuple[Slice, dict[System, pd.DataFrame]]]:
-        """Every system's users x seeds table, for each metric and each user group that has users."""
-        for group in ("all", "cold", "regular") if self.cold is not None else ("all",):
+        """Every system's users x seeds table, for each metric and each group that has users."""
+        for group, of_systems in self.groups.items():
             for metric in self.metrics:
-                tables = {system: self._of_group(each[metric], group) for system, each in self.tables.items()}
+                tables = {system: each[metric] for system, each in of_systems.items()}
                 if any(map(len, tables.values())):
                     place = Slice(
                         dataset=self.dataset, domain=self.domain, protocol=self.protocol, group=group, metric=metric
                     )
                     yield place, tables
-
-    def _of_group(self, table: pd.DataFrame, group: str) -> pd.DataFrame:
-        return table if group == "all" else table[table.index.isin(self.cold) == (group == "cold")]
 
     def scores(self) -> list[Score]:
         """Each system's mean, for each user group and metric."""
@@ -58,15 +78,24 @@ class Scoreboard:
         return all(same_scores(self.tables[model][each], self.tables[reference][each]) for each in self.metrics)
 
     def test(self, pairs: Sequence[tuple[System, System]], margin: Margin) -> list[ComparisonRow]:
-        """Test each model against its reference, as one family for Holm's correction."""
+        """Test each model against its reference.
+
+        The pairs are one family for Holm's correction, in each group and metric. All segments share one family.
+        """
         pairs = [(model, reference) for model, reference in pairs if model in self.tables and reference in self.tables]
-        identical = [model.name for model, reference in pairs if self._are_identical(model, reference)]
+        identical = [pair for pair in pairs if self._are_identical(*pair)]
+        families: dict[tuple[str | None, str], list[tuple[Slice, System, System, dict[System, pd.DataFrame]]]] = {}
+        for place, tables in self._slices():
+            key = None if place["group"] in self.segments else place["group"], place["metric"]
+            families.setdefault(key, []).extend((place, *pair, tables) for pair in pairs)
         rows: list[ComparisonRow] = []
-        for place, tables in self._slices() if pairs else ():
-            family = compare_pairs(
-                {model.name: (tables[model], tables[other]) for model, other in pairs}, margin, identical
-            )
-            for comparison, (_, other) in zip(family, pairs, strict=True):
+        for family in families.values():
+            tests = [
+                paired_by_user(model.name, tables[model], tables[other], margin, (model, other) in identical)
+                for _, model, other, tables in family
+            ]
+            names = [model.name for _, model, _, _ in family]
+            for comparison, (place, _, other, tables) in zip(corrected(names, tests), family, strict=True):
                 mean = float(tables[other].to_numpy().mean())
                 rows.append({**place, **comparison.as_row(), "reference": other.name, "reference_mean": mean})
         return rows

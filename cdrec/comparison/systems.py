@@ -5,9 +5,10 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -73,8 +74,10 @@ class TrainedSystem(System):
     def deterministic(self) -> bool:
         return self.runs[0].config["deterministic"]
 
-    def per_user(self, domain: Domain, metrics: list[str], negatives: int | None) -> dict[str, pd.DataFrame]:
-        return by_metric([run.test.per_user(domain, "all", metrics, negatives) for run in self.runs], metrics)
+    def per_user(
+        self, domain: Domain, metrics: list[str], negatives: int | None, group: str = "all"
+    ) -> dict[str, pd.DataFrame]:
+        return by_metric([run.test.per_user(domain, group, metrics, negatives) for run in self.runs], metrics)
 
     def cold_users(self, domain: Domain) -> pd.Index:
         return pd.Index(self.runs[0].test.cases(domain, "cold")["user"])
@@ -136,11 +139,37 @@ def group_runs(runs: Sequence[Run], alone: bool) -> list[TrainedSystem]:
     ]
 
 
+class SourcePair(NamedTuple):
+    """Two systems that differ only in the sources that they read."""
+
+    more: TrainedSystem
+    fewer: TrainedSystem
+    source: str  # the names of those that the second lacks
+
+
+def source_pairs(systems: Sequence[TrainedSystem]) -> list[SourcePair]:
+
+    def read(system: TrainedSystem) -> list[str]:
+        return system.runs[0].config["source_use"]["read"]
+
+    def rest(system: TrainedSystem) -> list[object]:
+        config = system.runs[0].config
+        ignored = {"sources", *config["source_use"]["settings"]}
+        return [config["model"], {key: value for key, value in _choices(system.runs[0]).items() if key not in ignored}]
+
+    return [
+        SourcePair(more, fewer, " and ".join(name for name in read(more) if name not in read(fewer)))
+        for more, fewer in permutations(systems, 2)
+        if set(read(more)) > set(read(fewer)) and rest(more) == rest(fewer)
+    ]
+
+
 def _choices(run: Run) -> dict[str, Any]:
     """The settings and code that tell one variant of a model from another."""
     config = run.config
     recipe = "shipped" if config["recipe"]["shipped"] else config["recipe"]["sha256"][:8]
-    choices = config["settings"] | {"refit": config["refit"], "recipe": recipe}
+    sources = "all" if config["sources"] is None else "+".join(config["sources"]) or "none"
+    choices = config["settings"] | {"refit": config["refit"], "recipe": recipe, "sources": sources}
     if choices.get("pretrained") and config["encoder"]:
         # A reused encoder is known by how it was made, not by its folder or its seed.
         choices["pretrained"] = digest(config["encoder"]["settings"])

@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from cdrec.data.dataset import Dataset
-from cdrec.data.history import COLD_BELOW, DOMAINS, Domain, Interactions
-from cdrec.data.manifest import IdSpace
+from cdrec.data.history import COLD_BELOW, DOMAINS, Domain, Interactions, item_ranges
+from cdrec.data.manifest import IdSpace, SourceFacts
+from cdrec.data.readers.ids import positions
 from cdrec.data.split import BEFORE_TEST, BEFORE_VALID, SPLIT_NAMES, Split
 from cdrec.data.twins import LOOSE, Overlap, repeated
 
@@ -41,12 +42,27 @@ class DatasetFacts(TypedDict):
     target: DomainSizes
 
 
+class SourceOverlap(SourceFacts):
+    """One source's size, and what it shares with the target."""
+
+    users: int
+    items: int
+    interactions: int
+    shared_users: int
+    shared_items: int
+
+
 class Audit(DatasetFacts):
     """A dataset's facts, with its overlap, cold users and leaks. None stands where the data cannot tell."""
 
     sources: list[str]
     users: int
     shared_users: int
+    shared_items: int  # of the target, whose id means the same product in a source
+    by_source: dict[str, SourceOverlap]
+    repeats: str  # drop or keep
+    repeat_fraction: float | None  # of the latest tenth of the target's events as they were read
+    cold_item_fraction: float  # of the test cases
     test_users: int
     cold_test_users: int
     test_users_without_training: int
@@ -97,8 +113,8 @@ def audit(dataset: Dataset) -> Audit:
     visible_source = dataset.interactions("source", *BEFORE_TEST)
     test_users = np.unique(test.user)
     found = dataset.provenance["cross_listing"]
-    overlap = Overlap.of(source.matrix, target.matrix, dataset.item_ids("source"), dataset.item_ids("target"))
-    same_product = overlap.twins(LOOSE) + (overlap.same_id() if found["item_ids"] == "shared" else 0)
+    same_product = _same_products(dataset, source, target)
+    repeats = dataset.provenance["repeats"]
     leaked = _given_away(test, visible_source, same_product)
     if dataset.protocol.predicts_next_event:  # the target can give away the source's cases too
         cases = dataset.interactions("source", Split.TEST)
@@ -110,7 +126,12 @@ def audit(dataset: Dataset) -> Audit:
         **describe(dataset),
         "sources": list(dataset.source_sizes),
         "users": len(dataset.users),
-        "shared_users": overlap.source.shape[0],
+        "shared_users": int(np.count_nonzero(source.user_degree * target.user_degree)),
+        "shared_items": len(set[int]().union(*(_shared_items(dataset, name) for name in dataset.source_sizes))),
+        "by_source": source_overlaps(dataset),
+        "repeats": dataset.settings.repeats,
+        "repeat_fraction": repeats["of_latest"] if repeats else None,
+        "cold_item_fraction": float((training.item_degree[test.item] == 0).mean()),
         "test_users": len(test_users),
         "cold_test_users": int((training.user_degree[test_users] < COLD_BELOW).sum()),
         "test_users_without_training": int((training.user_degree[test_users] == 0).sum()),
@@ -127,6 +148,45 @@ def audit(dataset: Dataset) -> Audit:
     if dataset.protocol.predicts_next_event:
         facts["tied_test_fraction"] = _tied_test_fraction(dataset)
     return facts
+
+
+def source_overlaps(dataset: Dataset) -> dict[str, SourceOverlap]:
+    events = dataset.events["source"]
+    in_target = np.bincount(dataset.events["target"]["user"], minlength=len(dataset.users)) > 0
+    found: dict[str, SourceOverlap] = {}
+    for name, items in item_ranges(dataset.source_sizes).items():
+        users = events["user"][events["item"].between(items.start, items.stop - 1)]
+        facts = dataset.provenance["source_facts"][name]
+        shared = len(_shared_items(dataset, name))
+        found[name] = {
+            **facts,
+            "joined": facts["joined"] and shared > 0,
+            "users": users.nunique(),
+            "items": dataset.source_sizes[name],
+            "interactions": len(users),
+            "shared_users": int(in_target[users.unique()].sum()),
+            "shared_items": shared,
+        }
+    return found
+
+
+def _shared_items(dataset: Dataset, name: str) -> list[int]:
+    """The target's items that are products of this source too."""
+    if dataset.provenance["source_facts"][name]["item_ids"] != "shared":
+        return []
+    found = positions(dataset.item_ids("source")[item_ranges(dataset.source_sizes)[name]], dataset.item_ids("target"))
+    return found[found >= 0].tolist()
+
+
+def _same_products(dataset: Dataset, source: Interactions, target: Interactions) -> sparse.csr_array:
+    """Which items are, or by their users may be, one product, as source items x target items."""
+    blocks = [sparse.csr_array((0, target.n_items), dtype=np.float32)]
+    for name, items in item_ranges(dataset.source_sizes).items():
+        ids = dataset.item_ids("source")[items], dataset.item_ids("target")
+        overlap = Overlap.of(source.matrix[:, items], target.matrix, *ids)
+        has_one_id = dataset.provenance["source_facts"][name]["item_ids"] == "shared"
+        blocks.append(overlap.twins(LOOSE) + overlap.same_id() * has_one_id)
+    return sparse.vstack(blocks, format="csr")
 
 
 def _given_away(cases: Interactions, other: Interactions, same_product: sparse.csr_array) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A prepared dataset and its folder of Parquet tables."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +16,14 @@ from cdrec.data.arrays import binary_matrix
 from cdrec.data.history import DOMAINS, Domain, History, Interactions
 from cdrec.data.manifest import FORMAT_VERSION, MANIFEST, Manifest, Provenance, from_format_1
 from cdrec.data.protocols.base import Protocol, protocol_of
+from cdrec.data.readers.ids import positions
 from cdrec.data.settings import PrepareSettings
-from cdrec.data.split import SPLIT_NAMES, Split
+from cdrec.data.split import SPLIT_NAMES, Split, Splits
 from cdrec.errors import CdrecError
 from cdrec.folders import new_folder
 from cdrec.storage import checked, read_manifest, read_table, reading, write_json, write_table
 
+SEGMENTS = "segments.parquet"
 LINK_COLUMNS = ["domain", "item", "relation", "related_domain", "related_item"]
 
 
@@ -39,6 +42,7 @@ class Dataset:
     source_sizes: dict[str, int]  # each source's number of items, by name
     provenance: Provenance
     fingerprint_version: int = FORMAT_VERSION
+    segments: pd.DataFrame | None = None  # `user` ids and their `segment`. They group results, and reach no model
 
     def __post_init__(self) -> None:
         if sum(self.source_sizes.values()) != len(self.items["source"]):
@@ -67,8 +71,62 @@ class Dataset:
     def item_ids(self, domain: Domain) -> pd.Index:
         return pd.Index(self.items[domain]["id"])
 
+    @cached_property
+    def products(self) -> np.ndarray | None:
+        """Each source item's product, as `History.products` has it. None if no two items are one."""
+        facts = self.provenance["source_facts"]
+        is_joined = np.repeat([facts[name]["joined"] for name in self.source_sizes], list(self.source_sizes.values()))
+        if not is_joined.any():
+            return None
+        products = np.arange(len(is_joined))
+        ids = self.item_ids("source")[is_joined]
+        in_target = positions(ids, self.item_ids("target"))
+        products[is_joined] = np.where(
+            in_target >= 0, len(products) + in_target, products[is_joined][positions(ids, ids)]
+        )
+        return products if (products != np.arange(len(products))).any() else None
+
+    @property
+    def source_of_items(self) -> np.ndarray:
+        """The name of each source item's source."""
+        return np.repeat(np.array(list(self.source_sizes), object), list(self.source_sizes.values()))
+
+    def with_sources(self, names: Collection[str]) -> Dataset:
+        """The dataset with only some of its sources. Its users and its target stay as they are."""
+        sizes = {name: size for name, size in self.source_sizes.items() if name in names}
+        if sizes == self.source_sizes:
+            return self
+        is_kept = np.isin(self.source_of_items, list(sizes))
+        numbers = np.cumsum(is_kept) - 1
+        events = self.events["source"][is_kept[self.events["source"]["item"]]]
+        links = self.links.copy()
+        for domain, item in (("domain", "item"), ("related_domain", "related_item")):
+            in_source = links[domain] == "source"
+            links.loc[in_source, item] = np.where(is_kept, numbers, -1).astype(np.int32)[
+                links[item][in_source].to_numpy(int)
+            ]
+            links = links[links[item] >= 0]
+        return replace(
+            self,
+            items=self.items | {"source": self.items["source"][is_kept].reset_index(drop=True)},
+            events=self.events | {"source": events.assign(item=numbers[events["item"]])},
+            links=links,
+            source_sizes=sizes,
+        )
+
+    def with_cases_of(self, count: int) -> Dataset:
+        """The dataset in which only `count` users keep their target cases. Users' numbers make them a random sample."""
+        events = self.events["target"]
+        is_case = events["split"].isin(["valid", "test"])
+        kept = np.unique(events["user"][is_case])[:count]
+        return replace(self, events=self.events | {"target": events[~is_case | events["user"].isin(kept)]})
+
     def interactions(self, domain: Domain, *splits: Split) -> Interactions:
-        """The domain's rows in the given splits, or in all of them."""
+        """The domain's pairs in the given splits, or in all of them."""
+        events = self._events(domain, splits)
+        return events.distinct() if self.protocol.keeps_repeats else events
+
+    def _events(self, domain: Domain, splits: Splits) -> Interactions:
         events = self.events[domain]
         keep = np.isin(events["split"].cat.codes, splits or list(Split))
         user, item, order = (events[name].to_numpy()[keep].astype(np.int64) for name in ("user", "item", "order"))
@@ -80,10 +138,23 @@ class Dataset:
         """The rows of the given splits. Callers that ask for the same rows share one, and with it its matrices."""
         key = self._splits_with_rows.intersection(splits or Split)
         if (history := self._histories.get(key)) is None:
-            source, target = (self.interactions(domain, *splits) for domain in DOMAINS)
-            history = History(source, target, self.user_ids, self.item_ids("source"), self.source_sizes, self.protocol)
-            history = self._histories[key] = history.without_gaps()
+            source, target = (self._events(domain, splits) for domain in DOMAINS)
+            history = self._histories[key] = self.history_of(source, target)
         return history
+
+    def history_of(self, source: Interactions, target: Interactions, new_users: pd.Index | None = None) -> History:
+        """A history of any events on the dataset's items: of its own users, or of new ones with these ids."""
+        history = History(
+            source,
+            target,
+            self.user_ids if new_users is None else new_users,
+            self.item_ids("source"),
+            self.source_sizes,
+            self.protocol,
+            of_new_users=new_users is not None,
+            products=self.products,
+        )
+        return history.without_gaps().distinct()
 
     @cached_property
     def _splits_with_rows(self) -> frozenset[int]:
@@ -132,17 +203,20 @@ class Dataset:
         return digest.hexdigest()
 
     def _descriptions(self) -> list[pd.DataFrame]:
-        """What version 1 of the fingerprint omits. Without titles, categories or several sources, the two agree."""
+        """What version 1 of the fingerprint omits. For a dataset with none of it, the two agree."""
         titles = [self.items[domain][["title"]] for domain in DOMAINS]
         categories = [self.categories(domain) for domain in DOMAINS]
         is_described = any(map(len, categories)) or any((table["title"] != "").any() for table in titles)
         sizes = [pd.DataFrame({"items": list(self.source_sizes.values())})] if len(self.source_sizes) > 1 else []
-        return (titles + categories if is_described else []) + sizes
+        products = [] if self.products is None else [pd.DataFrame({"product": self.products})]
+        repeats = [pd.DataFrame({"repeats": ["keep"]})] if self.protocol.keeps_repeats else []
+        return (titles + categories if is_described else []) + sizes + products + repeats
 
     def is_like(self, other: Dataset) -> bool:
         """Whether the two have one name and one content, whatever versions their fingerprints have."""
         other = replace(other, fingerprint_version=self.fingerprint_version)
-        return (self.name, self.fingerprint) == (other.name, other.fingerprint)
+        ours, theirs = (pd.DataFrame(each.segments) for each in (self, other))
+        return (self.name, self.fingerprint) == (other.name, other.fingerprint) and ours.equals(theirs)
 
     def save(self, path: Path | str) -> None:
         with new_folder(Path(path)) as folder:
@@ -155,6 +229,8 @@ class Dataset:
             tables |= {domain: self.events[domain], f"{domain}_items": self.items[domain]}
         for name, table in tables.items():
             write_table(folder / f"{name}.parquet", table)
+        if self.segments is not None:
+            write_table(folder / SEGMENTS, self.segments)
         manifest: Manifest = {
             "format_version": FORMAT_VERSION,
             "name": self.name,
@@ -192,12 +268,17 @@ class Dataset:
                 manifest["sources"],
                 provenance,
                 manifest["fingerprint_version"],
+                stored_segments(path),
             )
             if dataset.fingerprint != manifest["fingerprint"]:
                 raise CdrecError(
                     f"{path} was changed after it was prepared: its fingerprint differs. Prepare it again."
                 )
         return dataset
+
+
+def stored_segments(folder: Path) -> pd.DataFrame | None:
+    return read_table(folder / SEGMENTS, ("user", "segment")) if (folder / SEGMENTS).exists() else None
 
 
 def _column_bytes(column: pd.Series) -> bytes:

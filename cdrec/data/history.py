@@ -23,7 +23,7 @@ COLD_BELOW = 5  # a user with fewer training interactions in a domain is cold th
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
-    """Distinct (user, item) pairs of one domain, sorted by user and then by `order`."""
+    """One domain's events, sorted by user and then by `order`. A pair repeats only in `History.every_event`."""
 
     user: np.ndarray
     item: np.ndarray
@@ -39,6 +39,20 @@ class Interactions:
     def select(self, keep: np.ndarray) -> Interactions:
         columns = {name: getattr(self, name) for name in ("user", "item", "order", "time", "sequence")}
         return replace(self, **{name: column[keep] for name, column in columns.items() if column is not None})
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """A key for each event's user and item."""
+        return self.user << 32 | self.item
+
+    def distinct(self) -> Interactions:
+        """The latest event of each pair."""
+        return self.select(~pd.Index(self.pairs).duplicated(keep="last"))
+
+    def within(self, items: slice) -> Interactions:
+        """The events of a stretch of the items, which are then numbered from 0."""
+        own = self.select((self.item >= items.start) & (self.item < items.stop))
+        return replace(own, item=own.item - items.start, n_items=items.stop - items.start)
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
@@ -73,15 +87,28 @@ class History:
     source_sizes: Mapping[str, int]  # each source's number of items, by name
     protocol: Protocol  # how the cases to rank were held out
     of_new_users: bool = False  # its users are none of the dataset's, whatever their numbers
+    products: np.ndarray | None = None  # each source item's product, as its first item in `pooled`, the target's first
+    with_repeats: History | None = None  # the same with every event, where the dataset keeps repeats
 
     @cached_property
     def sources(self) -> dict[str, Interactions]:
         """Each source's events, with its own items numbered from 0."""
-        found = {}
-        for name, items in item_ranges(self.source_sizes).items():
-            own = self.source.select((self.source.item >= items.start) & (self.source.item < items.stop))
-            found[name] = replace(own, item=own.item - items.start, n_items=items.stop - items.start)
-        return found
+        return {name: self.source.within(items) for name, items in item_ranges(self.source_sizes).items()}
+
+    @property
+    def every_event(self) -> History:
+        """This history with the repeats of each pair, where the dataset keeps them."""
+        return self.with_repeats or self
+
+    def distinct(self) -> History:
+        """The latest event of each pair, as models read a history. `every_event` leads back to all."""
+        if not self.protocol.keeps_repeats:
+            return self
+        return replace(self, source=self.source.distinct(), target=self.target.distinct(), with_repeats=self)
+
+    def barred(self, domain: Domain) -> Interactions:
+        """The items that leave their users' lists: what they have, unless the dataset keeps repeats."""
+        return self[domain].select(np.zeros(0, int)) if self.protocol.keeps_repeats else self[domain]
 
     def __getitem__(self, domain: Domain) -> Interactions:
         return self.source if domain == "source" else self.target
@@ -113,9 +140,13 @@ class History:
         return known if len(self.source) else known.without_source()
 
     def without_source(self) -> History:
-        return self.without({"source": np.ones(len(self.source), bool)})
+        return replace(self.without({"source": np.ones(len(self.source), bool)}), products=None)
 
     def without(self, doomed: Mapping[Domain, np.ndarray]) -> History:
+        """A copy without the marked rows, and without their repeats."""
+        if whole := self.with_repeats:
+            repeats = {each: np.isin(whole[each].pairs, self[each].pairs[rows]) for each, rows in doomed.items()}
+            return whole.without(repeats).distinct()
         source, target = (self[each].select(~doomed[each]) if each in doomed else self[each] for each in DOMAINS)
         return replace(self, source=source, target=target).without_gaps()
 

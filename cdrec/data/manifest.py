@@ -11,6 +11,7 @@ class InputFile(TypedDict, total=False):
     """What was read from one file or frame. Events, titles and links each have some of these."""
 
     role: Required[str]
+    name: str  # of the source
     file: str | None
     sha256: str
     format: str
@@ -32,8 +33,23 @@ class Step(TypedDict):
     target: int
 
 
-class CrossListing(TypedDict):
+class SourceFacts(TypedDict):
+    """How a source's items relate to the target's."""
+
     item_ids: IdSpace
+    joined: bool  # models take its items and the target's of the same id for one product
+    is_kind: bool  # it is another kind of event in the target's own log
+
+
+class Repeats(TypedDict):
+    """The share of the target's events that repeat an earlier one of their user, whether or not they were kept."""
+
+    of_all: float
+    of_latest: float  # of the latest tenth; of all where there are no times
+
+
+class CrossListing(TypedDict):
+    item_ids: IdSpace  # shared if it is for every source
     items: int
     rows: int
     doubtful_rows: int
@@ -46,7 +62,6 @@ class Reading(TypedDict):
     skip_broken: bool
     encoding: str | None
     goal: list[str]
-    source_domain: str | None
     target_domain: str | None
 
 
@@ -54,7 +69,9 @@ class Provenance(TypedDict):
     cdrec: str
     inputs: list[InputFile]
     rows_read: dict[str, int]
+    source_facts: dict[str, SourceFacts]
     cross_listing: CrossListing
+    repeats: Repeats | None  # format 1 did not count them
     settings: dict[str, Any]  # the fields of `PrepareSettings`
     reading: Reading
     steps: list[Step]
@@ -74,9 +91,12 @@ def from_format_1(manifest: dict[str, Any], n_source_items: int) -> dict[str, An
     Format 1 had one source, without a name. Its fingerprint stays, since runs and studies refer to it.
     """
     reading = {"encoding": None, "goal": []} | manifest["reading"]
+    name = reading.pop("source_domain") or "source"
     return manifest | {
         "fingerprint_version": 1,
-        "sources": {reading["source_domain"] or "source": n_source_items},
+        "sources": {name: n_source_items},
+        "source_facts": {name: {"item_ids": manifest["cross_listing"]["item_ids"], "joined": False, "is_kind": False}},
+        "repeats": None,
         "reading": reading,
         "cross_listing": {"doubtful_rows": 0, "mixed_evidence": False} | manifest["cross_listing"],
     }

@@ -15,6 +15,7 @@ class Queries:
     user: np.ndarray
     places: sparse.csr_array  # 1 for the user's latest item, 2 for the one before, and so on
     pause: np.ndarray  # seconds between the latest two events; NaN without them
+    counts: sparse.csr_array  # the user's events on each item
     of_new_users: bool = False
 
     @classmethod
@@ -25,17 +26,21 @@ class Queries:
         shape = (history.n_users, history.n_items)
         times[events.user[age < 2], age[age < 2]] = events.time[age < 2]
         places = sparse.csr_array((age.astype(np.float32) + 1, (events.user, events.item)), shape)
-        return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1], history.of_new_users)
+        events = history.every_event.timeline() if history.with_repeats else events
+        counts = sparse.csr_array((np.ones(len(events), np.float32), (events.user, events.item)), shape)
+        return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1], counts, history.of_new_users)
 
     def __getitem__(self, rows: np.ndarray) -> Queries:
-        return replace(self, user=self.user[rows], places=self.places[rows], pause=self.pause[rows])
+        return replace(
+            self, user=self.user[rows], places=self.places[rows], pause=self.pause[rows], counts=self.counts[rows]
+        )
 
     def event_by_event(self) -> Queries:
         """One user's query as a row for each event alone, in the order of `places.indices`."""
         places = self.places
         rows = np.zeros(self.places.nnz, int)
         alone = sparse.csr_array((places.data, places.indices, np.arange(places.nnz + 1)), (len(rows), places.shape[1]))
-        return replace(self, user=self.user[rows], places=alone, pause=self.pause[rows])
+        return replace(self[rows], places=alone)
 
     def weights(self, recency: float = 1) -> sparse.csr_array:
         """The users x items weights of the events, each of which counts `recency` times as much as the next."""

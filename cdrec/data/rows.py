@@ -1,6 +1,7 @@
 """Both domains' events while a dataset is being prepared, with an account of what each step removes."""
 
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,25 @@ from scipy import sparse
 
 from cdrec.data.arrays import binary_matrix
 from cdrec.data.hashing import hash_ids, mix
-from cdrec.data.history import DOMAINS, Domain
-from cdrec.data.manifest import CrossListing, InputFile, Step
+from cdrec.data.history import DOMAINS, Domain, item_ranges
+from cdrec.data.manifest import CrossListing, IdSpace, InputFile, Repeats, Step
 from cdrec.data.readers.ids import positions
 from cdrec.data.settings import PrepareSettings
 from cdrec.data.split import Split
 from cdrec.errors import CdrecError
+
+type Parts = dict[Split, pd.DataFrame]  # a domain's events, and perhaps its given test rows
+
+
+@dataclass(eq=False)
+class Source:
+    """What `prepare` knows of one source."""
+
+    n_items: int
+    is_kind: bool = False  # another kind of event in the target's own log
+    is_implied: bool = False  # found in the target's log, and not named by the user
+    item_ids: IdSpace = "separate"
+    joined: bool = False
 
 
 @dataclass(eq=False)
@@ -27,33 +41,75 @@ class Rows:
     user_ids: pd.Index
     item_ids: dict[Domain, pd.Index]
     settings: PrepareSettings
+    sources: dict[str, Source]  # in the order of their items
     files: list[InputFile] = field(default_factory=list)
     rows_read: dict[str, int] = field(default_factory=dict)  # by domain
     steps: list[Step] = field(default_factory=list)
+    repeats: Repeats | None = None
     cross_listing: CrossListing = field(init=False)
 
     @classmethod
     def of(
-        cls, parts: dict[Domain, dict[Split, pd.DataFrame]], settings: PrepareSettings, keep_unused_items: bool = False
+        cls, sources: dict[str, Parts], target: Parts, settings: PrepareSettings, keep_unused_items: bool = False
     ) -> Rows:
         """The rows of these frames. Ids are numbered in the order of their hashes, so a number says nothing of them."""
-        user_ids = _hash_order([part["user"] for domain in DOMAINS for part in parts[domain].values()], settings.seed)
+        users = [part["user"] for parts in (*sources.values(), target) for part in parts.values()]
+        user_ids = _hash_order(users, settings.seed)
         frames = {}
         item_ids = {}
-        for domain in DOMAINS:
-            columns = [part["item"] for part in parts[domain].values()]
-            items = item_ids[domain] = _hash_order(columns, settings.seed, keep_unused_items)
+        for domain, tables in zip(DOMAINS, (list(sources.values()), [target]), strict=True):
+            item_ids[domain] = [
+                _hash_order([part["item"] for part in parts.values()], settings.seed, keep_unused_items)
+                for parts in tables
+            ]
+            starts = accumulate(map(len, item_ids[domain]), initial=0)
             numbered = [
                 part.assign(
-                    user=_numbers(part["user"], user_ids), item=_numbers(part["item"], items), split=np.int8(split)
+                    user=_numbers(part["user"], user_ids),
+                    item=start + _numbers(part["item"], ids),
+                    split=np.int8(split),
                 )
-                for split, part in parts[domain].items()
+                for parts, ids, start in zip(tables, item_ids[domain], starts, strict=False)
+                for split, part in parts.items()
             ]
             if any("text" in part for part in numbered):
                 numbered = [part if "text" in part else part.assign(text=np.uint64(0)) for part in numbered]
-            frame = pd.concat(numbered, ignore_index=True)
-            frames[domain] = frame if "time" in frame else frame.assign(time=np.nan)
-        return cls(frames, user_ids, item_ids, settings)
+            if numbered:
+                frame = pd.concat(numbered, ignore_index=True)
+                frames[domain] = frame if "time" in frame else frame.assign(time=np.nan)
+        return cls(
+            {domain: frames.get(domain, frames["target"][:0]) for domain in DOMAINS},
+            user_ids,
+            {domain: user_ids[:0].append(item_ids[domain]) for domain in DOMAINS},
+            settings,
+            {name: Source(len(ids)) for name, ids in zip(sources, item_ids["source"], strict=True)},
+        )
+
+    @property
+    def source_items(self) -> dict[str, slice]:
+        return item_ranges({name: source.n_items for name, source in self.sources.items()})
+
+    def is_from(self, name: str) -> np.ndarray:
+        """Which of the source rows are of this source."""
+        item = self.column("source", "item")
+        return (item >= self.source_items[name].start) & (item < self.source_items[name].stop)
+
+    def source_of(self, row: int | np.integer) -> str:
+        return next(name for name in self.sources if self.is_from(name)[row])
+
+    def with_one_source(self, name: str) -> Rows:
+        """A view of the target and one source, to read from."""
+        if len(self.sources) == 1:
+            return self
+        items = self.source_items[name]
+        own = self.frames["source"][self.is_from(name)]
+        return Rows(
+            self.frames | {"source": own.assign(item=own["item"] - items.start)},
+            self.user_ids,
+            self.item_ids | {"source": self.item_ids["source"][items]},
+            self.settings,
+            {name: self.sources[name]},
+        )
 
     @property
     def seed(self) -> int:
@@ -103,25 +159,29 @@ class Rows:
         for domain, count in removed.items():
             entry[domain] += count
 
-    def remove(self, step: str, doomed: dict[Domain, np.ndarray]) -> int:
+    def remove(self, step: str, doomed: dict[Domain, np.ndarray], may_empty: bool = False) -> int:
         removed = {domain: int(rows.sum()) for domain, rows in doomed.items()}
         self.record(step, removed)
         for domain, rows in doomed.items():
-            if rows.all():
+            if rows.any() and rows.all() and not may_empty:
                 raise CdrecError(f"No {domain} rows are left after removing {step}.")
             if removed[domain]:
                 self.frames[domain] = self.frames[domain][~rows].reset_index(drop=True)
         return sum(removed.values())
 
     def drop_unused_ids(self) -> None:
+        """Drop the users, items and sources that have no rows left."""
         used = self.user_degree("source") + self.user_degree("target") > 0
         self.user_ids = self.user_ids[used]
         user_numbers = np.cumsum(used, dtype=np.int32) - 1
         for domain, frame in self.frames.items():
             used = np.bincount(frame["item"], minlength=len(self.item_ids[domain])) > 0
             self.item_ids[domain] = self.item_ids[domain][used]
+            for name, items in self.source_items.items() if domain == "source" else ():
+                self.sources[name].n_items = int(used[items].sum())
             item_numbers = np.cumsum(used, dtype=np.int32) - 1
             frame["user"], frame["item"] = user_numbers[frame["user"]], item_numbers[frame["item"]]
+        self.sources = {name: source for name, source in self.sources.items() if source.n_items}
 
 
 def _hash_order(columns: list[pd.Series], seed: int, keep_unused: bool = False) -> pd.Index:

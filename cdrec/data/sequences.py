@@ -30,7 +30,7 @@ class Sequences:
                     f"A sequence model needs the time of every event, and the {domain} lacks some or all. "
                     "Prepare files with times, with --split next-item."
                 )
-        events = history.timeline()
+        events = history.every_event.timeline()
         starts = np.flatnonzero(place_in_group(events.user << 32 | events.sequence) == 0)
         return cls(events.item, events.user[starts], np.diff(starts, append=len(events)))
 

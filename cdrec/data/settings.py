@@ -27,6 +27,7 @@ class PrepareSettings:
     keep_cross_listed: bool = False
     remove_cross_listed: bool = False
     keep_review_copies: bool = False
+    repeats: Literal["drop", "keep"] = "drop"
     seed: int = 0
 
     def __post_init__(self) -> None:

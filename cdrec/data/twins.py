@@ -49,9 +49,9 @@ class Overlap:
 
     def same_id(self) -> sparse.csr_array:
         """Which items have one id, as source items x target items."""
-        return self._pairs(*self._colliding())
+        return self._pairs(*self.colliding())
 
-    def _colliding(self) -> tuple[np.ndarray, np.ndarray]:
+    def colliding(self) -> tuple[np.ndarray, np.ndarray]:
         """Item numbers of the ids that both domains use, in the ids' natural order."""
         common = self.source_ids.intersection(self.target_ids).sort_values()
         common = common[np.argsort(common.str.len(), kind="stable")]
@@ -68,7 +68,7 @@ class Overlap:
         """Whether an id means the same product in both domains, or ids merely collide."""
         if self.has_asins:
             return "shared"
-        source_items, target_items = self._colliding()
+        source_items, target_items = self.colliding()
         source = self.source[:, source_items]
         target = self.target[:, target_items]
         agreeing = (source * target).nnz

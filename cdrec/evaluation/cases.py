@@ -13,12 +13,17 @@ from cdrec.data.split import Split
 class Cases:
     domain: Domain
     held_out: Interactions
-    history: History  # a user's items in it are left out of that user's ranking
+    history: History  # all that is known before them
     narrower_input: History | None = None  # where models may read only a part of `history`
 
     @property
     def input(self) -> History:
         return self.narrower_input or self.history
+
+    @property
+    def barred(self) -> Interactions:
+        """The items that are left out of their users' rankings."""
+        return self.history.barred(self.domain)
 
     @classmethod
     def of(cls, dataset: Dataset, domain: Domain, split: Split) -> Cases:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import torch
 
 from cdrec.data.dataset import Dataset
+from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.split import Split, Splits
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.metrics import exposure
@@ -27,16 +29,19 @@ def evaluate(
     device: torch.device,
     negatives: Sequence[int] = (),
     depth: int = STORED_DEPTH,
+    domains: Sequence[Domain] = DOMAINS,
 ) -> Results:
-    """Rank the split's cases in every domain that the model scores."""
+    """Rank the split's cases in each of the domains that the model scores."""
     known = dataset.history(*dataset.protocol.known_before(split))
     ranks = []
     exposures = []
     for domain in scorers.model.domains:
         cases = Cases(domain, dataset.interactions(domain, split), known)
-        if not len(cases.held_out):
+        if domain not in domains or not len(cases.held_out):
             continue
-        samplers = [Negatives(dataset.interactions(domain), count, dataset.settings.seed) for count in negatives]
+        keeps_repeats = dataset.protocol.keeps_repeats
+        no_negatives = cases.held_out if keeps_repeats else dataset.interactions(domain)
+        samplers = [Negatives(no_negatives, count, dataset.settings.seed) for count in negatives]
         ranking = rank_cases(scorers[domain], cases, device, samplers, depth)
         training = dataset.interactions(domain, Split.TRAIN)
         users = cases.held_out.user
@@ -47,6 +52,8 @@ def evaluate(
             "training_interactions": training.user_degree[users],
             "rank": ranking.full,
         }
+        if keeps_repeats:
+            columns["is_repeat"] = np.isin(cases.held_out.pairs, known[domain].pairs)
         ranks.append(pd.DataFrame(columns | {rank_column(count): rank for count, rank in ranking.sampled.items()}))
         exposures.append(exposure(ranking.top, training).assign(domain=domain))
     return Results(pd.concat(ranks, ignore_index=True), pd.concat(exposures, ignore_index=True))

@@ -52,7 +52,7 @@ def rank_in_lists(lists: pd.DataFrame, cases: pd.DataFrame, dataset: Dataset | N
             f"{origin} lists items that the dataset's target lacks, such as {lists['item'][item < 0].iloc[0]!r}."
         )
     if dataset:
-        seen = dataset.interactions("target", *dataset.protocol.known_before(Split.TEST)).matrix
+        seen = dataset.history(*dataset.protocol.known_before(Split.TEST)).barred("target").matrix
         keep = seen[dataset.user_ids.get_indexer(users)[user], item] == 0
     user = user[keep]
     item = item[keep]

@@ -45,7 +45,7 @@ class Scorers:
 def rank_cases(
     scorer: Scorer, cases: Cases, device: torch.device, negatives: Sequence[Negatives] = (), depth: int = 0
 ) -> Ranking:
-    return _rank(scorer, cases.held_out, cases.history[cases.domain], device, negatives, depth)
+    return _rank(scorer, cases.held_out, cases.barred, device, negatives, depth)
 
 
 @torch.no_grad()
@@ -56,11 +56,11 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
     """
     scorer = model.eval().scorer(cases.domain, cases.input)
     held_out = cases.held_out
-    seen = cases.history[cases.domain]
+    seen = cases.barred
     is_open = np.ones(len(held_out), bool)
     ranks = np.full(len(held_out), cutoff + 1)
     if isinstance(scorer, PairScorer) and (count := seen.n_items // _PROBE_RATIO) >= 2 * _PROBED_CASES:
-        probe = np.argsort(-seen.item_degree, kind="stable")[:count]
+        probe = np.argsort(-cases.history[cases.domain].item_degree, kind="stable")[:count]
         owned = seen.matrix[:, probe]
         for start in range(0, len(held_out), _PROBED_CASES):
             users, items = (column[start : start + _PROBED_CASES] for column in (held_out.user, held_out.item))

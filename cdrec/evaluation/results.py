@@ -1,17 +1,28 @@
 """The outcome of an evaluation: a rank for every case. Reading it needs neither the model nor torch."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from cdrec.data.history import COLD_BELOW, DOMAINS, Domain
 from cdrec.errors import CdrecError
 from cdrec.evaluation.metrics import CUTOFFS, metric_names, per_user
+from cdrec.spelling import suggestion
 
 STORED_NEGATIVES = (99, 999)
 STORED_DEPTH = 100
-GROUPS = ("all", "cold", "regular")
+USER_GROUPS = ("all", "cold", "regular")
+CASE_GROUPS = ("repeats", "first_time")  # where the dataset keeps repeats
+type Segments = dict[str, pd.Series]  # each segment's user ids, by the name of its group
+
+
+def segment_groups(table: pd.DataFrame | None) -> Segments:
+    """A table of users and segments as groups. A segment with the name of one of our groups is marked as such."""
+    return {
+        f"{name} (segment)" if str(name).lower() in USER_GROUPS + CASE_GROUPS else str(name): users
+        for name, users in (() if table is None else table.groupby("segment")["user"])
+    }
 
 
 def rank_column(negatives: int | None) -> str:
@@ -34,24 +45,37 @@ def protocol_name(negatives: int | None) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    ranks: pd.DataFrame  # user, item, domain, training_interactions, rank, and rank_N among N negatives
+    ranks: pd.DataFrame  # user, item, domain, training_interactions, rank, rank_N among N negatives, is_repeat
     exposure: pd.DataFrame  # domain, k, coverage, popularity
+    segments: Segments = field(default_factory=dict)
 
     @property
     def domains(self) -> list[Domain]:
         return [domain for domain in reversed(DOMAINS) if (self.ranks["domain"] == domain).any()]
 
     def cases(self, domain: Domain, group: str = "all") -> pd.DataFrame:
+        """The cases of a group: one of `USER_GROUPS` or `CASE_GROUPS`, or a segment."""
         cases = self.ranks[self.ranks["domain"] == domain]
-        return cases if group == "all" else cases[(cases["training_interactions"] < COLD_BELOW) == (group == "cold")]
+        if group == "all":
+            return cases
+        if group in USER_GROUPS:
+            return cases[(cases["training_interactions"] < COLD_BELOW) == (group == "cold")]
+        if group in CASE_GROUPS and "is_repeat" in cases:
+            return cases[cases["is_repeat"] == (group == "repeats")]
+        if group not in self.segments:
+            raise CdrecError(f"The run has no group {group!r}. {suggestion(group, self.groups(domain))}")
+        return cases[cases["user"].isin(self.segments[group])]
 
     def groups(self, domain: Domain) -> list[str]:
-        return [group for group in GROUPS if len(self.cases(domain, group))]
+        groups = [*USER_GROUPS, *(CASE_GROUPS if "is_repeat" in self.ranks else ()), *self.segments]
+        return [group for group in groups if len(self.cases(domain, group))]
 
     def per_user(self, domain: Domain, group: str, metrics: Iterable[str], negatives: int | None) -> pd.DataFrame:
         cases = self.cases(domain, group)
         if cases.empty:
-            raise CdrecError(f"The run has no {domain} test cases" + ("." if group == "all" else f" of {group} users."))
+            raise CdrecError(
+                f"The run has no {domain} test cases" + ("." if group == "all" else f" in the group {group}.")
+            )
         return per_user(
             cases["user"].to_numpy(), cases[rank_column(negatives)].to_numpy(), metrics, negatives is not None
         )

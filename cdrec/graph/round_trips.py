@@ -17,8 +17,9 @@ class RoundTrip:
     def __init__(self, owned: sparse.csr_array, weights: np.ndarray, device: torch.device, loops: bool = True) -> None:
         is_bridge = (np.bincount(owned.indices, minlength=owned.shape[1]) > 1) & (weights > 0)
         self.bridges = np.flatnonzero(is_bridge)
-        self.to_bridges = Adjacency.of(owned[:, self.bridges], device)
-        diagonal = owned @ (weights * ~is_bridge) if loops else -(owned @ (weights * is_bridge))
+        self.to_bridges = Adjacency.of(owned[:, self.bridges], device, weighted=bool((owned.data != 1).any()))
+        squares = owned.power(2)
+        diagonal = squares @ (weights * ~is_bridge) if loops else -(squares @ (weights * is_bridge))
         self._weights = torch.from_numpy(weights[is_bridge][:, None]).to(device, torch.float32)
         self.diagonal = torch.from_numpy(diagonal[:, None]).to(device, torch.float32)
 

@@ -1,18 +1,22 @@
 """Walks for a block of users at once. A walk's mass is a tensor of nodes x users, and no matrix is dense."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from cdrec.data.history import DOMAINS, Domain, History
+from cdrec.data.products import by_product, item_nodes, nodes_of, shares_products
 from cdrec.data.queries import Queries
+from cdrec.data.sequences import Sequences
 from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.round_trips import RoundTrip
 
 _SHRINKAGE = 2  # added to an item's degree, so that one coincidence is not taken for a pattern
+Shares = Callable[[Tensor], Tensor]
 
 
 def as_columns(rows: sparse.csr_array, device: torch.device) -> Tensor:
@@ -33,14 +37,33 @@ class UserWalk:
     """Steps from user to user through their common items: `S (R W R^T - its diagonal) S`.
 
     `W` is a domain's share over an item's shrunk degree. `S` is the inverse root of a user's degree plus the mean one,
-    which keeps small cliques from trapping the walk.
+    which keeps small cliques from trapping the walk. A product of several domains is one item with the largest of
+    their shares, and `R` weighs the events of the others down by the root of theirs.
     """
 
-    def __init__(self, history: History, shares: Mapping[Domain, float], device: torch.device) -> None:
+    def __init__(
+        self,
+        history: History,
+        shares: Mapping[Domain, float | list[float]],
+        device: torch.device,
+        users: np.ndarray | None = None,
+    ) -> None:
+        """The source's share is one number, or one for each source. Given `users`, the walk visits only those."""
+        sizes = [*history.source_sizes.values(), history.target.n_items]
+        of_items = np.repeat([*np.broadcast_to(shares["source"], len(sizes) - 1), shares["target"]], sizes)
+        share = of_items.copy()
+        self._to_nodes = None
         owned = history.pooled(DOMAINS)
-        self.device = device
-        share = np.repeat([shares[domain] for domain in DOMAINS], [history[domain].n_items for domain in DOMAINS])
+        if shares_products(history):
+            nodes = item_nodes(history)
+            np.maximum.at(share, nodes, of_items)
+            strength = np.sqrt(of_items / share[nodes].clip(1e-9)).astype(np.float32)
+            self._to_nodes = by_product(history, sparse.diags_array(strength, format="csr"))
+            owned = (owned @ self._to_nodes).sorted_indices()
         users_of_item = owned.sum(axis=0)
+        self.owned = owned = owned if users is None else owned[users]
+        self._visited = pd.RangeIndex(history.n_users) if users is None else pd.Index(users)
+        self.device = device
         user_degree = owned @ share
         weight = (share / (users_of_item + _SHRINKAGE)).astype(np.float32)
         scale = (user_degree + user_degree.sum() / max(1, np.count_nonzero(user_degree)) + 1e-9) ** -0.5
@@ -54,18 +77,20 @@ class UserWalk:
 
     def steps(self, queries: Queries, count: int, recency: float = 1) -> Iterator[Tensor]:
         """The mass after each step from the users' items. It never passes through the asking user."""
-        mass = as_columns(queries.weights(recency) @ self._first_step, self.device)
+        start = queries.weights(recency)
+        start = start if self._to_nodes is None else start @ self._to_nodes
+        mass = as_columns(start @ self._first_step, self.device)
         for number in range(count):
             # Subtracting the diagonal leaves rounding errors of either sign.
             mass = self.step(mass).clamp_(min=0) if number else mass
-            yield without_self(mass, queries)
+            yield self.without_self(mass, queries)
 
-
-def without_self(mass: Tensor, queries: Queries) -> Tensor:
-    """Zero, in place, the mass that each user's walk has on that same user."""
-    if not queries.of_new_users:
-        mass[torch.as_tensor(queries.user), torch.arange(len(queries.user))] = 0
-    return mass
+    def without_self(self, mass: Tensor, queries: Queries) -> Tensor:
+        """Zero, in place, the mass that each user's walk has on that same user."""
+        if not queries.of_new_users:
+            rows = self._visited.get_indexer(queries.user)
+            mass[torch.from_numpy(rows[rows >= 0]), torch.from_numpy(np.flatnonzero(rows >= 0))] = 0
+        return mass
 
 
 class ItemWalk:
@@ -82,3 +107,32 @@ class ItemWalk:
         for number in range(count):
             mass = self._adjacency.sum(mass) if number else mass
             yield mass
+
+
+def product_transitions(history: History) -> sparse.csr_array:
+    """`Sequences.followers` between products' nodes."""
+    later = Sequences.of(history).followers(history.n_items)
+    return by_product(history, by_product(history, later).T.tocsr()).T.tocsr() if shares_products(history) else later
+
+
+class UsersToItems:
+    """Turns mass on users into mass on one domain's items: each user shares it out among their own."""
+
+    def __init__(self, owned: sparse.csr_array, device: torch.device) -> None:
+        """Wrap the users x items weights of the events."""
+        self.users_of_items = Adjacency.of(owned, device, weighted=bool((owned.data != 1).any()))
+        degree, self.popularity = (torch.from_numpy(owned.sum(axis)[:, None]).to(device) for axis in (1, 0))
+        self._root = degree.sqrt()
+        self._portion = 1 / degree.where(degree > 0, 1)
+
+    @classmethod
+    def of(cls, walk: UserWalk, history: History, domain: Domain) -> UsersToItems:
+        """To a domain's products, by all of the walk's events on them."""
+        return cls(walk.owned[:, nodes_of(history, DOMAINS, domain)], walk.device)
+
+    def portions(self, mass: Tensor, shares: Shares = as_shares) -> Tensor:
+        """The mass that each user passes to each of their items, normalised so that all items get 1 in total."""
+        return shares(mass * self._root).mul_(self._portion)
+
+    def items(self, portions: Tensor) -> Tensor:
+        return self.users_of_items.sum(portions)

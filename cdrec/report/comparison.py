@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from cdrec.comparison.records import Report, distinct
+from cdrec.comparison.records import Report, distinct, where
 from cdrec.folders import new_folder
 from cdrec.report import prose, tables
 from cdrec.report.document import Document, Section, Table
@@ -16,9 +16,13 @@ def brief_report(report: Report) -> tuple[list[Table], list[str]]:
     shown = [
         table
         for domain in distinct(row["domain"] for row in report.scores)
-        for table in (tables.accuracy_table(report, domain), *tables.difference_tables(report, domain, brief=True))
+        for table in (
+            tables.accuracy_table(report, domain),
+            *tables.group_tables(report, domain),
+            *tables.difference_tables(report, domain, brief=True),
+        )
     ]
-    return shown, prose.caveats(report)
+    return shown + tables.source_tables(where(report.source_effects, group="all")), prose.caveats(report)
 
 
 def write_report(report: Report, out: Path) -> None:
@@ -29,11 +33,14 @@ def write_report(report: Report, out: Path) -> None:
             [
                 tables.accuracy_table(report, domain),
                 *interval_plots(report, domain),
+                *tables.group_tables(report, domain),
                 *tables.difference_tables(report, domain),
             ],
         )
         for domain in distinct(row["domain"] for row in report.scores)
     ]
+    if effects := tables.source_tables(report.source_effects):
+        sections.insert(1, Section("The sources", [*effects]))
     if background := tables.background_tables(report):
         sections.append(Section("Background", [*background]))
     findings = prose.findings(report)

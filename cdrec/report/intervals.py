@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from cdrec.comparison.records import ComparisonRow, Report, distinct, where
 from cdrec.data.history import Domain
+from cdrec.evaluation.results import USER_GROUPS
 from cdrec.report.document import Plot
 from cdrec.report.prose import metric_title
 from cdrec.report.style import VERDICT_COLOURS, WIDTH, plot_style
@@ -26,7 +27,7 @@ def interval_plots(report: Report, domain: Domain, on: str = "") -> list[Plot]:
 
     It has a row of panels for each metric and a column for each user group.
     """
-    rows = where(report.comparisons, domain=domain)
+    rows = [row for row in where(report.comparisons, domain=domain) if row["group"] in USER_GROUPS]
     if not rows:
         return []
     metrics = distinct(row["metric"] for row in rows)

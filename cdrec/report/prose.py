@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from cdrec.comparison.records import DatasetName, Report, distinct, has_facts, is_trained, where
+from cdrec.comparison.records import ComparisonRow, DatasetName, Report, distinct, has_facts, is_trained, where
 from cdrec.data.audit import DatasetFacts
 from cdrec.data.history import COLD_BELOW
 from cdrec.stats.family import Verdict
@@ -19,6 +19,26 @@ def metric_title(metric: str) -> str:
     return metric.capitalize() if metric.startswith(("recall", "precision")) else metric.upper()
 
 
+def group_title(group: str) -> str:
+    return "first-time" if group == "first_time" else group
+
+
+def relative_change(row: ComparisonRow) -> str:
+    """A difference as a share of the reference's mean, or as it is where that is 0."""
+    return f"{row['difference'] / row['reference_mean']:+.1%}" if row["reference_mean"] else f"{row['difference']:+.4f}"
+
+
+def source_findings(report: Report) -> list[str]:
+    """A sentence for each model that was run with and without a source, by the report's last metric."""
+    rows = where(report.source_effects, group="all")
+    return [
+        f"The effect of {row['source']} on {row['model']}: {row['effect']} "
+        f"({relative_change(row)} in {metric_title(row['metric'])})."
+        for row in rows
+        if row["metric"] == rows[-1]["metric"]
+    ]
+
+
 def verdicts(report: Report, group: str, metric: str) -> str:
     """Sentences that list the models by verdict, for one user group and metric in the target."""
     rows = where(report.comparisons, domain="target", group=group, metric=metric)
@@ -30,7 +50,7 @@ def verdicts(report: Report, group: str, metric: str) -> str:
 
 
 def findings(report: Report) -> list[str]:
-    return [
+    return source_findings(report) + [
         f"{metric_title(metric)}, {group} users. {sentences}"
         for group, metric in product(("all", "cold"), distinct(row["metric"] for row in report.comparisons))
         if (sentences := verdicts(report, group, metric))

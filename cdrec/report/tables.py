@@ -7,6 +7,7 @@ from cdrec.comparison.records import (
     ComparisonRow,
     Report,
     Score,
+    SourceEffect,
     TrainedSummary,
     distinct,
     has_facts,
@@ -15,15 +16,16 @@ from cdrec.comparison.records import (
 )
 from cdrec.data.audit import DatasetFacts
 from cdrec.data.history import DOMAINS, Domain
+from cdrec.evaluation.results import USER_GROUPS
 from cdrec.report.document import Cell, Table
-from cdrec.report.prose import metric_title
+from cdrec.report.prose import group_title, metric_title
 
 _MARKS = {"better": "+", "worse": "-", None: ""}
 
 
 def accuracy_table(report: Report, domain: Domain) -> Table:
     """A domain's mean scores, with a row for each model and a column for each user group and metric."""
-    scores = where(report.scores, domain=domain)
+    scores = [row for row in where(report.scores, domain=domain) if row["group"] in USER_GROUPS]
     models = distinct(row["model"] for row in scores)
     groups = distinct(row["group"] for row in scores)
     metrics = distinct(row["metric"] for row in scores)
@@ -45,6 +47,40 @@ def accuracy_table(report: Report, domain: Domain) -> Table:
         legend + report.label_key(models),
         text_columns=len(header),
     )
+
+
+def group_tables(report: Report, domain: Domain) -> list[Table]:
+    """The table of the scores of repeats, first-time cases and segments, where there are any."""
+    scores = [row for row in where(report.scores, domain=domain) if row["group"] not in USER_GROUPS]
+    metrics = distinct(row["metric"] for row in scores)
+    rows = [
+        [
+            *map(Cell, (group_title(group), f"{users:,}", report.label(model))),
+            *(score_cell(report, model, domain, group, metric) for metric in metrics),
+        ]
+        for group, users, model in distinct((row["group"], row["users"], row["model"]) for row in scores)
+    ]
+    header = ["Group", "Users", "Model", *map(metric_title, metrics)]
+    legend = f"{marks_legend(report.reference, scores)} Holm's correction spans all segments."
+    return (
+        [Table(f"Groups in the {domain} domain, {report.protocol}", header, rows, legend, len(header))] if rows else []
+    )
+
+
+def source_tables(effects: Sequence[SourceEffect]) -> list[Table]:
+    """The table of what each source does to a model, where a report has the model with and without it."""
+    header = ["Source", "Model", "Users", "Metric", "Effect", "Without", "Difference", "95% interval", "p diff."]
+    rows = [
+        [
+            *map(Cell, (row["source"], row["model"], group_title(row["group"]), metric_title(row["metric"]))),
+            Cell(row["effect"], row["verdict"]),
+            *map(Cell, (f"{row['reference_mean']:.4f}", f"{row['difference']:+.4f}", interval_text(row))),
+            Cell(p_text(row["p_difference_holm"])),
+        ]
+        for row in effects
+    ]
+    legend = "Each model against itself without the source. No effect means equivalent. p-values are Holm-corrected."
+    return [Table("The effect of the sources", header, rows, legend, text_columns=5)] if rows else []
 
 
 def marks_legend(reference: str, scores: Sequence[Score]) -> str:
@@ -122,7 +158,7 @@ def _difference_row(report: Report, row: ComparisonRow) -> list[Cell]:
         p_text(row["p_equivalence_holm"]),
         f"{row['smallest_margin']:.4f}",
     ]
-    return [Cell(row["group"]), Cell(report.label(row["model"])), verdict_cell(row), *map(Cell, figures)]
+    return [Cell(group_title(row["group"])), Cell(report.label(row["model"])), verdict_cell(row), *map(Cell, figures)]
 
 
 def background_tables(report: Report) -> list[Table]:
@@ -156,7 +192,11 @@ def _cost_table(report: Report, models: list[TrainedSummary]) -> Table:
 
 def _dataset_table(dataset: DatasetFacts) -> Table:
     keys: Final = ("users", "items", "interactions", "train", "valid", "test")
-    rows = [[Cell(domain), *(Cell(f"{dataset[domain][key]:,}") for key in keys)] for domain in DOMAINS]
+    rows = [
+        [Cell(domain), *(Cell(f"{dataset[domain][key]:,}") for key in keys)]
+        for domain in DOMAINS
+        if dataset[domain]["items"]
+    ]
     legend = (
         f"Split: {dataset['split']}. Users kept: {dataset['users_kept']}. Fingerprint: {dataset['fingerprint'][:12]}."
     )

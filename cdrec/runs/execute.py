@@ -3,7 +3,7 @@
 import logging
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import torch
 
 from cdrec.data.audit import describe
 from cdrec.data.dataset import Dataset
+from cdrec.data.history import DOMAINS, TARGET_ONLY, Domain
 from cdrec.data.item_knowledge import ItemKnowledge
 from cdrec.data.split import BEFORE_VALID, EVERYTHING, Split, Splits
 from cdrec.errors import CdrecError, DivergenceError
@@ -27,15 +28,16 @@ from cdrec.runs.migrations import as_released
 from cdrec.runs.probe import PROBE, take_probe
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.records import DATA, FORMAT_VERSION, RunConfig, RunMetrics
+from cdrec.runs.sources import named_sources
 from cdrec.runs.stored import Run
 from cdrec.spelling import flag_of
-from cdrec.storage import UNFINISHED, WEIGHTS, checked, digest, file_digest, write_json, write_table
+from cdrec.storage import UNFINISHED, WEIGHTS, checked, digest, file_digest, read_json, write_json, write_table
 from cdrec.training.checkpoints import Journal
 from cdrec.training.device import choose_device, torch_for
 from cdrec.training.loop import validate
 from cdrec.training.memory import memory_advice
 from cdrec.training.settings import Role, TrainingSettings
-from cdrec.training.stage import STOPPING_METRIC, Stage
+from cdrec.training.stage import STOPPING_METRIC, Epoch, Stage
 from cdrec.training.stage_cache import StageCache
 from cdrec.training.trainer import Trainer
 from cdrec.training.weights import save_weights
@@ -63,7 +65,12 @@ def new_trainer(
 
 
 def require_suitable(name: str, settings: TrainingSettings, dataset: Dataset) -> None:
-    if dataset.protocol.holds_out_users and not settings.serves_new_users:
+    serves_new_users = settings.serves_new_users and bool(dataset.source_sizes or not settings.uses_source)
+    if settings.needs_source and not dataset.source_sizes:
+        switches = [each for each in settings.names_of(Role.SOURCE_SWITCH) if vars(settings)[each] is True]
+        advice = f"Give {flag_of(f'no_{switches[0]}')} to train it on" if switches else "Fusion, for one, can train on"
+        raise CdrecError(f"{name} needs a source, and has none here. {advice} the target alone.")
+    if dataset.protocol.holds_out_users and not serves_new_users:
         switch = next((f" Set {flag_of(each)}, or" for each in settings.names_of(Role.SOURCE_SWITCH)), " Instead,")
         raise CdrecError(
             f"{name} would learn from the target alone, where the users that --split {dataset.settings.split} holds "
@@ -109,32 +116,40 @@ def train_run(
     cache_root: Path | None = None,
     final: bool = False,
     reuse: bool = False,
+    sources: Sequence[str] | None = None,
+    validated: Run | None = None,
 ) -> Run:
     """Train, test and store a run.
 
     Goes on from where the same run stopped in `out`. With `reuse`, a finished one there is no error.
+    With `sources` it reads only those, and ranks only the target. A refit or a final run takes its epochs and choices
+    from the `validated` run, if there is one, and so skips its first pass.
     """
     started = time.perf_counter()
-    dataset = Dataset.load(data)
+    whole = Dataset.load(data)
+    sources = None if sources is None else named_sources(sources, whole)
+    dataset = whole if sources is None else whole.with_sources(sources)
     where = choose_device(device)
     require_suitable(recipe.name, settings, dataset)
-    plan = _Plan(recipe.name, seed, refit and not final, final)
-    if _is_finished(out, [_job(each, settings, plan, dataset) for each in (recipe, as_released(recipe)) if each]):
+    plan = _Plan(recipe.name, seed, refit and not final, final, sources)
+    if _is_finished(out, [_job(each, settings, plan, whole) for each in (recipe, as_released(recipe)) if each]):
         if reuse:
             return Run.load(out)
         raise CdrecError(
             f"{out} already exists, and holds this very run, finished. `cdrec evaluate` shows its results."
         )
-    job = _job(recipe, settings, plan, dataset)
+    job = _job(recipe, settings, plan, whole)
     with torch_for(dataset), unfinished_folder(out, job) as folder:
         try:
-            trained = _train(recipe, settings, dataset, plan, where, cache_root, folder.work)
+            trained = _train(recipe, settings, dataset, plan, where, cache_root, folder.work, validated)
             test_started = time.perf_counter()
             model = trained.model
             scorers = (
                 Scorers(model, dataset.history()) if final else scorers_for(model, dataset, Split.TEST, plan.learnt)
             )
-            test = None if final else evaluate(scorers, dataset, Split.TEST, where, STORED_NEGATIVES)
+            test = (
+                None if final else evaluate(scorers, dataset, Split.TEST, where, STORED_NEGATIVES, domains=plan.ranked)
+            )
             ended = time.perf_counter()
             probe = take_probe(scorers, where)
         except DivergenceError:
@@ -146,11 +161,12 @@ def train_run(
                 "This split is not by time, so an input can hold events after its test item. Use --split next-item."
             )
             labels.add("later events as input")
-        metrics = _accuracy(trained.valid, test) | _cost(model, trained.stages)
+        findings = trained.findings
+        metrics = findings.valid | _accuracy(test) | _cost(model, findings.stages)
         metrics["seconds"] = ended - started + trained.seconds_elsewhere
         metrics |= {"test_seconds": ended - test_started} if test else {}
-        metrics |= {"diagnostics": trained.diagnostics} if trained.diagnostics else {}
-        epochs = [{"stage": name} | asdict(epoch) for name, stage in trained.stages.items() for epoch in stage.epochs]
+        metrics |= {"diagnostics": findings.diagnostics} if findings.diagnostics else {}
+        epochs = [{"stage": name} | asdict(epoch) for name, stage in findings.stages.items() for epoch in stage.epochs]
         with folder.publish() as result:
             save_weights(trained.trainer.weights, result)
             config: RunConfig = {
@@ -165,7 +181,12 @@ def train_run(
                 "deterministic": model.deterministic,
                 "labels": sorted(labels),
                 "encoder": trained.trainer.encoder,
-                "dataset": {"path": str(data.resolve()), **describe(dataset)},
+                "dataset": {"path": str(data.resolve()), **describe(whole)},
+                "sources": plan.sources,
+                "source_use": {
+                    "read": list(dataset.source_sizes) if settings.uses_source else [],
+                    "settings": settings.names_of(Role.SOURCE_SWITCH, Role.PRETRAINING, Role.STORED_RUN),
+                },
                 "device": str(where),
                 "kernel": kernel_for(where),
                 "threads": torch.get_num_threads(),
@@ -173,10 +194,13 @@ def train_run(
                 "weights": file_digest(result / WEIGHTS),
             }
             Run(out, config, checked(RunMetrics, metrics), test).write(result)
-            write_json(result / "history.json", {"valid_metric": STOPPING_METRIC, "epochs": epochs})
+            write_json(
+                result / "history.json",
+                {"valid_metric": STOPPING_METRIC, "epochs": epochs, "choices": findings.choices},
+            )
             write_table(result / PROBE, probe)
             (result / DATA).mkdir()
-            dataset.write(result / DATA)
+            whole.write(result / DATA)
     return Run.load(out)
 
 
@@ -185,6 +209,12 @@ class _Plan(NamedTuple):
     seed: int
     refit: bool
     final: bool
+    sources: list[str] | None
+
+    @property
+    def ranked(self) -> tuple[Domain, ...]:
+        """With chosen sources, the source's cases are not the dataset's, and could not be paired with other runs'."""
+        return DOMAINS if self.sources is None else TARGET_ONLY
 
     @property
     def learnt(self) -> Splits:
@@ -193,7 +223,8 @@ class _Plan(NamedTuple):
 
 def _job(recipe: Recipe, settings: TrainingSettings, plan: _Plan, dataset: Dataset) -> dict[str, Any]:
     """All that decides a run."""
-    return recipe.identity(asdict(settings)) | plan._asdict() | {"dataset": dataset.fingerprint}
+    chosen = {name: value for name, value in plan._asdict().items() if value is not None}
+    return recipe.identity(asdict(settings)) | chosen | {"dataset": dataset.fingerprint}
 
 
 def _is_finished(out: Path, jobs: list[dict[str, Any]]) -> bool:
@@ -202,14 +233,38 @@ def _is_finished(out: Path, jobs: list[dict[str, Any]]) -> bool:
     return is_run and Run.load(out).config["job"] in [digest(job, 64) for job in jobs]
 
 
+class _Findings(NamedTuple):
+    """What the first pass through a recipe, which has validation cases, finds."""
+
+    valid: dict[str, Any]
+    stages: dict[str, Stage]
+    diagnostics: dict[str, float]
+    choices: dict[str, dict[str, float]]
+
+    @classmethod
+    def of(cls, run: Run) -> _Findings:
+        stages = {}
+        for name, cost in run.metrics["stages"].items():
+            epochs = [each for each in run.epochs() if each["stage"] == name]
+            stages[name] = Stage(
+                run.metrics["parameters"]["tuned"],
+                epochs=[
+                    Epoch(each["epoch"], each["loss"], each["valid"], each["steps"], each["seconds"]) for each in epochs
+                ],
+                best_epoch=cost["best_epoch"],
+                seconds=cost["seconds"],
+                seconds_to_best=cost["seconds_to_best"],
+            )
+        choices = read_json(run.path / "history.json")["choices"]
+        return cls({"valid": run.metrics["valid"]}, stages, run.metrics.get("diagnostics", {}), choices)
+
+
 class _Trained(NamedTuple):
-    """The last pass through a recipe, with the findings of the first, which had validation cases."""
+    """The last pass through a recipe."""
 
     trainer: Trainer
     model: Model
-    valid: Results
-    stages: dict[str, Stage]
-    diagnostics: dict[str, float]
+    findings: _Findings
     seconds_elsewhere: float  # that other processes spent on its stages: a run's time is what it takes alone
 
 
@@ -221,34 +276,39 @@ def _train(
     device: torch.device,
     cache_root: Path | None,
     work: Path,
+    validated: Run | None,
 ) -> _Trained:
-    trainer = new_trainer(recipe.name, dataset, plan.seed, device)
-    trainer.stage_cache = stage_cache = stage_cache_for(recipe, dataset, cache_root)
-    trainer.resume(Journal(work, "first"))
-    model = recipe.train(trainer, settings).to(device)
-    valid = evaluate(scorers_for(model, dataset, Split.VALID), dataset, Split.VALID, device)
-    elsewhere = _seconds_elsewhere(trainer)
-    stages = trainer.stages
-    diagnostics = trainer.diagnostics
-    choices = trainer.choices
-    if plan.refit or plan.final:
-        del model
-        trainer = new_trainer(recipe.name, dataset, plan.seed, device, plan.learnt, validates=False)
-        trainer.stage_cache = None if plan.final else stage_cache
-        trainer.choices = choices
-        trainer.refit_epochs = {name: stage.best_epoch for name, stage in stages.items()}
-        trainer.resume(Journal(work, "refit"))
+    stage_cache = stage_cache_for(recipe, dataset, cache_root)
+    elsewhere = 0.0
+    if validated:
+        findings = _Findings.of(validated)
+    else:
+        trainer = new_trainer(recipe.name, dataset, plan.seed, device)
+        trainer.stage_cache = stage_cache
+        trainer.resume(Journal(work, "first"))
         model = recipe.train(trainer, settings).to(device)
-        elsewhere += _seconds_elsewhere(trainer)
-    return _Trained(trainer, model, valid, stages, diagnostics, elsewhere)
+        valid = evaluate(scorers_for(model, dataset, Split.VALID), dataset, Split.VALID, device, domains=plan.ranked)
+        scores = {"source_valid" if each == "source" else "valid": valid.summary(each) for each in valid.domains}
+        findings = _Findings(scores, trainer.stages, trainer.diagnostics, trainer.choices)
+        elsewhere = _seconds_elsewhere(trainer)
+        if not (plan.refit or plan.final):
+            return _Trained(trainer, model, findings, elsewhere)
+        del model
+    trainer = new_trainer(recipe.name, dataset, plan.seed, device, plan.learnt, validates=False)
+    trainer.stage_cache = None if plan.final else stage_cache
+    trainer.choices = findings.choices
+    trainer.refit_epochs = {name: stage.best_epoch for name, stage in findings.stages.items()}
+    trainer.resume(Journal(work, "refit"))
+    model = recipe.train(trainer, settings).to(device)
+    return _Trained(trainer, model, findings, elsewhere + _seconds_elsewhere(trainer))
 
 
 def _seconds_elsewhere(trainer: Trainer) -> float:
     return sum(stage.seconds_elsewhere for stage in trainer.stages.values())
 
 
-def _accuracy(valid: Results, test: Results | None) -> dict[str, Any]:
-    metrics = {"source_valid" if domain == "source" else "valid": valid.summary(domain) for domain in valid.domains}
+def _accuracy(test: Results | None) -> dict[str, Any]:
+    metrics: dict[str, Any] = {}
     if test is None:
         return metrics
     for domain in test.domains:

@@ -47,6 +47,8 @@ def load_model(run: Run, data: Path | None = None, recipe_file: Path | None = No
     recipe = _recipe_of(run, recipe_file)
     settings = _settings_of(run, recipe)
     dataset = run.dataset(data)
+    if config["sources"] is not None:
+        dataset = dataset.with_sources(config["sources"])
     where = choose_device(device)
     with reading(run.path / WEIGHTS) as file:
         if file_digest(file) != config["weights"]:

@@ -19,13 +19,17 @@ if TYPE_CHECKING:
 # Format 1 computed these anew at each load, or a part of them.
 _UNSTORED_STAGES = ("similarity", "cooccurrence", "factors")
 _SIGNALS = ("neighbours", "activity", "companions", "links", "transitions", "pace", "trend", "next_item")
+_SOURCE_SWITCHES = ("use_source", "pretrain", "source_weight")
+_PRETRAINING = ("pretrained", "pretrain_epochs", "pretrain_lr", "pretrain_loss")
 _SPLITS_WITHOUT_TIME = ("random", "cold-user")
 
 
 def current_config(config: dict[str, Any]) -> dict[str, Any]:
     if config["format_version"] > 1:
         return config
-    return config | {"dataset": {"possible_copies_kept": 0} | config["dataset"]}
+    switches = [value for name, value in config["settings"].items() if name in _SOURCE_SWITCHES]
+    use = {"read": ["source"] if any(switches or [True]) else [], "settings": [*_SOURCE_SWITCHES, *_PRETRAINING]}
+    return config | {"dataset": {"possible_copies_kept": 0} | config["dataset"], "sources": None, "source_use": use}
 
 
 def dataset_folders(run: Path, config: RunConfig) -> list[Path]:

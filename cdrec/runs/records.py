@@ -22,6 +22,13 @@ class TrainingData(DatasetFacts):
     relative_path: NotRequired[str]  # in format 1
 
 
+class SourceUse(TypedDict):
+    """What tells a run with a source from the same run without."""
+
+    read: list[str]  # the sources that its model read
+    settings: list[str]  # the names of those that switch the source, or that matter only with it
+
+
 class RunConfig(TypedDict):
     format_version: int
     model: str
@@ -35,6 +42,8 @@ class RunConfig(TypedDict):
     labels: list[str]
     encoder: EncoderOrigin | None
     dataset: TrainingData
+    sources: list[str] | None  # the dataset's sources that it was limited to
+    source_use: SourceUse
     device: str
     kernel: str
     threads: int
@@ -64,9 +73,13 @@ class RunMetrics(TypedDict):
     test: NotRequired[Scores]
     test_cold: NotRequired[Scores]
     test_regular: NotRequired[Scores]
+    test_repeats: NotRequired[Scores]
+    test_first_time: NotRequired[Scores]
     source_test: NotRequired[Scores]
     source_test_cold: NotRequired[Scores]
     source_test_regular: NotRequired[Scores]
+    source_test_repeats: NotRequired[Scores]
+    source_test_first_time: NotRequired[Scores]
     epochs: int
     best_epoch: int
     steps_per_epoch: NotRequired[int]

@@ -1,5 +1,6 @@
 """A run's test results: its stored ranks where they suffice, and else a new ranking by its model."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from cdrec.data.split import Split
@@ -24,6 +25,6 @@ def results_for(
 
     loaded = load_model(run, data, recipe_file, device)
     with memory_advice():
-        return evaluate(
-            loaded.scorers, loaded.dataset, Split.TEST, loaded.device, [negatives] if negatives else [], depth
-        )
+        counts = [negatives] if negatives else []
+        results = evaluate(loaded.scorers, loaded.dataset, Split.TEST, loaded.device, counts, depth, run.test.domains)
+    return replace(results, segments=run.test.segments)

@@ -1,13 +1,16 @@
 """A finished run as its folder holds it. Opening one needs no torch and executes nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cdrec.data.dataset import Dataset
+import pandas as pd
+
+from cdrec.data.dataset import Dataset, stored_segments
+from cdrec.data.readers.tables import Input
 from cdrec.errors import CdrecError
-from cdrec.evaluation.results import STORED_NEGATIVES, Results, rank_column
+from cdrec.evaluation.results import STORED_NEGATIVES, Results, rank_column, segment_groups
 from cdrec.runs.migrations import current_config, dataset_folders
-from cdrec.runs.records import FORMAT_VERSION, EpochRecord, RunConfig, RunMetrics
+from cdrec.runs.records import DATA, FORMAT_VERSION, EpochRecord, RunConfig, RunMetrics
 from cdrec.storage import checked, read_json, read_manifest, read_table, reading, write_json, write_table
 
 _RANKS = ("user", "item", "domain", "training_interactions", *map(rank_column, (None, *STORED_NEGATIVES)))
@@ -32,6 +35,15 @@ class Run:
                 "Train it without --final to evaluate or compare it."
             )
         return self.results
+
+    def with_segments(self, table: Input | None) -> Run:
+        """The run with its results grouped by a table of users and segments, in place of its dataset's."""
+        if table is None:
+            return self
+        from cdrec.data.readers.segments import read_segments
+
+        segments = segment_groups(read_segments(table, pd.Index(self.test.ranks["user"].unique())))
+        return replace(self, results=replace(self.test, segments=segments))
 
     def write(self, folder: Path) -> None:
         write_json(folder / "config.json", self.config)
@@ -70,4 +82,5 @@ class Run:
         if config["final"]:
             return cls(path, config, metrics, None)
         exposure = read_table(path / "exposure.parquet", ("domain", "k", "coverage", "popularity"))
-        return cls(path, config, metrics, Results(read_table(path / "ranks.parquet", _RANKS), exposure))
+        segments = segment_groups(stored_segments(path / DATA))
+        return cls(path, config, metrics, Results(read_table(path / "ranks.parquet", _RANKS), exposure, segments))

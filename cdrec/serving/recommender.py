@@ -84,7 +84,9 @@ class Recommender:
             raise CdrecError(f"{self.run.path} is a final model, which was not evaluated.")
         if history is not None:
             goal = self.loaded.dataset.provenance["reading"]["goal"]
-            new = self._new_users(read_history(history, goal, date_format, encoding), domain)
+            facts = self.loaded.dataset.provenance["source_facts"]
+            kinds = [name for name in self.loaded.dataset.source_sizes if facts[name]["is_kind"]]
+            new = self._new_users(read_history(history, goal, date_format, encoding, kinds), domain)
             return Request(domain, np.arange(new.n_users), new, new, as_evaluated)
         numbers = np.arange(len(self.loaded.dataset.users)) if users is None else self._numbers(listed_ids(users))
         owned = self._history(*(self.loaded.dataset.protocol.known_before(Split.TEST) if as_evaluated else EVERYTHING))
@@ -117,7 +119,7 @@ class Recommender:
     @torch.no_grad()
     def _view(self, domain: Domain, history: History) -> _View:
         model = self.loaded.model
-        if domain not in model.domains:
+        if domain not in model.domains or not history[domain].n_items:
             raise CdrecError(f"This run of {self._name} does not score the {domain}.")
         if not history.of_new_users and domain in self._views:
             return self._views[domain]
@@ -149,7 +151,7 @@ class Recommender:
 
         with memory_advice(), progress("Recommending", len(request.users)) as show:
             for users, items, scores in best_unseen(
-                scores_of, request.users, request.owned[domain], self.loaded.device, k, barred
+                scores_of, request.users, request.owned.barred(domain), self.loaded.device, k, barred
             ):
                 row, place = np.nonzero(items >= 0)
                 chosen = {"item": "id", "title": "title"}
@@ -172,7 +174,7 @@ class Recommender:
             )
         if len(unknown):
             logger.warning(f"The {domain} lacks {len(unknown):,} of the allowed ids, such as {unknown.iloc[0][:60]!r}.")
-        return np.setdiff1d(np.arange(len(ids)), numbers)
+        return np.flatnonzero(~ids.isin(ids[numbers[numbers >= 0]]))
 
     @torch.no_grad()
     def reasons(self, request: Request, lists: pd.DataFrame) -> pd.DataFrame:
@@ -183,7 +185,8 @@ class Recommender:
         if not model.explains():
             able = recipes_that(lambda kind: kind.explains())
             raise CdrecError(f"{self._name} cannot explain its lists. These can: {able}.")
-        causes = pd.concat([dataset.items[each].assign(domain=each) for each in DOMAINS], ignore_index=True)
+        names = {"source": dataset.source_of_items if len(dataset.source_sizes) > 1 else "source", "target": "target"}
+        causes = pd.concat([dataset.items[each].assign(domain=names[each]) for each in DOMAINS], ignore_index=True)
         domain = request.domain
         rows = []
         ids = dataset.item_ids(domain)
@@ -191,7 +194,7 @@ class Recommender:
             if own["basis"].iloc[0] == "popular":
                 rows.append([user, "", "popularity", "", "", "", 1.0])
                 continue
-            items = ids.get_indexer(own["item"])
+            items = positions(own["item"], ids).astype(np.int64)
             for kind, share, cause, item in model.explain(domain, history, history.user_ids.get_loc(user), items):
                 named = ["", "", ""] if cause is None else causes.loc[cause, ["domain", "id", "title"]].tolist()
                 rows.append([user, "" if item is None else ids[item], kind, *named, share])

@@ -1,7 +1,7 @@
 """Several models against one reference on one metric, with Holm's correction and a verdict each."""
 
 import gc
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -90,7 +90,8 @@ def compare_family(
     """
     has_enough = np.count_nonzero(reference.to_numpy().any(axis=1)) >= _ENOUGH_SCORING_USERS
     identical = [name for name in models if name in identical or (has_enough and same_scores(models[name], reference))]
-    return compare_pairs({name: (table, reference) for name, table in models.items()}, margin, identical)
+    tests = [paired_by_user(name, table, reference, margin, name in identical) for name, table in models.items()]
+    return corrected(list(models), tests)
 
 
 def same_scores(table: pd.DataFrame, other: pd.DataFrame) -> bool:
@@ -101,26 +102,28 @@ def same_scores(table: pd.DataFrame, other: pd.DataFrame) -> bool:
     return np.allclose(ours, theirs, rtol=0, atol=1e-7)
 
 
-def compare_pairs(
-    pairs: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]], margin: Margin, identical: Collection[str] = ()
-) -> list[Comparison]:
-    """Test each model against a reference of its own, with Holm's correction over the pairs."""
-    tests = {}
-    for name, (table, reference) in pairs.items():
-        width = margin.width(float(reference.to_numpy().mean()))
-        paired = table.reindex(reference.index) if table.index.is_unique and len(table) == len(reference) else None
-        if paired is None or paired.isna().any(axis=None) or reference.isna().any(axis=None):
-            odd = table.index.symmetric_difference(reference.index)
-            raise CdrecError(
-                f"{name} and the reference do not have one score for each of the same users, so they cannot be paired."
-                + (f" {len(odd):,} are in one only, such as {odd[0]!r}." if len(odd) else "")
-            )
-        tests[name] = paired_test(paired.to_numpy(), reference.to_numpy(), width, name in identical)
+def paired_by_user(
+    name: str, table: pd.DataFrame, reference: pd.DataFrame, margin: Margin, is_identical: bool = False
+) -> PairedTest:
+    """Test a model's users x seeds table against its reference's."""
+    paired = table.reindex(reference.index) if table.index.is_unique and len(table) == len(reference) else None
+    if paired is None or paired.isna().any(axis=None) or reference.isna().any(axis=None):
+        odd = table.index.symmetric_difference(reference.index)
+        raise CdrecError(
+            f"{name} and the reference do not have one score for each of the same users, so they cannot be paired."
+            + (f" {len(odd):,} are in one only, such as {odd[0]!r}." if len(odd) else "")
+        )
+    width = margin.width(float(reference.to_numpy().mean()))
+    return paired_test(paired.to_numpy(), reference.to_numpy(), width, is_identical)
+
+
+def corrected(names: Sequence[str], tests: Sequence[PairedTest]) -> list[Comparison]:
+    """A family of tests with Holm's correction."""
     if not tests:
         return []
-    differences = _holm([test.p_difference for test in tests.values()])
-    equivalences = _holm([test.p_equivalence for test in tests.values()])
-    return [Comparison(*row) for row in zip(tests, tests.values(), differences, equivalences, strict=True)]
+    differences = _holm([test.p_difference for test in tests])
+    equivalences = _holm([test.p_equivalence for test in tests])
+    return [Comparison(*row) for row in zip(names, tests, differences, equivalences, strict=True)]
 
 
 def _holm(p_values: list[float]) -> list[float]:

@@ -47,7 +47,7 @@ def plan_datasets(name: str, table: DatasetTable, home: Path, raw: Path, out: Pa
     `home` is the folder of the study file.
     """
     if sum(kind is not None for kind in (table.path, table.pair, table.source or table.target)) != 1:
-        raise CdrecError("give one of: path; pair; source and target.")
+        raise CdrecError("give one of: path; pair; target, with any sources.")
     if table.path:
         if others := table.model_fields_set - {"path"}:
             raise CdrecError(
@@ -94,6 +94,8 @@ def _content(inputs: Inputs) -> dict[str, Any]:
     def plain(value: object) -> object:
         if isinstance(value, list | tuple):
             return list(map(plain, value))
+        if isinstance(value, dict):
+            return {key: plain(each) for key, each in value.items()}
         return RawFile(value).sha256() if isinstance(value, Path) else value
 
     return {key: plain(value) for key, value in asdict(inputs).items()}

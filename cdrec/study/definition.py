@@ -53,15 +53,16 @@ class DatasetTable(_Table):
 
     path: str | None = None
     pair: str | None = None
-    source: str | None = None
+    source: str | list[str] | None = None
     target: str | None = None
     source_test: str | None = None
     target_test: str | None = None
-    source_domain: str | None = None
+    source_domain: str | list[str] | None = None
     target_domain: str | None = None
     meta: Texts = []
     links: Texts = []
     titles: Texts = []
+    segments: str | None = None
     columns: dict[str, str] = {}
     date_format: str | None = None
     skip_broken: bool = False

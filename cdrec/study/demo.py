@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from cdrec.advice.advise import advise_on
+from cdrec.advice.decision import Decision
 from cdrec.comparison.compare import compare_runs
 from cdrec.comparison.records import Report
 from cdrec.data.dataset import Dataset
@@ -19,11 +21,14 @@ from cdrec.training.device import choose_device
 
 logger = logging.getLogger(__name__)
 
+_MINUTES = 2
 _MODELS = ("lightgcn", "popularity", "cmf", "conet", "ppgn", "bitgcf", "sgl", "pgprec")  # the first is the reference
 
 
-def run_demo(out: Path, device: str, epochs: int, on_data: Callable[[Dataset], None]) -> Report:
-    """Prepare synthetic data, train the demo's models and compare them.
+def run_demo(
+    out: Path, device: str, epochs: int, on_data: Callable[[Dataset], None], on_advice: Callable[[Decision], None]
+) -> Report:
+    """Prepare synthetic data and advise on it, then train the papers' models and compare them.
 
     It resumes in its own folder, until the report is written.
     """
@@ -34,6 +39,7 @@ def run_demo(out: Path, device: str, epochs: int, on_data: Callable[[Dataset], N
         if not (out / "data").exists():
             _prepare(out / "raw").save(out / "data")
         on_data(Dataset.load(out / "data"))
+        on_advice(advise_on(out / "data", {}, out / "advice", _MINUTES, device, seeds=1))
         runs = [out / "runs" / name for name in _MODELS]
         for run in runs:
             recipe = Recipe.load(run.name)

@@ -12,6 +12,8 @@ def format_1_dataset_key(inputs: dict[str, Any], settings: dict[str, Any]) -> st
     """
     reading = dict(inputs["reading"])
     settings = settings | ({"split": "random"} if settings["split"] == "auto" else {})
-    if any([reading.pop("encoding"), reading.pop("goal"), settings.pop("remove_cross_listed")]):
+    inputs = dict(inputs)
+    newer = [reading.pop("encoding"), reading.pop("goal"), inputs.pop("segments"), settings.pop("remove_cross_listed")]
+    if settings.pop("repeats") != "drop" or any(newer):
         return None
     return digest([digest(inputs | {"reading": reading}, 64), settings])

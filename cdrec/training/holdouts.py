@@ -34,15 +34,16 @@ def inner_holdouts(history: History, wanted: int, rng: np.random.Generator) -> l
     Under a split by time each leaves less than the one before, so the last one's history holds no case of any.
     """
     found = []
+    history = history.every_event
     for held_out, hidden in history.protocol.inner_cuts(history, rng):
-        left = history.without(hidden)
+        left = history.without(hidden).distinct()
         all_cases = []
         if not len(left.target) or (len(history.source) and not len(left.source)):
             break
         share = wanted / max(1, sum(rows.sum() for rows in held_out.values()))
         is_asked = rng.random(history.n_users) < share
         for domain, rows in held_out.items():
-            if len(asked := history[domain].select(rows & is_asked[history[domain].user])):
+            if len(asked := history[domain].select(rows & is_asked[history[domain].user]).distinct()):
                 all_cases.append(Cases(domain, asked, left))
                 wanted -= len(asked)
         if all_cases:

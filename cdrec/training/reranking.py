@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cdrec.errors import CdrecError
+from cdrec.errors import TooLittleDataError
 from cdrec.evaluation.cases import Cases
 from cdrec.models.fusion.model import Retriever
 from cdrec.models.fusion.ranker import Lists, Ranker
@@ -14,10 +14,12 @@ from cdrec.models.fusion.walk import USERS_AT_ONCE
 from cdrec.progress import progress
 from cdrec.training.holdouts import InnerHoldout
 from cdrec.training.sampling import RowSampler
-from cdrec.training.settings import TrainingSettings
+from cdrec.training.settings import Role, TrainingSettings
 from cdrec.training.trainer import Trainer
 
 _RIVALS = 64
+_AMPLE_USERS = 10_000  # with the examples of fewer, the weight decay grows in proportion, or the ranker learns noise
+_MOST_SCARCITY = 50
 _FLAT_TOP = 15  # a candidate's chance to be a rival falls with its place plus this
 
 
@@ -36,13 +38,15 @@ def fit_ranker(
             inner.fitted = inner.fit_signals()
             blocks += [lists for cases in all_cases for lists in _lists(inner, cases)]
     if not sum(len(lists.weight) for lists in blocks):
-        raise CdrecError(f"The training rows are too few for {trainer.name} to learn from. Try walk.")
+        raise TooLittleDataError(f"The training rows are too few for {trainer.name} to learn from. Try walk.")
     features, stands_for, weight = (torch.cat(column) for column in zip(*blocks, strict=True))
     blocks.clear()
     spread, mean = torch.std_mean(features[:, ::8].float(), (0, 1), correction=0)
     ranker = Ranker(mean, spread.clamp(min=0.01), width)
     sampler = RowSampler(features.numpy(), stands_for.numpy(), (weight / weight.mean()).numpy())
-    return trainer.fit(ranker, sampler, settings, "ranker", "loss")
+    scarcity = min(max(1, _AMPLE_USERS / weight.sum().item()), _MOST_SCARCITY)
+    decays = {name: vars(settings)[name] * scarcity for name in settings.names_of(Role.WEIGHT_DECAY)}
+    return trainer.fit(ranker, sampler, replace(settings, **decays), "ranker", "loss")
 
 
 @torch.no_grad()

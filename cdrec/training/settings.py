@@ -116,6 +116,11 @@ class TrainingSettings:
         return any([vars(self)[name] for name in self.names_of(Role.SOURCE_SWITCH)] or [True])
 
     @property
+    def needs_source(self) -> bool:
+        """Whether the recipe cannot run on a target alone."""
+        return False
+
+    @property
     def serves_new_users(self) -> bool:
         """Whether a user without target rows gets a meaningful ranking."""
         return self.uses_source
@@ -145,6 +150,10 @@ class PretrainingSettings(TrainingSettings):
     pretrain_epochs: PretrainEpochs = None
     pretrain_lr: PretrainRate = 0.01
     pretrained: Pretrained = None
+
+    @property
+    def needs_source(self) -> bool:
+        return self.uses_source
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from cdrec.data.history import History
 from cdrec.data.item_knowledge import ItemKnowledge
+from cdrec.data.products import joined
 from cdrec.errors import CdrecError
 from cdrec.evaluation.cases import Cases
 from cdrec.models.base import Model
@@ -135,6 +136,10 @@ class Trainer:
         """Drop the source's rows from the history and the validation cases."""
         self.history = self.history.without_source()
         self.validation = [cases.without_source() for cases in self.validation if cases.domain == "target"]
+
+    def join_products(self) -> None:
+        """Add to the target the sources' events on its products, so that a product's node has all of its edges."""
+        self.history = joined(self.history)
 
     def cases_for(self, model: Model) -> list[Cases]:
         return [cases for cases in self.validation if cases.domain in model.domains]

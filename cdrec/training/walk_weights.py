@@ -1,8 +1,8 @@
 """Choose a walk's weights on validation cases."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from functools import cache
+from dataclasses import asdict
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from cdrec.training.stage import STOPPING_METRIC
 
 CHOICES = {
     "transition_weight": (0, 0.3, 1, 3, 10, 30),
+    "own_weight": (0, 0.1, 0.3, 1, 3, 10),
     "link_weight": (0, 0.3, 1, 3, 10),
     "popularity_power": (-0.6, -0.4, -0.2, 0, 0.2, 0.4, 0.6),
     "step_ratio": (0.1, 0.25, 0.5, 1, 2, 4),
@@ -53,30 +54,39 @@ def _shortlists(model: Walk, cases: Cases, mixture: Mixture) -> _Shortlists:
     for block in np.array_split(users, -(-len(users) // USERS_AT_ONCE)):
         parts = model.parts(cases.domain, walk, queries[block])
         scores = _BROAD.combine(parts).T.contiguous()
-        scores[cases.history[cases.domain].matrix[block].nonzero()] = -1
+        scores[cases.barred.matrix[block].nonzero()] = -1
         values, items = (x.T for x in scores.topk(min(_SHORTLIST, scores.shape[1])))
-        taken = [mass.gather(0, items) for steps in parts[:3] for mass in steps]
+        taken = [mass.gather(0, items) for steps in parts[:-1] for mass in steps]
         blocks.append([items, values >= 0, parts.popularity[items, 0], *taken])
     items, is_open, popularity, *masses = (torch.cat(each, dim=1) for each in zip(*blocks, strict=True))
-    of_users, of_links, of_transitions = ([masses.pop(0) for _ in steps] for steps in parts[:3])
+    of_users, of_links, of_transitions, own = ([masses.pop(0) for _ in steps] for steps in parts[:-1])
     is_answer = items[:, user_index] == torch.from_numpy(cases.held_out.item).to(items.device)
-    return _Shortlists(Parts(of_users, of_links, of_transitions, popularity), is_open, user_index, is_answer)
+    return _Shortlists(Parts(of_users, of_links, of_transitions, own, popularity), is_open, user_index, is_answer)
 
 
 @torch.no_grad()
 def choose_mixture(model: Walk, validation: Sequence[Cases]) -> dict[str, float]:
     """Choose the weights of the model's walks on validation cases: one at a time, twice over."""
 
+    @lru_cache(len(CHOICES["other_domain"]) + 1)
+    def shortlists(other_domain: float, sources: tuple[float, ...]) -> list[_Shortlists]:
+        return [_shortlists(model, cases, Mixture(other_domain, sources=sources)) for cases in validation]
+
     @cache
-    def shortlists(other_domain: float) -> list[_Shortlists]:
-        return [_shortlists(model, cases, Mixture(other_domain)) for cases in validation]
-
     def merit(mixture: Mixture) -> float:
-        return sum(each.merit(mixture) for each in shortlists(mixture.other_domain))
+        return sum(each.merit(mixture) for each in shortlists(mixture.other_domain, mixture.sources))
 
-    present = {"link_weight": model.links, "transition_weight": model.transitions, "other_domain": model.history.source}
-    names = [name for name in CHOICES if present.get(name, True)]
-    best = Mixture()
-    for name in names * _ROUNDS:
-        best = max([best, *(replace(best, **{name: value}) for value in CHOICES[name])], key=merit)
-    return {name: asdict(best)[name] for name in names}
+    history = model.history
+    count = len(history.source_sizes) if len(history.source) else 0
+    present = {
+        "link_weight": model.links,
+        "transition_weight": model.transitions,
+        "own_weight": model.reads_own,
+        "other_domain": count == 1 or "source" in model.domains,
+    }
+    choices = {name: values for name, values in CHOICES.items() if present.get(name, True)}
+    choices |= {f"source_{number}": CHOICES["other_domain"] for number in range(1, count + 1) if count > 1}
+    best = {name: asdict(Mixture()).get(name, Mixture.other_domain) for name in choices}
+    for name in list(choices) * _ROUNDS:
+        best = max([best, *(best | {name: value} for value in choices[name])], key=lambda each: merit(Mixture.of(each)))
+    return best

@@ -14,6 +14,7 @@ from optuna.trial import TrialState
 
 from cdrec.data.dataset import Dataset
 from cdrec.errors import CdrecError, WriteError, reported
+from cdrec.folders import working_folder
 from cdrec.runs.execute import validation_score
 from cdrec.runs.recipe import Recipe
 from cdrec.storage import checked, digest, read_manifest, reading, replace_json
@@ -154,6 +155,14 @@ def tune(search: Search, data: Path, out: Path, count: int, device: str, cache_r
             record["best"] = best_trial(trials)
         replace_json(out / FILE, record)
     return trials[:count]
+
+
+def tune_in(out: Path, search: Search, data: Path, count: int, device: str) -> list[Trial]:
+    """Run a search in a folder of its own."""
+    if not search.space:
+        raise CdrecError(f"{search.recipe.name} has no setting left to search. Give one with --search.")
+    with working_folder(out, "tuning"):
+        return tune(search, data, out, count, device, out / "encoders")
 
 
 def _ask(search: Search, earlier: list[Trial]) -> tuple[optuna.Trial, dict[str, Any]]:

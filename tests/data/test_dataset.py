@@ -5,23 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import cli_json, prepared
+from helpers import cli_json, named_rows, pairs, prepared
 
 import cdrec
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS
+from cdrec.data.prepare.inputs import Inputs
+from cdrec.data.prepare.pipeline import prepare
 from cdrec.data.split import Split
 from cdrec.data.synthetic import World
 
 SOURCE, TARGET = World(users=60, items=50, tastes=2).events()
+ENDINGS = {"books": "012", "music": "345", "games": "6789"}
 ONE = prepared(SOURCE, TARGET, "leave-one-out")
-THREE = replace(ONE, source_sizes={"books": 10, "music": 0, "games": len(ONE.items["source"]) - 10})
-NONE = replace(
-    ONE,
-    source_sizes={},
-    items=ONE.items | {"source": ONE.items["source"][:0]},
-    events=ONE.events | {"source": ONE.events["source"][:0]},
-)
+THREE = prepared({name: SOURCE[SOURCE["item"].str[-1].isin(list(digits))] for name, digits in ENDINGS.items()}, TARGET)
 
 
 def test_a_source_is_named_after_its_file_or_its_domain(tmp_path):
@@ -38,23 +35,6 @@ def test_a_history_has_each_source_and_all_as_one(tmp_path):
     assert {name: own.n_items for name, own in history.sources.items()} == THREE.source_sizes
     side_by_side = np.hstack([own.matrix.toarray() for own in history.sources.values()])
     assert np.array_equal(side_by_side, history.source.matrix.toarray()) and side_by_side.any()
-
-
-@pytest.mark.parametrize("name", ["cmf", "fusion", "c2dsr"])
-def test_two_domain_models_see_several_sources_as_one(name, tmp_path):
-    ranks = []
-    for number, dataset in enumerate((ONE, THREE)):
-        dataset.save(tmp_path / f"data-{number}")
-        ranks.append(cdrec.train(name, tmp_path / f"data-{number}", out=tmp_path / f"run-{number}", epochs=1).ranks)
-    assert ranks[0].equals(ranks[1])
-
-
-@pytest.mark.parametrize("name", ["popularity", "itemknn", "ials", "lightgcn", "walk", "fusion", "sasrec"])
-def test_a_dataset_needs_no_source(name, tmp_path):
-    NONE.save(tmp_path / "data")
-    run = cdrec.train(name, tmp_path / "data", out=tmp_path / "run", epochs=1)
-    assert cdrec.Data(tmp_path / "data").audit()["sources"] == []
-    assert len(run.recommend(k=3)) == 3 * len(NONE.users) and run.metrics["test"]["mrr"] > 0
 
 
 @pytest.mark.parametrize("split", ["random", "cold-user"])
@@ -75,5 +55,30 @@ def test_the_fingerprint_covers_titles_and_categories(domain, change):
 
 
 def test_the_fingerprint_covers_the_bounds_of_sources_and_not_their_names():
-    assert THREE.fingerprint != ONE.fingerprint
-    assert replace(ONE, source_sizes={"other": len(ONE.items["source"])}).fingerprint == ONE.fingerprint
+    books, music, games = THREE.source_sizes.values()
+    assert (
+        replace(THREE, source_sizes={"books": books + 1, "music": music - 1, "games": games}).fingerprint
+        != THREE.fingerprint
+    )
+    assert prepared({"other": SOURCE}, TARGET, "leave-one-out").fingerprint == ONE.fingerprint
+
+
+def test_a_dataset_with_some_sources_has_their_rows_and_links():
+    links = pd.DataFrame({"item": SOURCE["item"][:200].to_numpy(), "related_item": TARGET["item"][:200].to_numpy()})
+    whole = prepare(
+        Inputs(
+            {"a": SOURCE[::2], "b": SOURCE[1::2].assign(item=lambda rows: "x" + rows["item"])},
+            TARGET,
+            links=[links.assign(item="x" + links["item"]), links],
+        )
+    )
+    part = whole.with_sources(["b"])
+
+    def link_ids(dataset):
+        own = dataset.links.query("domain == 'source' and related_domain == 'target'")
+        return set(zip(dataset.item_ids("source")[own["item"]], own["related_item"], strict=True))
+
+    assert pairs(named_rows(part, "source")) == {
+        each for each in pairs(named_rows(whole, "source")) if each[1][0] == "x"
+    }
+    assert link_ids(part) == {each for each in link_ids(whole) if each[0][0] == "x"} != set()

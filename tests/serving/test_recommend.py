@@ -14,8 +14,8 @@ from cdrec.data.synthetic import World
 from cdrec.runs.recipe import shipped_recipes
 from cdrec.training.weights import load_weights
 
-WITHOUT_VECTORS = {"popularity", "itemknn", "walk", "fusion", "ncf", "conet", "ppgn", "mifn"}
-FOR_STRANGERS = {"popularity", "itemknn", "walk", "fusion", "ials"} | {
+WITHOUT_VECTORS = {"frequency", "popularity", "itemknn", "walk", "fusion", "ncf", "conet", "ppgn", "mifn"}
+FOR_STRANGERS = {"frequency", "popularity", "itemknn", "walk", "fusion", "ials"} | {
     "gru4rec",
     "sasrec",
     "srgnn",
@@ -270,7 +270,9 @@ def test_a_trec_run_refuses_ids_with_spaces(tmp_path):
 
 
 def test_a_product_of_both_domains_is_never_offered_to_a_stranger_who_has_it(tmp_path):
-    data = cdrec.prepare(*World(users=40, items=30, tastes=2).events(), keep_cross_listed=True, out=tmp_path / "data")
+    data = cdrec.prepare(
+        *World(users=40, items=30, tastes=2, cross_listed=1).events(), keep_cross_listed=True, out=tmp_path / "data"
+    )
     run = cdrec.train("popularity", data, out=tmp_path / "run")
     product = data.items("source").merge(data.items(), on="id")["id"][0]
     for domain in ("source", "target"):

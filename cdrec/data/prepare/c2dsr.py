@@ -9,7 +9,7 @@ import pandas as pd
 
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS, Domain
-from cdrec.data.prepare import filters
+from cdrec.data.prepare import filters, matching
 from cdrec.data.prepare.inputs import Inputs, identify
 from cdrec.data.prepare.ordering import order_events
 from cdrec.data.prepare.pipeline import assemble, assign_splits
@@ -30,6 +30,7 @@ def prepare_released(
     name: str | None = None,
     meta: Sequence[Path | str] = (),
     links: Sequence[Input] = (),
+    segments: Input | None = None,
 ) -> Dataset:
     """A dataset from a folder released with C2DSR, whose first item list is the source."""
     settings = settings or PrepareSettings()
@@ -41,9 +42,11 @@ def prepare_released(
     released = read_released(folder)
     if missing := [PARTS[part] for part in PARTS if part not in released.parts]:
         raise CdrecError(f"{folder} lacks {' and '.join(missing)}. `cdrec inspect` counts what it does hold.")
-    rows = Rows.of(_parts(released, folder), settings, keep_unused_items=True)
+    parts = _parts(released, folder)
+    rows = Rows.of({folder.resolve().name: parts["source"]}, parts["target"], settings, keep_unused_items=True)
     rows.rows_read = {domain: len(rows.frames[domain]) for domain in DOMAINS}
     for step in (
+        matching.match_products,
         filters.remove_cross_listed,
         filters.mark_reviews,
         order_events,
@@ -58,7 +61,9 @@ def prepare_released(
         {**identify("both", folder / file), "format": FORMAT, "rows": size, "skipped": 0}
         for file, size in sizes.items()
     ]
-    return assemble(rows, Inputs(folder, folder, meta=meta, links=links), name or folder.resolve().name)
+    return assemble(
+        rows, Inputs(None, folder, meta=meta, links=links, segments=segments), name or folder.resolve().name
+    )
 
 
 def _remove_later_training_rows(rows: Rows) -> None:

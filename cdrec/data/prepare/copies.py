@@ -19,7 +19,6 @@ _USUALLY = 0.75
 
 @dataclass(frozen=True, eq=False)
 class Copies:
-    id_space: IdSpace
     # A source row whose user has the same id, or a twin, in the target. Columns: `row`, `source` and `target` item,
     # and whether it is `proven` to be a copy, `doubtful`, or neither: an event of its own.
     matches: pd.DataFrame
@@ -27,16 +26,15 @@ class Copies:
     doubtful_pairs: pd.DataFrame  # `source`, `target`, their users `in_source` and `in_target`, and those in `both`
 
 
-def find_copies(rows: Rows, item_ids: IdSpace | None) -> Copies:
-    """Find the source rows that are, or may be, copies of target rows.
-
-    Without `item_ids`, the data decides whether an id means one product in both domains.
-    """
+def find_copies(rows: Rows) -> Copies:
+    """Find the rows of the one source that are, or may be, copies of target rows."""
+    (source,) = rows.sources.values()
+    id_space = source.item_ids
     target = rows.matrix("target")
     overlap = Overlap.of(rows.matrix("source"), target, rows.item_ids["source"], rows.item_ids["target"])
-    id_space = item_ids or overlap.id_space()
     same_id = overlap.same_id() * (id_space == "shared")
-    alike = same_id + _twins(overlap, id_space, same_id, guessed=item_ids is None)
+    is_guessed = rows.settings.item_ids == "auto" and not source.is_kind
+    alike = same_id + _twins(overlap, id_space, same_id, is_guessed)
     matches = _matches(rows, target, alike)
     exact, possible = _agree_in_time(rows, matches)
 
@@ -59,7 +57,7 @@ def find_copies(rows: Rows, item_ids: IdSpace | None) -> Copies:
     if np.isnan(rows.both("time")).any():
         shown = np.append(shown, same_id.nonzero()[1])
     doubtful = pairs.merge(matches.loc[matches["doubtful"], ["source", "target"]].drop_duplicates())
-    return Copies(id_space, matches, len(np.unique(shown)), doubtful)
+    return Copies(matches, len(np.unique(shown)), doubtful)
 
 
 def _twins(overlap: Overlap, id_space: IdSpace, same_id: sparse.csr_array, guessed: bool) -> sparse.csr_array:

@@ -5,13 +5,14 @@ import pandas as pd
 
 from cdrec.data.hashing import hash_ids, mix
 from cdrec.data.history import DOMAINS, Domain
+from cdrec.data.manifest import CrossListing
 from cdrec.data.prepare.copies import Copies, find_copies
 from cdrec.data.prepare.variants import products_of
 from cdrec.data.rows import Rows
 from cdrec.data.split import Split
 from cdrec.errors import CdrecError
 
-FEWEST_SHARED_USERS = 5
+_LATEST_SHARE = 0.1
 # Unrelated items resemble twins in a few rows of any data, and so few could not flatter a result.
 _FEWEST_DOUBTS = 20
 _MOST_DOUBT = 0.01
@@ -19,43 +20,40 @@ _PAIRS_SHOWN = 5
 _KEPT_FIRST = np.array([{Split.TEST: 0, Split.VALID: 1, Split.TRAIN: 2}.get(split, 3) for split in Split])
 
 
-def require_shared_users(rows: Rows, when: str) -> None:
-    if (shared := int(rows.is_shared_user().sum())) < FEWEST_SHARED_USERS:
-        source, target = (rows.user_ids[rows.column(domain, "user")[0]] for domain in DOMAINS)
-        raise CdrecError(
-            f"The domains have {shared or 'no'} shared users {when}; at least {FEWEST_SHARED_USERS} are needed. "
-            f"A source user looks like {source!r}, and a target user like {target!r}."
-        )
-
-
 def remove_cross_listed(rows: Rows) -> None:
     """Remove source rows that are copies of target rows, and record what was found."""
     settings = rows.settings
-    copies = find_copies(rows, None if settings.item_ids == "auto" else settings.item_ids)
-    matches = copies.matches
+    is_shared = rows.sources and all(source.item_ids == "shared" for source in rows.sources.values())
+    found = rows.cross_listing = CrossListing(
+        item_ids="shared" if is_shared else "separate", items=0, rows=0, doubtful_rows=0, mixed_evidence=False
+    )
     doomed = np.zeros(len(rows.frames["source"]), bool)
-    chosen = matches if settings.remove_cross_listed else matches[matches["proven"]]
-    doomed[chosen["row"]] = True
-    doubtful = matches["row"][matches["doubtful"] & ~doomed[matches["row"]]].nunique()
-    shared_rows = rows.user_degree("target")[rows.is_shared_user()].sum()
-    is_mixed = bool(doubtful >= max(_FEWEST_DOUBTS, _MOST_DOUBT * shared_rows))
-    if is_mixed and not settings.keep_cross_listed:
-        raise _mixed_evidence(rows, copies, doubtful)
-    if not settings.keep_cross_listed:
-        rows.remove("rows of cross-listed items", {"source": doomed})
-    rows.cross_listing = {
-        "item_ids": copies.id_space,
-        "items": max(copies.n_items, chosen["target"].nunique()),
-        "rows": int(doomed.sum()),
-        "doubtful_rows": doubtful,
-        "mixed_evidence": is_mixed,
-    }
+    for name in rows.sources:
+        own = rows.with_one_source(name)
+        copies = find_copies(own)
+        matches = copies.matches
+        chosen = matches if settings.remove_cross_listed else matches[matches["proven"]]
+        doomed[np.flatnonzero(rows.is_from(name))[chosen["row"]]] = True
+        doubtful = matches["row"][matches["doubtful"] & ~matches["row"].isin(chosen["row"])].nunique()
+        shared_rows = own.user_degree("target")[own.is_shared_user()].sum()
+        is_mixed = bool(doubtful >= max(_FEWEST_DOUBTS, _MOST_DOUBT * shared_rows))
+        if is_mixed and not settings.keep_cross_listed:
+            raise _mixed_evidence(own, copies, doubtful)
+        found["items"] += max(copies.n_items, chosen["target"].nunique())
+        found["doubtful_rows"] += doubtful
+        found["mixed_evidence"] |= is_mixed
+    found["rows"] = int(doomed.sum())
+    if rows.sources and not settings.keep_cross_listed:
+        are_kinds = all(source.is_kind for source in rows.sources.values())
+        rows.remove("rows of cross-listed items", {"source": doomed}, may_empty=are_kinds)
 
 
 def _mixed_evidence(rows: Rows, copies: Copies, doubtful: int) -> CdrecError:
+    (name,) = rows.sources
     error = CdrecError(
-        f"Cannot tell whether {doubtful:,} source rows are copies of target rows, which would give away test answers, "
-        "or events of their own. These items have mostly the same users, or the same users on the same days:"
+        f"Cannot tell whether {doubtful:,} source rows of {name!r} are copies of target rows, which would give away "
+        "test answers, or events of their own. These items have mostly the same users, or the same users on the same "
+        "days:"
     )
     for pair in copies.doubtful_pairs.nlargest(_PAIRS_SHOWN, "both").to_dict("records"):
         source, target = (f"{rows.item_ids[each][pair[each]]!r} ({pair[f'in_{each}']:,} users)" for each in DOMAINS)
@@ -71,13 +69,37 @@ def remove_low_ratings(rows: Rows) -> None:
     rows.remove(f"ratings below {least:g}", {domain: ~(rows.column(domain, "rating") >= least) for domain in DOMAINS})
 
 
+def count_repeats(rows: Rows) -> None:
+    """Record how many of the target's events repeat an earlier one. Rows of one time are one event."""
+    events = rows.frames["target"][["user", "item", "time"]]
+    is_repeated = pd.Index(_pairs(rows, "target")).duplicated(keep=False)
+    again = events[is_repeated].sort_values("time", kind="stable")
+    again = again[~again.duplicated() | again["time"].isna()]
+    repeats = again["time"][again.duplicated(["user", "item"])].to_numpy()
+    times = np.append(events["time"][~is_repeated], again["time"])
+    start = np.quantile(times, 1 - _LATEST_SHARE)  # NaN without times, and then no row is before it
+    rows.repeats = {
+        "of_all": len(repeats) / len(times),
+        "of_latest": float((~(repeats < start)).sum() / (~(times < start)).sum()),
+    }
+
+
 def remove_duplicates(rows: Rows) -> None:
-    """Of a repeated user-item pair keep a held-out row, or else the earliest."""
+    """Of a repeated user-item pair keep a held-out row, or else the earliest. Kept repeats need times of their own."""
     doomed = {}
-    for domain in DOMAINS:
-        pairs = rows.column(domain, "user").astype(np.int64) << 32 | rows.column(domain, "item")
-        doomed[domain] = _all_but_first(pairs, rows.frames[domain], ["time", "text"])
+    for domain, frame in rows.frames.items():
+        if rows.settings.repeats == "keep":
+            time = rows.column(domain, "time")
+            doomed[domain] = _all_but_first(
+                mix(mix(_pairs(rows, domain)), time.view(np.uint64)), frame, ["text"], ~np.isnan(time)
+            )
+        else:
+            doomed[domain] = _all_but_first(_pairs(rows, domain), frame, ["time", "text"])
     rows.remove("duplicates", doomed)
+
+
+def _pairs(rows: Rows, domain: Domain) -> np.ndarray:
+    return rows.column(domain, "user").astype(np.int64) << 32 | rows.column(domain, "item")
 
 
 def mark_reviews(rows: Rows) -> None:
@@ -87,7 +109,7 @@ def mark_reviews(rows: Rows) -> None:
     parts = {}
     for domain, frame in rows.frames.items():
         frame["review"] = np.uint64(0)
-        if "text" in frame:
+        if "text" in frame and len(frame):
             text = frame.pop("text").to_numpy()
             time = frame["time"].fillna(0).to_numpy()
             # A text that fills a file is a placeholder, as in anonymised data. A majority is also the median.

@@ -8,7 +8,7 @@ from typing import Any
 from cdrec.data.dataset import Dataset
 from cdrec.data.pairs import default_raw_folder, load_pair
 from cdrec.data.prepare.c2dsr import prepare_released
-from cdrec.data.prepare.inputs import Inputs
+from cdrec.data.prepare.inputs import Inputs, listed
 from cdrec.data.prepare.pipeline import prepare
 from cdrec.data.protocols import SPLITS
 from cdrec.data.protocols.base import protocol_of
@@ -16,9 +16,9 @@ from cdrec.data.readers.c2dsr import is_released_folder
 from cdrec.data.readers.events import ROLES, ReadSettings, take_columns
 from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
-from cdrec.spelling import flag_of, suggestion
+from cdrec.spelling import flag_of, name_and_path, suggestion
 
-_FILES = ("source", "target", "source_test", "target_test")
+_FILES = ("target", "source_test", "target_test", "segments")
 _FILE_LISTS = ("meta", "links", "titles")
 _OWN = ("pair", "raw", "no_meta", "name")
 
@@ -42,6 +42,8 @@ class PrepareJob:
             {key: options[key] for key in names if key in options} for names in (of_inputs, of_reading, of_settings)
         )
         inputs |= {key: _located(inputs[key], home) for key in (*_FILES, *_FILE_LISTS) if key in inputs}
+        if "source" in inputs:
+            inputs["source"] = _located_sources(inputs["source"], home)
         chosen = {key: value.lower() if isinstance(value, str) else value for key, value in chosen.items()}
         name = options.get("name")
 
@@ -49,29 +51,37 @@ class PrepareJob:
         if (pair := options.get("pair")) and inputs.keys() & {"source", "target"}:
             raise CdrecError("Give either a pair, or a source and a target.")
         if pair and is_released_folder(folder := _located(pair, home)):
-            for key in [*inputs.keys() - {"meta", "links"}, *reading, *(f"{role}_column" for role in columns)]:
+            for key in [
+                *inputs.keys() - {"meta", "links", "segments"},
+                *reading,
+                *(f"{role}_column" for role in columns),
+            ]:
                 raise CdrecError(f"{flag_of(key)} does not apply to a folder in C2DSR's layout.")
-            return cls(Inputs(folder, folder, **inputs), settings, name, is_c2dsr_folder=True)
+            return cls(Inputs(None, folder, **inputs), settings, name, is_c2dsr_folder=True)
         if pair:
             definition = load_pair(str(pair), home).changed(**chosen)
             _require_effect(chosen, definition.settings)
             raw = Path(options.get("raw") or default_raw_folder())
             inputs["source"], inputs["target"], *meta = definition.paths(raw, not options.get("no_meta"))
-            inputs["meta"] = [*meta, *_listed(inputs.get("meta", []))]
+            inputs["meta"] = [*meta, *listed(inputs.get("meta", []))]
             settings = definition.settings
             name = name or definition.name
         else:
             _require_effect(chosen, settings)
-            if "source" in inputs and "target_domain" in inputs:
-                inputs.setdefault("target", inputs["source"])
-        if not inputs.keys() >= {"source", "target"}:
-            raise CdrecError("Give both a source and a target, or a pair.")
-        return cls(Inputs(**inputs, reading=ReadSettings(columns, **reading)), settings, name)
+            if "target_domain" in inputs and len(sources := listed(inputs.get("source"))) == 1:
+                inputs.setdefault("target", sources[0])
+        if "target" not in inputs:
+            raise CdrecError("Give a target and any sources, or a pair.")
+        return cls(
+            Inputs(inputs.pop("source", None), **inputs, reading=ReadSettings(columns, **reading)), settings, name
+        )
 
     def run(self) -> Dataset:
         inputs = self.inputs
         if self.is_c2dsr_folder:
-            return prepare_released(Path(inputs.source), self.settings, self.name, inputs.meta, inputs.links)
+            return prepare_released(
+                Path(inputs.target), self.settings, self.name, inputs.meta, inputs.links, inputs.segments
+            )
         return prepare(inputs, self.settings, self.name)
 
 
@@ -93,8 +103,14 @@ def _require_effect(chosen: Collection[str], settings: PrepareSettings) -> None:
                 raise CdrecError(f"{flag_of(name)} needs --split {split}.")
 
 
-def _listed(files: Any) -> list[Any]:
-    return list(files) if isinstance(files, list | tuple) else [files]
+def _located_sources(sources: Any, home: Path) -> Any:
+    """Sources as `Inputs` takes them. A text can be NAME=FILE."""
+    if isinstance(sources, list | tuple):
+        return [_located_sources(each, home) for each in sources]
+    if isinstance(sources, Mapping):
+        return {name: _located(each, home) for name, each in sources.items()}
+    name, file = name_and_path(sources, home) if isinstance(sources, str) else (None, sources)
+    return {name: _located(file, home)} if name else _located(file, home)
 
 
 def _located(files: Any, home: Path) -> Any:

@@ -1,10 +1,8 @@
 """The steps from raw events to a dataset."""
 
-import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
@@ -12,15 +10,19 @@ from cdrec import __version__
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.manifest import Provenance
-from cdrec.data.prepare import filters
+from cdrec.data.prepare import filters, matching
 from cdrec.data.prepare.catalogue import build_catalogue
-from cdrec.data.prepare.inputs import Inputs, read_inputs
+from cdrec.data.prepare.inputs import Inputs
 from cdrec.data.prepare.ordering import order_events
+from cdrec.data.prepare.reading import read_inputs
 from cdrec.data.protocols.base import protocol_of
+from cdrec.data.readers.segments import read_segments
 from cdrec.data.rows import Rows
 from cdrec.data.settings import PrepareSettings
 from cdrec.data.split import SPLIT_NAMES, Split
 from cdrec.errors import CdrecError
+
+_NAMED_SOURCES = 3
 
 
 def choose_split(rows: Rows) -> None:
@@ -40,16 +42,19 @@ def assign_splits(rows: Rows) -> None:
 
 
 STEPS: list[Callable[[Rows], None]] = [
-    partial(filters.require_shared_users, when="in the input"),
+    matching.require_source,
+    matching.match_products,
+    partial(matching.require_connection, when="in the input"),
     choose_split,
     filters.remove_cross_listed,
     filters.remove_low_ratings,
+    filters.count_repeats,
     filters.remove_duplicates,
     filters.mark_reviews,
     filters.remove_review_copies,
     filters.remove_sparse,
     select_rows_of_split,
-    partial(filters.require_shared_users, when="after filtering"),
+    partial(matching.require_connection, when="after filtering"),
     filters.require_given_test_rows,
     Rows.drop_unused_ids,
     order_events,
@@ -61,19 +66,25 @@ def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str |
     rows = read_inputs(inputs, settings or PrepareSettings())
     for step in STEPS:
         step(rows)
-    return assemble(rows, inputs, name or " to ".join(_short_name(inputs, domain) for domain in DOMAINS))
+    sources = ", ".join(rows.sources) if len(rows.sources) <= _NAMED_SOURCES else f"{len(rows.sources)} sources"
+    return assemble(rows, inputs, name or " to ".join(filter(None, [sources, inputs.target_name])))
 
 
 def assemble(rows: Rows, inputs: Inputs, name: str) -> Dataset:
     """Add the catalogue to rows that are ordered and split."""
     events = {domain: _event_table(domain, rows.frames.pop(domain), rows.settings) for domain in DOMAINS}
-    items, links, item_files = build_catalogue(rows.item_ids, rows.cross_listing["item_ids"], inputs)
+    items, links, item_files = build_catalogue(rows, inputs)
     reading = inputs.reading
     provenance: Provenance = {
         "cdrec": __version__,
         "inputs": rows.files + item_files,
         "rows_read": rows.rows_read,
+        "source_facts": {
+            name: {"item_ids": source.item_ids, "joined": source.joined, "is_kind": source.is_kind}
+            for name, source in rows.sources.items()
+        },
         "cross_listing": rows.cross_listing,
+        "repeats": rows.repeats,
         "settings": asdict(rows.settings),
         "reading": {
             "columns": dict(reading.columns),
@@ -81,31 +92,22 @@ def assemble(rows: Rows, inputs: Inputs, name: str) -> Dataset:
             "skip_broken": reading.skip_broken,
             "encoding": reading.encoding,
             "goal": list(reading.goal),
-            "source_domain": inputs.source_domain,
             "target_domain": inputs.target_domain,
         },
         "steps": rows.steps,
     }
-    sources = {_short_name(inputs, "source"): len(items["source"])}
-    return Dataset(name, pd.DataFrame({"id": rows.user_ids}), items, events, links, sources, provenance)
+    sources = {name: source.n_items for name, source in rows.sources.items()}
+    segments = None if inputs.segments is None else read_segments(inputs.segments, rows.user_ids, reading.encoding)
+    users = pd.DataFrame({"id": rows.user_ids})
+    return Dataset(name, users, items, events, links, sources, provenance, segments=segments)
 
 
 def _event_table(domain: Domain, frame: pd.DataFrame, settings: PrepareSettings) -> pd.DataFrame:
     for split in (Split.TRAIN, Split.VALID, Split.TEST) if domain == "target" else (Split.TRAIN,):
-        if not (frame["split"] == split).any():
+        if len(frame) and not (frame["split"] == split).any():
             raise CdrecError(
                 f"The {settings.split} split leaves the {domain} no {SPLIT_NAMES[split]} rows out of {len(frame):,}. "
                 "Use more data, weaker filters or another --split."
             )
     frame["split"] = pd.Categorical.from_codes(frame["split"], SPLIT_NAMES)
     return frame.filter(["user", "item", "split", "order", "time", "review", "sequence"])
-
-
-def _short_name(inputs: Inputs, domain: Domain) -> str:
-    source = getattr(inputs, domain)
-    label = inputs.label(domain)
-    if label or isinstance(source, pd.DataFrame):
-        return label or domain
-    path = Path(source).resolve()
-    stem = re.sub(r"^(reviews|ratings)_|(_5)?\..*", "", path.name)
-    return path.parent.name if stem in ("", "train") else stem

@@ -40,7 +40,13 @@ class Protocol:
     ends_at_one_moment: ClassVar[bool] = False  # no training row is later than any case
     predicts_next_event: ClassVar[bool] = False  # a case is a user's next event, in whichever domain
     holds_out_users: ClassVar[bool] = False  # the users of the cases have no other target rows
+    needs_source: ClassVar[bool] = False
     options: ClassVar[tuple[str, ...]] = ()  # the fields of `PrepareSettings` that only this split reads
+
+    @property
+    def keeps_repeats(self) -> bool:
+        """Whether a user can choose an item again, which then stays in the user's list."""
+        return self.settings.repeats == "keep"
 
     @property
     def case_domains(self) -> tuple[Domain, ...]:
@@ -142,8 +148,9 @@ def has_times(rows: Rows, domain: Domain) -> bool:
     """Whether all of the domain's rows have times. If only some do, that is an error."""
     missing = np.isnan(rows.column(domain, "time"))
     if missing.any() and not missing.all():
+        whose = f" (in {rows.source_of(missing.argmax())})" if domain == "source" and len(rows.sources) > 1 else ""
         raise CdrecError(
-            f"{missing.sum():,} {domain} rows have no time, so a time-based split cannot place them. "
+            f"{missing.sum():,} {domain} rows{whose} have no time, so a time-based split cannot place them. "
             "Fill them in or remove them, or use --split random."
         )
     return not missing.any()

@@ -20,6 +20,7 @@ class ColdUser(Protocol):
     """
 
     holds_out_users = True
+    needs_source = True
     options = ("cold_share",)
 
     def assign(self, rows: Rows) -> None:

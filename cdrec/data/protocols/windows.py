@@ -19,6 +19,7 @@ class Windows(Protocol):
 
     by_time = True
     predicts_next_event = True
+    needs_source = True
     options = ("window_days", "min_window")
 
     def sequence_numbers(self, user: pd.Series, time: pd.Series) -> np.ndarray:

@@ -48,13 +48,23 @@ def read_items(source: Items, encoding: str | None = None) -> pd.Series:
 
 
 def read_history(
-    source: Items, goal: Sequence[str] = (), date_format: str | None = None, encoding: str | None = None
+    source: Items,
+    goal: Sequence[str] = (),
+    date_format: str | None = None,
+    encoding: str | None = None,
+    kinds: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """As `read_items`, with a table's `user`, `domain` and `time`. Only its positives count, as in `prepare`."""
+    """As `read_items`, with a table's `user`, `domain` and `time`. Only its positives count, as in `prepare`.
+
+    Events of these `kinds`, which are sources of the dataset, get their kind as their domain.
+    """
     events = _read(source, ("user", "domain", "time", "clock", *SIGNS), date_format, encoding)
     if isinstance(events, pd.Series):
         return pd.DataFrame({"item": events})
-    positives = keep_positives(events.rows, events.columns, goal or [EVERY_KIND], "The history", is_target=False)
+    rows = events.rows
+    if kinds and "event" in rows:
+        rows = rows.assign(domain=rows["event"].astype("str").where(rows["event"].isin(kinds), rows.get("domain", "")))
+    positives = keep_positives(rows, events.columns, [*goal, *kinds] or [EVERY_KIND], "The history", is_target=False)
     for reason, count in positives.left_out.items():
         logger.warning(f"Left out of the history: {count:,} {reason}.")
     return positives.rows.astype({role: "str" for role in positives.rows.columns if role != "time"})

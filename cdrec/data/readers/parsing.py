@@ -99,7 +99,7 @@ def _assembled(
             elif role == "event":
                 kinds = column.categories.str.lower()
                 columns[role] = renamed(column, kinds.where(~kinds.isin(MISSING), _NAMELESS_KIND))
-    if "user" in columns:
+    if "user" in columns and "item" in columns:
         columns["item"] = _with_whole_asins(columns["item"], columns["user"])
     rows = pd.DataFrame(columns, copy=False)
     return rows if is_whole.all() else rows[is_whole]

@@ -1,7 +1,7 @@
 """Which rows say that a user wanted an item: not those labelled 0, nor returns, nor kinds outside the goal."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,6 +44,16 @@ _KINDS = plain_names(
     remove_from_cart basket buy purchase purchased bought order sale transaction checkout fav favorite favourite
     wishlist like dislike checkpoint share skip return refund"""
 )
+
+
+_REJECTION = re.compile(
+    r"(?<![a-z])(remov|delet|dislik|skip|hid(e|den)|block|ignor|report|impression|expos|shown|not|no(?![a-z])|"
+    r"un(?!lock)|thumbs?[ _]?down|downvot)"
+)
+
+
+class NoPositivesError(CdrecError):
+    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,9 +170,16 @@ def keep_positives(
             left_out[reason] = count
             keep &= ~applies
     if not keep.any():
-        raise CdrecError(f"{origin} has only {' and '.join(left_out)}.")
+        raise NoPositivesError(f"{origin} has only {' and '.join(left_out)}.")
     rows = rows.drop(columns=[role for role in rows.columns if role.split()[0] in (*SIGNS, "amount")])
     return Positives(rows if keep.all() else rows[keep], left_out, kinds)
+
+
+def supporting_kinds(kinds: Iterable[str], goal: Sequence[str]) -> list[str]:
+    """The kinds beside the goal's that show interest in an item. A dislike, a removal or a mere impression does not."""
+    if not goal or EVERY_KIND in goal:
+        return []
+    return [kind for kind in kinds if kind not in goal and not _names_a_return(kind) and not _REJECTION.search(kind)]
 
 
 def _names_a_return(text: str) -> bool:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from cdrec.data.history import Domain, History
+from cdrec.data.products import nodes_of, owned_products
 from cdrec.models.base import Model, Scorer
 from cdrec.models.classic.least_squares import LeastSquares, Objective
 from cdrec.models.layers import dot_scorer
@@ -18,7 +19,7 @@ class IALS(Model):
         loss = sum_observed (score - 1)^2 + unobserved sum_all score^2 + sum_nodes penalty_n |v_n|^2
         penalty_n = penalty (degree_n + unobserved * nodes of the other kind)^frequency_power
 
-    The items of `domains` are numbered as in `History.pooled`.
+    The items of `domains` are numbered as in `History.pooled`, and a product that several have is one item.
     """
 
     scores_strangers = True
@@ -29,7 +30,7 @@ class IALS(Model):
         super().__init__()
         self.domains = domains
         self.objective = objective
-        owned = history.pooled(domains)
+        owned = owned_products(history, domains)
         self.of_users = LeastSquares(owned, objective, dim, device)
         self.of_items = LeastSquares(owned.T.tocsr(), objective, dim, device)
         self.users = nn.Parameter(torch.randn(owned.shape[0], dim).to(device) * _FIRST_LENGTH / dim**0.5)
@@ -44,8 +45,8 @@ class IALS(Model):
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         users: Tensor = self.users
-        has_new_events = sum(len(history[each]) for each in self.domains) != self.of_users.n_interactions
-        if history.of_new_users or has_new_events:  # fold the users in
-            solver = LeastSquares(history.pooled(self.domains), self.objective, users.shape[1], users.device)
+        owned = owned_products(history, self.domains)
+        if history.of_new_users or owned.nnz != self.of_users.n_interactions:  # fold the users in
+            solver = LeastSquares(owned, self.objective, users.shape[1], users.device)
             users = solver.solve(self.items)[0]
-        return dot_scorer(users, self.items[history.pooled_items(self.domains, domain)])
+        return dot_scorer(users, self.items[nodes_of(history, self.domains, domain)])

@@ -6,6 +6,7 @@ from scipy import sparse
 from torch import Tensor
 
 from cdrec.data.history import Domain, History
+from cdrec.data.products import nodes_of, owned_products
 from cdrec.models.base import Model, Scorer
 from cdrec.models.classic.neighbours import nearest_items
 
@@ -17,7 +18,7 @@ def item_similarity(
 
     sim(i, j) = |U_i & U_j| / (sqrt(|U_i| |U_j|) + shrinkage)
     """
-    owned = history.pooled(domains)
+    owned = owned_products(history, domains)
     counts = owned.sum(axis=0)
 
     def cosine(together: sparse.coo_array) -> np.ndarray:
@@ -38,8 +39,8 @@ class ItemKNN(Model):
         self.similarity = similarity
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        votes = self.similarity[history.pooled_items(self.domains, domain)].T.tocsr()
-        owned = history.pooled(self.domains)
+        votes = self.similarity[nodes_of(history, self.domains, domain)].T.tocsr()
+        owned = owned_products(history, self.domains)
 
         def score(user: Tensor) -> Tensor:
             return torch.from_numpy((owned[user.cpu().numpy()] @ votes).toarray())

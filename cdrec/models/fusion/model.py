@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cdrec.data.history import DOMAINS, Domain, History
+from cdrec.data.history import Domain, History
 from cdrec.data.queries import Queries
 from cdrec.errors import CdrecError
 from cdrec.models.base import Model, Scorer
@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 22}
 class Retrieved(NamedTuple):
     """The retriever's result for a block of users."""
 
-    chances: Tensor  # users x items, between 0 and 1; -1 for the items that a user has
+    chances: Tensor  # users x items, between 0 and 1; -1 for the items that leave a user's list
     candidates: Tensor  # users x depth, the likeliest first
     features: Callable[[Tensor], Tensor]  # from places in `candidates` to [users, places, features]
 
@@ -68,6 +68,7 @@ class Retriever:
         context = SignalContext(domain, self.history, known, self.fitted, self.links, self.sequence_model, self.device)
         signals = [signal for kind in self.signals for signal in kind.instances(context)]
         everyone = Queries.of(known)
+        barred = known.barred(domain).matrix
         n_items = known[domain].n_items
         depth = min(n_items, self.depth or min(max(int(_CATALOGUE_SHARE * n_items), _LEAST_DEPTH), _MOST_DEPTH))
 
@@ -78,7 +79,7 @@ class Retriever:
             for chances in others:
                 blend += chances
             chances = blend.div_(blend.sum(0).clamp_(min=1e-9)).T.contiguous()
-            chances[queries.places[:, known.pooled_items(DOMAINS, domain)].nonzero()] = -1
+            chances[barred[queries.user].nonzero()] = -1
             values, candidates = chances.topk(depth)
 
             def features(places: Tensor) -> Tensor:

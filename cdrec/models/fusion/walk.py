@@ -1,9 +1,9 @@
 """Walk: a training-free mixture of random walks over both domains, item links and transitions."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,10 +11,9 @@ from scipy import sparse
 from torch import Tensor
 
 from cdrec.data.history import DOMAINS, Domain, History, other_than
+from cdrec.data.products import by_product, nodes_of, shares_products
 from cdrec.data.queries import Queries
-from cdrec.data.sequences import Sequences
-from cdrec.graph.interactions import InteractionGraph
-from cdrec.graph.walks import ItemWalk, UserWalk, as_shares
+from cdrec.graph.walks import ItemWalk, Shares, UsersToItems, UserWalk, as_columns, as_shares, product_transitions
 from cdrec.models.base import Model, Reason, Scorer
 
 USERS_AT_ONCE = 64  # whose walks stay in the cache together
@@ -24,7 +23,6 @@ _BACKWARDS = 0.5  # the weight of a transition against the flow of time
 _FLOOR = 1e-4  # mass on everyone, so that popularity orders what no walk reaches
 _REASONS = 3
 _LEAST_SHARE = 0.005
-Shares = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -36,11 +34,21 @@ class Mixture:
     popularity_power: float = 0
     link_weight: float = 1
     transition_weight: float = 1
+    own_weight: float = 1  # of the products that the user chose before, or met in a source
+    sources: tuple[float, ...] = ()  # each source's own `other_domain`, where there are several
+
+    @classmethod
+    def of(cls, chosen: Mapping[str, float]) -> Mixture:
+        """A mixture from named numbers, among which the sources' are `source_1`, `source_2` and so on."""
+        own: dict[str, Any] = {name: value for name, value in chosen.items() if not name.startswith("source_")}
+        count = len(chosen) - len(own)
+        return cls(**own, sources=tuple(chosen[f"source_{number}"] for number in range(1, count + 1)))
 
     def combine(self, parts: Parts) -> Tensor:
         """The items' scores: the weighted sum of the walks, times a power of popularity."""
         total = self.along(parts.users)
-        for weight, steps in ((self.link_weight, parts.links), (self.transition_weight, parts.transitions)):
+        weights = self.link_weight, self.transition_weight, self.own_weight
+        for weight, steps in zip(weights, (parts.links, parts.transitions, parts.own), strict=True):
             if steps and weight:
                 total = total.add_(self.along(steps), alpha=weight)
         return total.mul_(parts.popularity**self.popularity_power)
@@ -60,34 +68,18 @@ class Parts(NamedTuple):
     users: list[Tensor]
     links: list[Tensor]
     transitions: list[Tensor]
+    own: list[Tensor]
     popularity: Tensor
-
-
-class UsersToItems:
-    """Turns mass on users into mass on one domain's items: each user shares it out among their own."""
-
-    def __init__(self, history: History, domain: Domain, device: torch.device) -> None:
-        graph = InteractionGraph(history[domain], device)
-        self.users_of_items = graph.users_of_items
-        self.items_of_users = graph.items_of_users
-        degree = self.items_of_users.degree
-        self._root = degree.sqrt()
-        self._portion = 1 / degree.clamp(min=1)
-
-    def portions(self, mass: Tensor, shares: Shares = as_shares) -> Tensor:
-        """The mass that each user passes to each of their items, normalised so that all items get 1 in total."""
-        return shares(mass * self._root).mul_(self._portion)
-
-    def items(self, portions: Tensor) -> Tensor:
-        return self.users_of_items.sum(portions)
 
 
 class Walk(Model):
     """A mixture of random walks from the user's items.
 
-        score = (users + link_weight * links + transition_weight * transitions) * popularity^popularity_power
+        score = (users + link_weight * links + transition_weight * transitions + own_weight * own)
+                * popularity^popularity_power
 
     Each term is a walk's distribution over the items, averaged over its steps `k` with the weights `step_ratio^k`.
+    `own` is that of the user's own events: repeats, or under a split by time a source's events on the same products.
     """
 
     deterministic = True
@@ -103,20 +95,22 @@ class Walk(Model):
         self.recency = recency
         self.domains = history.next_domains
         self.mixture = Mixture()
-        self.to_items = {domain: UsersToItems(history, domain, device) for domain in self.domains}
+        self.reads_own = history.protocol.keeps_repeats or (history.by_time and shares_products(history))
         self.links = None if links is None else ItemWalk(links + links.T, device)
         self.transitions = None
         if history.has_times:
-            later = Sequences.of(history).followers(history.n_items)
+            later = product_transitions(history)
             self.transitions = ItemWalk(later + _BACKWARDS * later.T, device)
 
-    def user_walk(self, domain: Domain, mixture: Mixture) -> UserWalk:
-        return UserWalk(self.history, {domain: 1, other_than(domain): mixture.other_domain}, self.device)
+    def user_walk(self, domain: Domain, mixture: Mixture) -> tuple[UserWalk, UsersToItems]:
+        other = list(mixture.sources) if mixture.sources and domain == "target" else mixture.other_domain
+        walk = UserWalk(self.history, {domain: 1, other_than(domain): other}, self.device)
+        return walk, UsersToItems.of(walk, self.history, domain)
 
     def parts(
         self,
         domain: Domain,
-        walk: UserWalk,
+        user_walk: tuple[UserWalk, UsersToItems],
         queries: Queries,
         mixture: Mixture | None = None,
         shares: Shares = as_shares,
@@ -125,8 +119,10 @@ class Walk(Model):
 
         Given the mixture, the steps between users are summed first, and reach the items in one pass.
         """
-        to_items = self.to_items[domain]
-        own = self.history.pooled_items(DOMAINS, domain)
+        walk, to_items = user_walk
+        history = self.history
+        own = history.pooled_items(DOMAINS, domain)
+        nodes = nodes_of(history, DOMAINS, domain)
         floor = to_items.portions(torch.ones_like(walk.scale)) * _FLOOR
         users = [to_items.portions(mass, shares).add_(floor) for mass in walk.steps(queries, self.steps)]
         links = []
@@ -134,10 +130,17 @@ class Walk(Model):
         if self.links and domain == "target":
             links = [shares(mass) for mass in self.links.steps(queries.weights()[:, own], _LINK_STEPS)]
         if self.transitions:
-            start = queries.weights(self.recency if self.history.by_time else 1)
-            transitions = [shares(mass[own]) for mass in self.transitions.steps(start, _TRANSITION_STEPS)]
+            start = by_product(history, queries.weights(self.recency if history.by_time else 1))
+            transitions = [shares(mass[nodes]) for mass in self.transitions.steps(start, _TRANSITION_STEPS)]
+        again = []
+        if self.reads_own:
+            events = (
+                queries.weights() * queries.counts if history.protocol.keeps_repeats else queries.weights(self.recency)
+            )
+            events = by_product(history, events) if history.by_time else events
+            again = [shares(as_columns(events[:, nodes], self.device))]
         users = [to_items.items(each) for each in ([mixture.along(users)] if mixture else users)]
-        return Parts(users, links, transitions, to_items.users_of_items.degree.clamp(min=1))
+        return Parts(users, links, transitions, again, to_items.popularity.clamp(min=1))
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         walk = self.user_walk(domain, self.mixture)

@@ -54,7 +54,7 @@ def test_a_model_of_the_target_alone_refuses(name, cold, tmp_path):
     assert all(f"--{key.replace('_', '-')}" in message for key in WITH_THE_SOURCE.get(name, {}))
 
 
-@pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {"xsimgcl", "popularity"}))
+@pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {"xsimgcl", "popularity", "frequency"}))
 def test_every_other_model_gives_new_users_rankings_of_their_own(name, cold):
     dataset = cold[0]
     options = WITH_THE_SOURCE.get(name, {})

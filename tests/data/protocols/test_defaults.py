@@ -102,8 +102,3 @@ def test_under_a_random_split_no_model_reads_validation_events(small):
 )
 def test_a_repeated_option_is_refused(options, temporal_folder, tmp_path):
     assert "is given 2 times" in cli_error("train", "lightgcn", "--data", temporal_folder, "--out", tmp_path, *options)
-
-
-def test_several_sources_from_python_are_refused(tmp_path):
-    with pytest.raises(CdrecError, match="source must be one file or one data frame"):
-        cdrec.prepare([SOURCE, SOURCE], TARGET, out=tmp_path / "data")

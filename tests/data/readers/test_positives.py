@@ -122,7 +122,7 @@ def test_several_kinds_are_listed_and_need_a_goal(prepare, inspect):
 def test_the_goal_names_the_kinds_that_count(options, rows, prepare, tmp_path):
     cli(*prepare, *options)
     facts = cli_json("audit", tmp_path / "data")
-    assert (facts["source"]["interactions"], facts["target"]["interactions"]) == (120, rows)
+    assert (facts["by_source"]["source"]["interactions"], facts["target"]["interactions"]) == (120, rows)
 
 
 def test_the_goal_applies_to_each_domain_of_one_log(tmp_path):
@@ -131,4 +131,5 @@ def test_the_goal_applies_to_each_domain_of_one_log(tmp_path):
     log = pd.concat([books, news]).rename(columns={"Event Type": "what"})
     domains = {"source_domain": "news", "target_domain": "books"}
     data = cdrec.prepare(log, log, **domains, event_column="what", goal=["cart"], out=tmp_path / "data")
-    assert (len(data.events("source")), len(data.events())) == (120, 38)
+    assert len(data.events()) == 38
+    assert data.sources["interactions"].to_dict() == {"news": 120, "purchase": 19, "view": 57}

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.queries import Queries
+from cdrec.graph.walks import UsersToItems
 from cdrec.models.base import Model
-from cdrec.models.fusion.walk import UsersToItems
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class SignalContext:
 
     @cached_property
     def to_items(self) -> UsersToItems:
-        return UsersToItems(self.history, self.domain, self.device)
+        return UsersToItems(self.history[self.domain].matrix, self.device)
 
     @property
     def columns(self) -> slice:

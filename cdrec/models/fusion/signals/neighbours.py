@@ -1,13 +1,15 @@
 """The signal of walks between users, and their leading modes."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdrec.data.history import Domain, History, other_than
+from cdrec.data.history import DOMAINS, Domain, History, other_than
+from cdrec.data.products import nodes_of, owned_products
 from cdrec.data.queries import Queries
 from cdrec.graph.spectrum import leading_modes
-from cdrec.graph.walks import UserWalk, without_self
+from cdrec.graph.walks import UsersToItems, UserWalk
 from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
 from cdrec.models.layers import take
 from cdrec.nn.linear import linear
@@ -15,6 +17,7 @@ from cdrec.nn.linear import linear
 _STEPS = 3
 _OTHER_DOMAIN = 0.5
 _RECENCY = 0.8
+_FEW_USERS = 1 / 3
 _RANKS = (3, 6, 12, 48)
 _KERNELS = ((12, 3), (48, 8))  # a rank, and the sharpness of the similarity at that rank
 
@@ -24,16 +27,19 @@ class Neighbours(Signal):
 
     @classmethod
     def fit(cls, history: History, device: torch.device) -> dict[str, Tensor]:
-        walks = (_user_walks(history, domain, device) for domain in history.next_domains)
+        walks = (_user_walks(history, domain, device, _visited(history, domain)) for domain in history.next_domains)
         return {name: leading_modes(walk, _RANKS[-1]) for each in walks for name, walk in each.items()}
 
     @classmethod
     def instances(cls, context: SignalContext) -> list[Signal]:
-        walks = _user_walks(context.history, context.domain, context.device)
+        history = context.history
+        has_everyone = len(context.fitted[f"{context.domain}_alone"]) == history.n_users
+        users = None if has_everyone else _visited(history, context.domain)
+        walks = _user_walks(history, context.domain, context.device, users)
         return [cls(context, walk, context.fitted[name].to(context.device)) for name, walk in walks.items()]
 
     def __init__(self, context: SignalContext, walk: UserWalk, modes: Tensor) -> None:
-        self.to_items = context.to_items
+        self.to_items = UsersToItems.of(walk, context.history, context.domain)
         self.walk = walk
         self.modes = modes
         self.by_time = context.history.by_time
@@ -49,7 +55,7 @@ class Neighbours(Signal):
         place = steps[0].T @ self.modes
         directions = {rank: F.normalize(place[:, :rank], eps=1e-9) for rank in _RANKS}
         nearby = [
-            without_self(linear(self.users[rank], directions[rank] * sharpness).exp_(), queries)
+            self.walk.without_self(linear(self.users[rank], directions[rank] * sharpness).exp_(), queries)
             for rank, sharpness in _KERNELS
         ]
         recent = list(self.walk.steps(queries, 2, _RECENCY)) if self.by_time else []
@@ -78,10 +84,21 @@ def _margins(rank: int) -> tuple[int, int]:
     return before, sum(_RANKS) - before - rank
 
 
-def _user_walks(history: History, domain: Domain, device: torch.device) -> dict[str, UserWalk]:
+def _visited(history: History, domain: Domain) -> np.ndarray | None:
+    """The users who have one of the domain's products, if they are few, and else None for all.
+
+    The others can only pass a walk on. With large or many sources they would be most of its cost.
+    """
+    users = np.flatnonzero(owned_products(history, DOMAINS)[:, nodes_of(history, DOMAINS, domain)].sum(axis=1))
+    return users if len(users) < _FEW_USERS * history.n_users else None
+
+
+def _user_walks(
+    history: History, domain: Domain, device: torch.device, users: np.ndarray | None
+) -> dict[str, UserWalk]:
     """The walks between users with and without the other domain, so that the ranker can ignore it."""
     shares = {"alone": 0.0} | ({"joined": _OTHER_DOMAIN} if len(history.source) else {})
     return {
-        f"{domain}_{name}": UserWalk(history, {domain: 1, other_than(domain): share}, device)
+        f"{domain}_{name}": UserWalk(history, {domain: 1, other_than(domain): share}, device, users)
         for name, share in shares.items()
     }

@@ -1,8 +1,11 @@
 """The signal of which items follow which."""
 
+from dataclasses import replace
+
+from cdrec.data.history import DOMAINS
+from cdrec.data.products import by_product, nodes_of, shares_products
 from cdrec.data.queries import Queries
-from cdrec.data.sequences import Sequences
-from cdrec.graph.walks import ItemWalk, as_shares
+from cdrec.graph.walks import ItemWalk, as_shares, product_transitions
 from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
 
 # Recencies: what an event counts beside the next one.
@@ -17,18 +20,26 @@ class Transitions(Signal):
     def applies(cls, context: SignalContext) -> bool:
         return context.history.has_times
 
-    def __init__(self, context: SignalContext) -> None:
+    @classmethod
+    def instances(cls, context: SignalContext) -> list[Signal]:
+        variants = (False, True) if shares_products(context.history) else (False,)
+        return [cls(context, joins) for joins in variants if cls.applies(context)]
+
+    def __init__(self, context: SignalContext, joins_products: bool) -> None:
         history = context.history
         device = context.device
-        later = Sequences.of(history).followers(history.n_items)
+        if not joins_products:
+            history = replace(history, products=None)
+        later = product_transitions(history)
         self.forwards = ItemWalk(later, device)
         self.backwards = ItemWalk(later.T, device)
-        self.own = context.columns
+        self.history = history
+        self.own = nodes_of(history, DOMAINS, context.domain)
         self.by_time = history.by_time
 
     def __call__(self, queries: Queries) -> Evidence:
-        few = queries.weights(_LAST_FEW)
-        many = queries.weights(_LAST_DOZEN if self.by_time else 1)
+        few = by_product(self.history, queries.weights(_LAST_FEW))
+        many = by_product(self.history, queries.weights(_LAST_DOZEN if self.by_time else 1))
         walks = ((self.forwards, many, 2), (self.backwards, many, 1), (self.forwards, few, 2), (self.backwards, few, 1))
         steps = [as_shares(mass[self.own]) for walk, start, count in walks for mass in walk.steps(start, count)]
         return Evidence((steps[0] + steps[1]).mul_(0.25), lambda candidates: [lift(each, candidates) for each in steps])

@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from cdrec.data.history import Interactions
+from cdrec.data.products import joined_sources, on_target_products
 from cdrec.data.queries import Queries
 from cdrec.graph.walks import as_shares
 from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
@@ -12,15 +14,21 @@ _LATEST_SHARES = (0.02, 0.1, 0.3)  # of the rows
 
 
 class Trend(Signal):
-    """Recent popularity: an item's counts among the domain's latest events."""
+    """Recent popularity: an item's counts among the domain's latest events, and in the sources over that time."""
 
     @classmethod
     def applies(cls, context: SignalContext) -> bool:
         return context.history.protocol.ends_at_one_moment
 
-    def __init__(self, context: SignalContext) -> None:
-        rows = context.history[context.domain]
-        starts = np.quantile(rows.time, 1 - np.array(_LATEST_SHARES))
+    @classmethod
+    def instances(cls, context: SignalContext) -> list[Signal]:
+        history = context.history.every_event
+        events = [history[context.domain]]
+        events += [on_target_products(history)] if joined_sources(history) else []
+        return [cls(context, each) for each in events if cls.applies(context)]
+
+    def __init__(self, context: SignalContext, rows: Interactions) -> None:
+        starts = np.quantile(context.history.every_event[context.domain].time, 1 - np.array(_LATEST_SHARES))
         counts = np.stack([np.bincount(rows.item[rows.time >= start], minlength=rows.n_items) for start in starts], 1)
         self.counts = torch.from_numpy(counts).to(context.device, torch.float32)
         self.chances = as_shares(self.counts[:, 1:2])

@@ -1,0 +1,152 @@
+"""Train the candidates, the most telling first, for as long as the user's minutes last."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypedDict
+
+from cdrec.advice.budget import affordable_effort
+from cdrec.advice.candidates import Ablation, Candidate, quick_baselines, trained_baselines
+from cdrec.data.dataset import Dataset
+from cdrec.errors import CdrecError, TooLittleDataError
+from cdrec.progress import Show, display
+from cdrec.runs.stored import Run
+from cdrec.storage import checked, read_manifest, reading, replace_json
+from cdrec.training.device import choose_device
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_PLAN = "plan.json"
+_FUSIONS_SHARE = 0.7  # of the time; the baselines, the statistics and errors of the estimate get the rest
+_REPORT_SECONDS = 10
+_MARGIN = 1.2
+
+
+class Plan(TypedDict):
+    """What was decided by the clock, so that a resumed command decides alike."""
+
+    format_version: int
+    fingerprint: str
+    cases: int
+    users: int | None
+    seconds: float  # spent on finished runs
+    finished: list[str]  # their folders' names
+    closed: bool  # no more runs are to be begun
+
+
+@dataclass(eq=False)
+class Trials:
+    """The runs of one folder of advice."""
+
+    dataset: Dataset
+    data: Path
+    out: Path
+    device: str
+    seconds: float  # allowed in all
+    started: float  # by the monotonic clock
+    show: Show
+    runs: dict[Candidate, list[Run]] = field(default_factory=dict)  # one a seed
+    skipped: list[Candidate] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.plan = self._plan()
+        self.started -= self.plan["seconds"]
+        self.ablation = Ablation.of("fusion", self.dataset, {"cases": self.plan["cases"], "sequence_model": False})
+        self.tested = self.data if self.plan["users"] is None else self.out / "sample"
+        if self.plan["users"] and not self.tested.exists():
+            self.dataset.with_cases_of(self.plan["users"]).save(self.tested)
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self.started
+
+    def _plan(self) -> Plan:
+        if (file := self.out / _PLAN).exists():
+            stored = read_manifest(file, "advice", FORMAT_VERSION)
+            with reading(file):
+                plan = checked(Plan, stored)
+            if plan["fingerprint"] != self.dataset.fingerprint:
+                raise CdrecError(f"{self.out} holds advice on other data. Choose another --out.")
+            return plan
+        self.show(self.spent, "timing this machine")
+        count = len(Ablation.of("fusion", self.dataset, {}).candidates)
+        seconds = _FUSIONS_SHARE * (self.seconds - self.spent)
+        effort = affordable_effort(self.dataset, count, seconds, choose_device(self.device))
+        plan = Plan(
+            format_version=FORMAT_VERSION,
+            fingerprint=self.dataset.fingerprint,
+            cases=effort.cases,
+            users=effort.users,
+            seconds=0,
+            finished=[],
+            closed=False,
+        )
+        replace_json(file, plan)
+        return plan
+
+    def run(self, seeds: int) -> None:
+        """Train the ablation and the quick baselines; then, while time is left, other baselines and more seeds."""
+        try:
+            self._train_all(self.ablation.candidates, 0)
+        except TooLittleDataError:
+            logger.info("The data is too small for fusion, so walk takes its place.")
+            self.runs.clear()
+            self.ablation = Ablation.of("walk", self.dataset, {})
+            self._train_all(self.ablation.candidates, 0)
+        self._train_all(quick_baselines(self.dataset), 0)
+        costs = [self.runs[each][0].metrics["seconds"] for each in self.ablation.candidates]
+        for candidate in trained_baselines(self.dataset):
+            if self._may_begin(candidate, 0, costs[0] / 2, costs[0]):
+                self._train_all([candidate], 0)
+            else:
+                self.skipped.append(candidate)
+        noisy = [each for each in self.ablation.candidates if not self.runs[each][0].config["deterministic"]]
+        for seed in range(1, seeds) if noisy else ():
+            if not self._may_begin(noisy[0], seed, sum(costs), costs[0]):
+                break
+            self._train_all(noisy, seed)
+        self.plan["closed"] = True
+        replace_json(self.out / _PLAN, self.plan)
+
+    def _may_begin(self, candidate: Candidate, seed: int, cost: float, final_cost: float) -> bool:
+        if candidate.folder(self.out, seed).name in self.plan["finished"]:
+            return True
+        return not self.plan["closed"] and self.spent + _MARGIN * (cost + final_cost) + _REPORT_SECONDS < self.seconds
+
+    def _train_all(self, candidates: list[Candidate], seed: int) -> None:
+        for candidate in candidates:
+            if len(self.runs.get(candidate, ())) > seed:
+                continue
+            folder = candidate.folder(self.out, seed)
+            with self._announced(candidate.name + f", seed {seed}" * bool(seed)):
+                run = candidate.train(self.tested, folder, seed, self.device)
+            self.runs.setdefault(candidate, []).append(run)
+            if folder.name not in self.plan["finished"]:
+                self.plan["finished"].append(folder.name)
+                self.plan["seconds"] = self.spent
+                replace_json(self.out / _PLAN, self.plan)
+
+    def train_final(self, candidate: Candidate) -> None:
+        with self._announced(f"{candidate.name}, on every row"):
+            candidate.train(self.data, self.out / "final", 0, self.device, validated=self.runs[candidate][0])
+
+    @contextmanager
+    def _announced(self, name: str) -> Iterator[None]:
+        """Show one bar for all runs, in place of each run's own bars and lines."""
+
+        def show(done: float, status: str) -> None:
+            self.show(min(self.spent, self.seconds), name)
+
+        training = logging.getLogger("cdrec.training")
+        level = training.level
+        training.setLevel(logging.WARNING)
+        show(0, "")
+        try:
+            with display.set(lambda label, total: nullcontext(show)):
+                yield
+        finally:
+            training.setLevel(level)

@@ -1,0 +1,114 @@
+"""The signal of how often and how lately the user has had the candidate itself."""
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional as F
+
+from cdrec.data.history import History, Interactions
+from cdrec.data.products import joined_sources, on_target_products
+from cdrec.data.queries import Queries
+from cdrec.graph.walks import as_columns, as_shares
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
+from cdrec.models.layers import take
+
+_DAY = 86_400
+_HALF_LIVES = (1, 7, 30, 120)  # in days
+_VISIT_DECAY = 0.7
+_PRIOR_USERS = 5
+
+
+class OwnEvents(Signal):
+    """A user's earlier events on the candidate: repeats in its own domain, or views and the like in a source.
+
+    A source's count only under a split by time. Elsewhere those that led to a purchase were removed as copies, and
+    the rest would tell the ranker which items are not the answer.
+    """
+
+    @classmethod
+    def instances(cls, context: SignalContext) -> list[Signal]:
+        history = context.history
+        names: list[str | None] = [None] * history.protocol.keeps_repeats
+        names += joined_sources(history) if history.by_time else []
+        return [cls(context, name) for name in names]
+
+    def __init__(self, context: SignalContext, source: str | None) -> None:
+        def events_of(history: History) -> Interactions:
+            if source is None:
+                return history.every_event[context.domain]
+            if context.domain == "target":
+                return on_target_products(history.every_event, source)
+            return history.source.select(np.zeros(0, int))
+
+        self.device = context.device
+        events = events_of(context.known)
+        pairs, users = _describe(events, _present(context))
+        self.numbers = sparse.csr_array(
+            (np.arange(1, len(pairs) + 1), divmod(pairs.index.to_numpy(), 1 << 32)), (events.n_users, events.n_items)
+        )
+        self.pairs, self.users = (self._tensor(each.to_numpy()) for each in (pairs, users))
+        self.retrieval = pairs[f"decayed {_HALF_LIVES[2]}"].to_numpy(np.float32) + np.float32(0.1)
+        learnt = events_of(context.history)
+        returns = np.unique(learnt.pairs[pd.Index(learnt.pairs).duplicated()]) & 0xFFFFFFFF
+        rate = np.bincount(returns, minlength=learnt.n_items) / (learnt.distinct().item_degree + _PRIOR_USERS)
+        self.items = self._tensor(rate[:, None])
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self.device)
+
+    def __call__(self, queries: Queries) -> Evidence:
+        numbers = self.numbers[queries.user]
+        rows = numbers.data - 1
+        table = F.pad(take(self.pairs, torch.from_numpy(rows)), (0, 0, 1, 0))  # row 0 is for all other items
+
+        def columns(values: np.ndarray) -> Tensor:
+            return as_columns(sparse.csr_array((values, numbers.indices, numbers.indptr), numbers.shape), self.device)
+
+        places = columns(np.arange(1, len(rows) + 1)).T.long()
+        users = take(self.users, torch.from_numpy(queries.user))[:, None]
+        return Evidence(
+            as_shares(columns(self.retrieval[rows])),
+            lambda candidates: [take(table, places.gather(1, candidates)), take(self.items, candidates), users],
+        )
+
+
+def _present(context: SignalContext) -> np.ndarray:
+    """The moment at which each user is asked: that of the user's last event, or of the data's if it ends at one."""
+    known = context.known
+    events = known.every_event.timeline()
+    last = np.zeros(known.n_users)
+    last[events.user] = np.nan_to_num(events.time)
+    if not known.protocol.ends_at_one_moment:
+        return last
+    if not known.of_new_users:
+        return np.full(known.n_users, last.max())
+    times = context.history.target.time  # a new user's events may have no real times, or be later than all of these
+    return np.where(last < times.min(), last, np.maximum(last, times.max()))
+
+
+def _describe(events: Interactions, present: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The features of each pair of user and item, by `Interactions.pairs`, and of each user.
+
+    A visit is a user's events of one time, such as the lines of an order.
+    """
+    user = events.user
+    days = (present[user] - np.nan_to_num(events.time)).clip(0) / _DAY
+    starts = np.ones(len(user), bool)
+    starts[1:] = (np.diff(user) != 0) | (np.diff(days) != 0)
+    visits = np.bincount(user[starts], minlength=events.n_users)
+    visits_ago = np.cumsum(visits)[user] - np.cumsum(starts)
+    columns = {f"decayed {life}": 0.5 ** (days / life) for life in _HALF_LIVES} | {"recent": _VISIT_DECAY**visits_ago}
+    by_pair = pd.DataFrame(columns | {"days": days, "visits_ago": visits_ago}).groupby(events.pairs)
+    count = by_pair.size()
+    last, first = by_pair["days"].min(), by_pair["days"].max()
+    pause = (first - last) / (count - 1).clip(lower=1)
+    pairs = by_pair[list(columns)].sum()
+    pairs = pairs.assign(count=count, last=last, first=first, pause=pause, visits_ago=by_pair["visits_ago"].min())
+    pairs = np.log1p(pairs).assign(has=1, share=count / visits[count.index.to_numpy(np.int64) >> 32])
+    idle = np.zeros(events.n_users)
+    idle[user] = days
+    distinct = events.distinct().user_degree
+    users = {"visits": np.log1p(visits), "idle": np.log1p(idle), "novelty": (distinct + 1) / (events.user_degree + 1)}
+    return pairs, pd.DataFrame(users)
