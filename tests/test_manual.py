@@ -10,6 +10,7 @@ import pytest
 from helpers import cli
 
 import cdrec
+from cdrec.advice.trials import Trials
 from cdrec.data.pairs import load_pair
 from cdrec.data.synthetic import World, write_metadata, write_reviews
 from cdrec.training import loop
@@ -19,6 +20,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These install, start servers or take timings.
 NOT_RUN = ("make ", "source ", "pip ", "ray ", "recbole/", "python3.12 -m venv", "python tools/benchmark.py")
 PLACEHOLDERS = {"MODEL": "lightgcn", "SEED": "0", "DATA": "data", "/shared/": ""}
+# test_cli.py checks that the scripts are these commands.
+SCRIPTS = {
+    r"python tools/preprocess_amazon\.py": "cdrec prepare",
+    r"python tools/significance_report\.py": "cdrec compare",
+    r"python recipes/(\w+)\.py": r"cdrec train \1",
+}
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +50,8 @@ def files(tmp_path_factory):
         "sport_cloth/test.txt visitors.csv": books[:10],
         "films.links.tsv phones.links.tsv.gz": world.links().apply(renamed, prefix="film-"),
         "log.csv": pd.concat([books.assign(domain="books"), films.assign(domain="films")]),
+        "events.csv": pd.concat([films.assign(event="purchase"), films.assign(event="view", time=films["time"] - 60)]),
+        "segments.csv": films[["user"]].assign(segment="all of them"),
         "titles.csv stock.txt": films[["item"]].assign(title="A film"),
     }
     for names, table in tables.items():
@@ -73,6 +82,8 @@ def files(tmp_path_factory):
 def run_command(line):
     for placeholder, value in PLACEHOLDERS.items():
         line = line.replace(placeholder, value)
+    for script, command in SCRIPTS.items():
+        line = re.sub(script, command, line)
     program, *words = shlex.split(re.sub(r"\[--.*?\]", "", line), comments=True)
     assert program == "cdrec", line
     if "--out" in words:  # examples in one block are often alternatives
@@ -88,6 +99,7 @@ def test_examples(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(files))
     monkeypatch.setattr(loop, "_has_ended", lambda stage, settings: bool(stage.epochs))
+    monkeypatch.setattr(Trials, "_may_begin", lambda *_: False)
     monkeypatch.setattr("cdrec.data.download.requests", None)
     programs = []
     for language, code in re.findall(r"^```(sh|python|toml)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):

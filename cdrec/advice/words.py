@@ -36,7 +36,7 @@ def all_verdicts(decision: Decision) -> list[SourceVerdict]:
 
 def as_change(difference: float, effect: GroupEffect) -> str:
     """A difference as a share of the score without the source, or as it is where that is 0."""
-    return f"{difference / effect['without']:+.0%}" if effect["without"] else f"{difference:+.3f}"
+    return f"{difference / effect['without']:+z.0%}" if effect["without"] else f"{difference:+.3f}"
 
 
 def likely_range(effect: GroupEffect) -> str:

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -152,7 +153,8 @@ def test_doctor():
 def test_demo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "demo").mkdir()
-    cli("demo", "--epochs", 2)
+    monkeypatch.setattr("cdrec.study.demo.World", partial(World, users=400))
+    assert "Use fusion" in cli("demo", "--epochs", 2)
     report = json.loads((tmp_path / "demo-2/report/report.json").read_text())
     assert {model["model"] for model in report["models"]} > {"pgprec", "lightgcn", "popularity"}
     assert "Synthetic" in report["dataset"]["name"]
