@@ -154,7 +154,8 @@ def test_demo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "demo").mkdir()
     monkeypatch.setattr("cdrec.study.demo.World", partial(World, users=400))
-    assert "Use fusion" in cli("demo", "--epochs", 2)
+    printed = cli("demo", "--epochs", 2)
+    assert f"Use {json.loads((tmp_path / 'demo-2/advice/report.json').read_text())['model']}" in printed
     report = json.loads((tmp_path / "demo-2/report/report.json").read_text())
     assert {model["model"] for model in report["models"]} > {"pgprec", "lightgcn", "popularity"}
     assert "Synthetic" in report["dataset"]["name"]

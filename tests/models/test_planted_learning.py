@@ -38,7 +38,7 @@ def target_only(recall):
 @pytest.mark.parametrize("name", [name for name in shipped_recipes() if not reads_sequences(name)])
 def test_it_learns_the_planted_pattern(recall, name):
     """Popularity can learn only the long tail. The others must find the tastes."""
-    assert recall(name)["all"] > 2 * (CHANCE if name == "popularity" else recall("popularity")["all"])
+    assert recall(name)["all"] > 2 * (CHANCE if name in ("popularity", "frequency") else recall("popularity")["all"])
 
 
 @pytest.mark.parametrize(

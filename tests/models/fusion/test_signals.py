@@ -21,5 +21,5 @@ def test_companions_and_trend_by_hand():
     assert_close(votes.flatten(), np.log1p([3 * (3 * 2) / 4**0.5, 0]))
     item = np.repeat([0, 1, 0], [92, 7, 1])
     rows = replace(data.target, user=np.zeros(100, int), item=item, time=np.arange(100.0))
-    (counts,) = Trend(replace(context, history=replace(data, target=rows)))(queries).features(both)
+    (counts,) = Trend(replace(context, history=replace(data, target=rows)), rows)(queries).features(both)
     assert_close(counts[0].expm1(), [[1, 3, 23], [1, 7, 7]])
