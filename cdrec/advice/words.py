@@ -17,6 +17,7 @@ GROUP_NAMES = {
     "regular": "regular users",
     "repeats": "repeat choices",
     "first_time": "first-time choices",
+    "new_items": "choices of new items",
 }
 COLD = f"Cold users have fewer than {COLD_BELOW} earlier events in the target."
 _OPENINGS: dict[Effect, str] = {

@@ -35,7 +35,20 @@ def _setting(name: str, help: str) -> Any:
 )
 @click.option("--target", type=PATH, help="Events of the domain to recommend in.")
 @click.option("--out", type=PATH, required=True, help="A new folder for the dataset.")
-@click.option("--meta", type=PATH, multiple=True, help="Amazon product metadata, or a table of titles. Repeatable.")
+@click.option(
+    "--meta",
+    metavar="[NAME=]FILE",
+    multiple=True,
+    help="Amazon product metadata, or any table of items with titles, text and attributes. NAME is the source or "
+    "target that it describes, where ids cannot tell. Repeatable.",
+)
+@click.option("--vectors", metavar="[NAME=]FILE", multiple=True, help="A table of items and your vectors. Repeatable.")
+@click.option("--encoder", metavar="NAME|FOLDER", help="A sentence-transformers model, to make vectors of items' text.")
+@_setting(
+    "new_items",
+    "Which described items without events join the target's catalogue. auto: those of a table of the target's items, "
+    "and none of Amazon's files.",
+)
 @click.option(
     "--links", type=PATH, multiple=True, help="A table of item, related_item and optionally relation. Repeatable."
 )
@@ -49,12 +62,16 @@ def _setting(name: str, help: str) -> Any:
     "split",
     " ".join(["auto: temporal where the target has times, else random.", *split_summaries()]),
 )
-@_setting("cold_share", "The share of the shared users that cold-user holds out: half for validation, half for test.")
+@_setting(
+    "cold_share",
+    "The share that cold-user or cold-item holds out: half for validation, half for test.",
+)
 @_setting("window_days", "The length of a window.")
 @_setting("min_window", "Drop windows with fewer rows of either domain.")
 @_setting("split_source", "Hold out source rows too, for models that score both domains.")
 @click.option("--source-test", type=PATH, help="The source's test rows, where the split is given.")
-@click.option("--target-test", type=PATH, help="The target's test rows. Validation is cut from its training rows.")
+@click.option("--target-test", type=PATH, help="The target's test rows.")
+@click.option("--target-valid", type=PATH, help="The target's validation rows.  [default: cut from its training rows]")
 @_setting("repeats", "Keep only the first of a user's events on an item, or keep all and recommend items again.")
 @_setting("min_rating", "Drop lower ratings, and rows without one, from files that have ratings.")
 @_setting("min_item", "Drop items with fewer rows in their domain.")

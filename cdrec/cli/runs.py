@@ -57,7 +57,9 @@ def train() -> None:
     "--domain", type=click.Choice(["target", "source"]), default="target", help="For --json.  [default: target]"
 )
 @click.option(
-    "--group", default="all", help="For --json: all, cold, regular, repeats, first_time or a segment.  [default: all]"
+    "--group",
+    default="all",
+    help="For --json: all, cold, regular, repeats, first_time, new_items or a segment.  [default: all]",
 )
 @segments_option
 @click.option("--per-user", type=PATH, help="Also write each user's metrics to this new Parquet file.")

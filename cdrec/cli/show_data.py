@@ -7,6 +7,7 @@ import click
 
 from cdrec.cli.terminal import print_table
 from cdrec.data.audit import Audit, SourceOverlap, describe, source_overlaps
+from cdrec.data.content.columns import is_described
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import COLD_BELOW, DOMAINS
 from cdrec.data.manifest import InputFile
@@ -63,12 +64,34 @@ def print_account(dataset: Dataset) -> None:
     ]
     print_table("Inputs", ["", "file", "format", "rows", "broken lines"], files, text_columns=3)
     _print_readings([file for file in provenance["inputs"] if "earliest" in file])
+    _print_content(dataset)
     _print_sources(source_overlaps(dataset))
     _print_sizes(facts)
     if (repeats := provenance["repeats"]) and repeats["of_all"]:
         latest = f", and {repeats['of_latest']:.0%} of its latest tenth," if dataset.has_times else ""
         fate = "kept" if dataset.protocol.keeps_repeats else "dropped. To recommend items again, give --repeats keep"
         click.echo(f"{repeats['of_all']:.0%} of the target's events{latest} are repeats. They were {fate}.")
+
+
+def _print_content(dataset: Dataset) -> None:
+    files = dataset.provenance["inputs"]
+    rows = [[file["file"] or "data frame", *use] for file in files for use in file.get("uses", {}).items()]
+    if rows:
+        legend = "Ids are never features. An outcome, such as a sales rank, would tell what is going to sell."
+        print_table(
+            "Item columns",
+            ["file", "column", "taken as"],
+            rows,
+            3,
+            legend=legend * any("left out" in row[2] for row in rows),
+        )
+    for domain, items in dataset.items.items():
+        if count := is_described(items).sum():
+            new = len(items) - dataset.events[domain]["item"].nunique()
+            click.echo(
+                f"{count:,} of the {len(items):,} {domain} items have content."
+                + f" {new:,} have no events." * bool(new)
+            )
 
 
 def _print_sources(sources: dict[str, SourceOverlap]) -> None:
@@ -103,7 +126,7 @@ def _title(file: InputFile, files: list[InputFile]) -> str:
 
 
 def print_file(name: str, facts: dict[str, Any]) -> None:
-    labels = {"columns": "{} column", "left_out": "left out: {}", "kinds": "{} events"}
+    labels = {"columns": "{} column", "left_out": "left out: {}", "kinds": "{} events", "uses": "{} is taken as"}
     rows = []
     for key, value in facts.items():
         if key in labels:
@@ -130,7 +153,7 @@ def _print_sizes(facts: Mapping[str, Any]) -> None:
     keys = ["users", "items", *(name for name in SPLIT_NAMES if any(facts[domain][name] for domain in DOMAINS))]
     legend = f"{facts['links']:,} item links. Fingerprint {facts['fingerprint'][:12]}."
     if "withheld" in keys:
-        legend += " Withheld source events come after their user's held-out event; no model sees them."
+        legend += " Withheld source events follow a held-out event, or are of a held-out item. No model sees them."
     rows = [[key.replace("_", " "), *(facts[domain][key] for domain in DOMAINS)] for key in keys]
     _print_by_domain(f"{facts['name']}, {facts['split']} split", rows, facts, legend)
 

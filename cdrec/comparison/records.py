@@ -16,7 +16,7 @@ class Slice(TypedDict):
     dataset: str
     domain: Domain
     protocol: str
-    group: str  # all, cold, regular, repeats, first_time or a segment
+    group: str  # all, cold, regular, repeats, first_time, new_items or a segment
     metric: str
 
 

@@ -25,7 +25,7 @@ class Scoreboard:
         negatives: int | None,
         segments: Segments | None = None,
     ) -> None:
-        """Given `segments`, even none, it has their groups too, and those of repeats and first-time cases."""
+        """Given `segments`, even none, it has their groups too, and those of `CASE_GROUPS`."""
         self.dataset = dataset
         self.domain = domain
         self.protocol = protocol_key(negatives)
@@ -39,7 +39,8 @@ class Scoreboard:
             self.groups |= {"cold": self._of_users(cold), "regular": self._of_users(cold, inverted=True)}
         trained = [each for each in self.tables if isinstance(each, TrainedSystem)]
         if segments is not None and trained and len(trained) == len(self.tables):
-            for group in filter(trained[0].runs[0].test.groups(domain).__contains__, CASE_GROUPS):
+            of_runs = [run.test.groups(domain) for each in trained for run in each.runs]
+            for group in (group for group in CASE_GROUPS if all(group in own for own in of_runs)):
                 self.groups[group] = {each: each.per_user(domain, metrics, negatives, group) for each in trained}
         self.groups |= {name: self._of_users(users) for name, users in self.segments.items()}
 

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from cdrec.data.arrays import binary_matrix
+from cdrec.data.content.columns import as_plain_tables
 from cdrec.data.history import DOMAINS, Domain, History, Interactions
 from cdrec.data.manifest import FORMAT_VERSION, MANIFEST, Manifest, Provenance, from_format_1
 from cdrec.data.protocols.base import Protocol, protocol_of
@@ -210,13 +211,17 @@ class Dataset:
         sizes = [pd.DataFrame({"items": list(self.source_sizes.values())})] if len(self.source_sizes) > 1 else []
         products = [] if self.products is None else [pd.DataFrame({"product": self.products})]
         repeats = [pd.DataFrame({"repeats": ["keep"]})] if self.protocol.keeps_repeats else []
-        return (titles + categories if is_described else []) + sizes + products + repeats
+        content = [table for domain in DOMAINS for table in as_plain_tables(self.items[domain])]
+        return (titles + categories if is_described else []) + sizes + products + repeats + content
 
     def is_like(self, other: Dataset) -> bool:
         """Whether the two have one name and one content, whatever versions their fingerprints have."""
+        own = self
+        if other.fingerprint_version == 1:  # which kept less of the same metadata
+            own = replace(self, items={each: self.items[each][other.items[each].columns] for each in DOMAINS})
         other = replace(other, fingerprint_version=self.fingerprint_version)
         ours, theirs = (pd.DataFrame(each.segments) for each in (self, other))
-        return (self.name, self.fingerprint) == (other.name, other.fingerprint) and ours.equals(theirs)
+        return (self.name, own.fingerprint) == (other.name, other.fingerprint) and ours.equals(theirs)
 
     def save(self, path: Path | str) -> None:
         with new_folder(Path(path)) as folder:

@@ -110,6 +110,10 @@ class History:
         """The items that leave their users' lists: what they have, unless the dataset keeps repeats."""
         return self[domain].select(np.zeros(0, int)) if self.protocol.keeps_repeats else self[domain]
 
+    def closed(self, domain: Domain) -> np.ndarray:
+        """The items that are ranked for no case: under a split that holds out items, all that have rows."""
+        return np.flatnonzero(self[domain].item_degree * (self.protocol.holds_out_items and domain == "target"))
+
     def __getitem__(self, domain: Domain) -> Interactions:
         return self.source if domain == "source" else self.target
 

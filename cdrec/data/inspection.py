@@ -9,7 +9,7 @@ import pandas as pd
 from cdrec.data.readers.c2dsr import FORMAT, Released, is_released_folder, read_released
 from cdrec.data.readers.columns import MissingColumnError
 from cdrec.data.readers.events import ReadSettings, read_logs
-from cdrec.data.readers.items import read_titles
+from cdrec.data.readers.item_tables import Descriptions, read_item_table
 from cdrec.data.readers.parsing import Events
 from cdrec.data.readers.positives import EVERY_KIND, SIGNS, keep_positives
 from cdrec.data.readers.products import Products, is_metadata, read_links, read_metadata
@@ -18,7 +18,7 @@ from cdrec.errors import CdrecError
 
 
 def inspect_file(path: Path, settings: ReadSettings) -> dict[str, Any]:
-    """What a file is and holds. A table is taken for events, or else for links, or else for titles."""
+    """What a file is and holds. A table is taken for events, or else for links, or else for items."""
     if is_released_folder(path):
         return _describe_released(read_released(path))
     if not settings.columns and is_metadata(path, settings.encoding):
@@ -31,9 +31,9 @@ def inspect_file(path: Path, settings: ReadSettings) -> dict[str, Any]:
             with suppress(MissingColumnError):
                 return _describe_products(read_links(path, settings.skip_broken, settings.encoding))
             with suppress(MissingColumnError):
-                titles = read_titles(path, settings.encoding, settings.skip_broken, as_meta=True)
-                if titles.rows["item"].is_unique:  # a log can have descriptions too
-                    return _describe_titles(titles)
+                items = read_item_table(path, settings.encoding, settings.skip_broken)
+                if items.rows["item"].is_unique and "title" in items.rows:  # a log can have descriptions too
+                    return _describe_items(items)
         raise no_events from None
     return _describe_events(events, settings, str(path))
 
@@ -61,9 +61,10 @@ def _describe_products(products: Products) -> dict[str, Any]:
     return {"format": products.format} | counts | {"links": len(products.links), "skipped": products.skipped}
 
 
-def _describe_titles(titles: Events) -> dict[str, Any]:
-    counts = {"rows": len(titles.rows), "users": 0, "items": len(titles.rows), "duplicates": 0, "links": 0}
-    return {"format": "titles"} | counts | {"skipped": titles.skipped, "columns": titles.columns}
+def _describe_items(items: Descriptions) -> dict[str, Any]:
+    counts = {"rows": len(items.rows), "users": 0, "items": len(items.rows), "duplicates": 0, "links": 0}
+    columns = {use: name for name, use in items.uses.items() if use in ("item", "title")}
+    return {"format": "titles"} | counts | {"skipped": items.skipped, "columns": columns, "uses": items.uses}
 
 
 def _describe_events(events: Events, settings: ReadSettings, origin: str) -> dict[str, Any]:

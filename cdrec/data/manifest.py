@@ -19,6 +19,7 @@ class InputFile(TypedDict, total=False):
     skipped: int
     encoding: str | None
     columns: dict[str, str]
+    uses: dict[str, str]  # of an item table's columns, by name
     kinds: dict[str, int]
     earliest: str | None
     latest: str | None
@@ -74,6 +75,7 @@ class Provenance(TypedDict):
     repeats: Repeats | None  # format 1 did not count them
     settings: dict[str, Any]  # the fields of `PrepareSettings`
     reading: Reading
+    encoder: str | None  # that made the items' vectors
     steps: list[Step]
 
 
@@ -97,6 +99,7 @@ def from_format_1(manifest: dict[str, Any], n_source_items: int) -> dict[str, An
         "sources": {name: n_source_items},
         "source_facts": {name: {"item_ids": manifest["cross_listing"]["item_ids"], "joined": False, "is_kind": False}},
         "repeats": None,
+        "encoder": None,
         "reading": reading,
         "cross_listing": {"doubtful_rows": 0, "mixed_evidence": False} | manifest["cross_listing"],
     }

@@ -16,7 +16,7 @@ from cdrec.data.settings import PrepareSettings
 from cdrec.data.split import Split
 from cdrec.errors import CdrecError
 
-type Parts = dict[Split, pd.DataFrame]  # a domain's events, and perhaps its given test rows
+type Parts = dict[Split, pd.DataFrame]  # a domain's events, and perhaps its given cases
 
 
 @dataclass(eq=False)
@@ -28,6 +28,7 @@ class Source:
     is_implied: bool = False  # found in the target's log, and not named by the user
     item_ids: IdSpace = "separate"
     joined: bool = False
+    needs_content: bool = False  # it shares neither users nor products with the target
 
 
 @dataclass(eq=False)
@@ -46,7 +47,11 @@ class Rows:
     rows_read: dict[str, int] = field(default_factory=dict)  # by domain
     steps: list[Step] = field(default_factory=list)
     repeats: Repeats | None = None
+    has_content: bool = False  # files that describe items were given
     cross_listing: CrossListing = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.target_ids_read = self.item_ids["target"]  # before any filter
 
     @classmethod
     def of(
@@ -182,6 +187,14 @@ class Rows:
             item_numbers = np.cumsum(used, dtype=np.int32) - 1
             frame["user"], frame["item"] = user_numbers[frame["user"]], item_numbers[frame["item"]]
         self.sources = {name: source for name, source in self.sources.items() if source.n_items}
+
+    def add_target_items(self, ids: pd.Index) -> None:
+        """Add items without rows. They are numbered among the others, or a number would tell which have rows."""
+        if len(ids):
+            every = self.item_ids["target"].append(ids)
+            order = np.argsort(hash_ids(every, self.seed))
+            self.item_ids["target"] = every[order]
+            self.frames["target"]["item"] = np.argsort(order).astype(np.int32)[self.column("target", "item")]
 
 
 def _hash_order(columns: list[pd.Series], seed: int, keep_unused: bool = False) -> pd.Index:

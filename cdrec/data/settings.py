@@ -28,6 +28,7 @@ class PrepareSettings:
     remove_cross_listed: bool = False
     keep_review_copies: bool = False
     repeats: Literal["drop", "keep"] = "drop"
+    new_items: Literal["auto", "all", "none"] = "auto"
     seed: int = 0
 
     def __post_init__(self) -> None:

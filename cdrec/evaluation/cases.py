@@ -25,6 +25,11 @@ class Cases:
         """The items that are left out of their users' rankings."""
         return self.history.barred(self.domain)
 
+    @property
+    def closed(self) -> np.ndarray:
+        """The items that are left out of every ranking."""
+        return self.history.closed(self.domain)
+
     @classmethod
     def of(cls, dataset: Dataset, domain: Domain, split: Split) -> Cases:
         """The cases of one split, for a model of the training rows."""

@@ -41,7 +41,7 @@ def evaluate(
             continue
         keeps_repeats = dataset.protocol.keeps_repeats
         no_negatives = cases.held_out if keeps_repeats else dataset.interactions(domain)
-        samplers = [Negatives(no_negatives, count, dataset.settings.seed) for count in negatives]
+        samplers = [Negatives(no_negatives, count, dataset.settings.seed, cases.closed) for count in negatives]
         ranking = rank_cases(scorers[domain], cases, device, samplers, depth)
         training = dataset.interactions(domain, Split.TRAIN)
         users = cases.held_out.user
@@ -52,6 +52,7 @@ def evaluate(
             "training_interactions": training.user_degree[users],
             "rank": ranking.full,
         }
+        columns["is_new_item"] = training.item_degree[cases.held_out.item] == 0
         if keeps_repeats:
             columns["is_repeat"] = np.isin(cases.held_out.pairs, known[domain].pairs)
         ranks.append(pd.DataFrame(columns | {rank_column(count): rank for count, rank in ranking.sampled.items()}))

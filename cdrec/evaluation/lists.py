@@ -52,8 +52,9 @@ def rank_in_lists(lists: pd.DataFrame, cases: pd.DataFrame, dataset: Dataset | N
             f"{origin} lists items that the dataset's target lacks, such as {lists['item'][item < 0].iloc[0]!r}."
         )
     if dataset:
-        seen = dataset.history(*dataset.protocol.known_before(Split.TEST)).barred("target").matrix
-        keep = seen[dataset.user_ids.get_indexer(users)[user], item] == 0
+        known = dataset.history(*dataset.protocol.known_before(Split.TEST))
+        keep = known.barred("target").matrix[dataset.user_ids.get_indexer(users)[user], item] == 0
+        keep &= ~np.isin(item, known.closed("target"))
     user = user[keep]
     item = item[keep]
     order = np.lexsort((item, -lists["score"].to_numpy()[keep], user))

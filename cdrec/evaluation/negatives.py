@@ -12,16 +12,18 @@ class Negatives:
     Draws come from a hash of the case, so they do not depend on the model, the device or the block size.
     """
 
-    def __init__(self, owned: Interactions, count: int, seed: int) -> None:
+    def __init__(self, owned: Interactions, count: int, seed: int, closed: np.ndarray | tuple[()] = ()) -> None:
         self.owned = owned
         self.count = count
         self.seed = seed
-        self._scarce = owned.n_items < 4 * (count + owned.user_degree.max())
+        self.closed = np.asarray(closed, int)
+        self._scarce = owned.n_items < 4 * (count + owned.user_degree.max() + len(closed))
 
     def draw(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Negatives, a row for each case. Where there are too few, the case's own item fills the row."""
         keys = mix(self.seed, self.count, users, items)[:, None]
         owned = self.owned.matrix[users].astype(bool).toarray()
+        owned[:, self.closed] = True
         if not self._scarce:
             return self._redraw_until_valid(keys, owned)
         shuffled = np.where(owned, np.iinfo(np.uint64).max, mix(keys + np.arange(owned.shape[1], dtype=np.uint64)))

@@ -1,7 +1,7 @@
 """Scores to ranks. Equal scores go to the lower item number, which `prepare` assigned by a hash."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -45,7 +45,7 @@ class Scorers:
 def rank_cases(
     scorer: Scorer, cases: Cases, device: torch.device, negatives: Sequence[Negatives] = (), depth: int = 0
 ) -> Ranking:
-    return _rank(scorer, cases.held_out, cases.barred, device, negatives, depth)
+    return _rank(scorer, cases, device, negatives, depth)
 
 
 @torch.no_grad()
@@ -59,7 +59,8 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
     seen = cases.barred
     is_open = np.ones(len(held_out), bool)
     ranks = np.full(len(held_out), cutoff + 1)
-    if isinstance(scorer, PairScorer) and (count := seen.n_items // _PROBE_RATIO) >= 2 * _PROBED_CASES:
+    count = 0 if len(cases.closed) else seen.n_items // _PROBE_RATIO
+    if isinstance(scorer, PairScorer) and count >= 2 * _PROBED_CASES:
         probe = np.argsort(-cases.history[cases.domain].item_degree, kind="stable")[:count]
         owned = seen.matrix[:, probe]
         for start in range(0, len(held_out), _PROBED_CASES):
@@ -70,7 +71,7 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
             is_ahead[owned[users].nonzero()] = False
             ahead = is_ahead.sum(1)
             is_open[start : start + _PROBED_CASES] = (ahead < cutoff).cpu().numpy()
-    ranks[is_open] = _rank(scorer, held_out.select(is_open), seen, device).full
+    ranks[is_open] = _rank(scorer, replace(cases, held_out=held_out.select(is_open)), device).full
     return ranks
 
 
@@ -101,12 +102,14 @@ def _block_size(seen: Interactions, device: torch.device) -> int:
 
 def _rank(
     scorer: Scorer,
-    held_out: Interactions,
-    seen: Interactions,
+    cases: Cases,
     device: torch.device,
     negatives: Sequence[Negatives] = (),
     depth: int = 0,
 ) -> Ranking:
+    held_out = cases.held_out
+    seen = cases.barred
+    closed = torch.from_numpy(cases.closed).to(device)
     users, user_index = np.unique(held_out.user, return_inverse=True)
     ranking = Ranking(
         np.zeros(len(held_out), np.int64),
@@ -117,6 +120,7 @@ def _rank(
     for start in range(0, len(users), size):
         chosen = users[start : start + size]
         scores = _without_seen(own_scores(scorer, chosen, seen.n_items, device), chosen, seen)
+        scores.index_fill_(1, closed, -torch.inf)
         if depth:
             ranking.top[start : start + size] = top_items(scores, ranking.top.shape[1]).cpu().numpy()
         first, last = np.searchsorted(user_index, [start, start + size])

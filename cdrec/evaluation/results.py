@@ -13,7 +13,8 @@ from cdrec.spelling import suggestion
 STORED_NEGATIVES = (99, 999)
 STORED_DEPTH = 100
 USER_GROUPS = ("all", "cold", "regular")
-CASE_GROUPS = ("repeats", "first_time")  # where the dataset keeps repeats
+_CASES = {"repeats": ("is_repeat", True), "first_time": ("is_repeat", False), "new_items": ("is_new_item", True)}
+CASE_GROUPS = tuple(_CASES)  # each where a run's ranks have its column
 type Segments = dict[str, pd.Series]  # each segment's user ids, by the name of its group
 
 
@@ -45,13 +46,19 @@ def protocol_name(negatives: int | None) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    ranks: pd.DataFrame  # user, item, domain, training_interactions, rank, rank_N among N negatives, is_repeat
+    ranks: (
+        pd.DataFrame
+    )  # user, item, domain, training_interactions, rank, rank_N among N negatives, is_new_item, is_repeat
     exposure: pd.DataFrame  # domain, k, coverage, popularity
     segments: Segments = field(default_factory=dict)
 
     @property
     def domains(self) -> list[Domain]:
         return [domain for domain in reversed(DOMAINS) if (self.ranks["domain"] == domain).any()]
+
+    @property
+    def _case_groups(self) -> list[str]:
+        return [group for group, (column, _) in _CASES.items() if column in self.ranks]
 
     def cases(self, domain: Domain, group: str = "all") -> pd.DataFrame:
         """The cases of a group: one of `USER_GROUPS` or `CASE_GROUPS`, or a segment."""
@@ -60,14 +67,15 @@ class Results:
             return cases
         if group in USER_GROUPS:
             return cases[(cases["training_interactions"] < COLD_BELOW) == (group == "cold")]
-        if group in CASE_GROUPS and "is_repeat" in cases:
-            return cases[cases["is_repeat"] == (group == "repeats")]
+        if group in self._case_groups:
+            column, value = _CASES[group]
+            return cases[cases[column] == value]
         if group not in self.segments:
             raise CdrecError(f"The run has no group {group!r}. {suggestion(group, self.groups(domain))}")
         return cases[cases["user"].isin(self.segments[group])]
 
     def groups(self, domain: Domain) -> list[str]:
-        groups = [*USER_GROUPS, *(CASE_GROUPS if "is_repeat" in self.ranks else ()), *self.segments]
+        groups = [*USER_GROUPS, *self._case_groups, *self.segments]
         return [group for group in groups if len(self.cases(domain, group))]
 
     def per_user(self, domain: Domain, group: str, metrics: Iterable[str], negatives: int | None) -> pd.DataFrame:
@@ -99,6 +107,6 @@ def per_user_table(results: Results, negatives: int | None, cutoffs: Sequence[in
         results.per_user(domain, group, metric_names(cutoffs), negatives).assign(domain=domain, group=group)
         for domain in results.domains
         for group in results.groups(domain)
-        if group != "all"
+        if group not in ("all", "new_items")
     ]
     return pd.concat(tables).assign(protocol=protocol_name(negatives)).reset_index()

@@ -20,7 +20,7 @@ def metric_title(metric: str) -> str:
 
 
 def group_title(group: str) -> str:
-    return "first-time" if group == "first_time" else group
+    return {"first_time": "first-time", "new_items": "new items"}.get(group, group)
 
 
 def relative_change(row: ComparisonRow) -> str:

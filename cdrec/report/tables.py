@@ -50,7 +50,7 @@ def accuracy_table(report: Report, domain: Domain) -> Table:
 
 
 def group_tables(report: Report, domain: Domain) -> list[Table]:
-    """The table of the scores of repeats, first-time cases and segments, where there are any."""
+    """The table of the scores of repeats, first-time cases, new items and segments, where there are any."""
     scores = [row for row in where(report.scores, domain=domain) if row["group"] not in USER_GROUPS]
     metrics = distinct(row["metric"] for row in scores)
     rows = [

@@ -70,7 +70,7 @@ def require_suitable(name: str, settings: TrainingSettings, dataset: Dataset) ->
         switches = [each for each in settings.names_of(Role.SOURCE_SWITCH) if vars(settings)[each] is True]
         advice = f"Give {flag_of(f'no_{switches[0]}')} to train it on" if switches else "Fusion, for one, can train on"
         raise CdrecError(f"{name} needs a source, and has none here. {advice} the target alone.")
-    if dataset.protocol.holds_out_users and not serves_new_users:
+    if dataset.protocol.holds_out_users and not (serves_new_users or dataset.has_given_test):
         switch = next((f" Set {flag_of(each)}, or" for each in settings.names_of(Role.SOURCE_SWITCH)), " Instead,")
         raise CdrecError(
             f"{name} would learn from the target alone, where the users that --split {dataset.settings.split} holds "

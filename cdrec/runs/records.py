@@ -75,11 +75,13 @@ class RunMetrics(TypedDict):
     test_regular: NotRequired[Scores]
     test_repeats: NotRequired[Scores]
     test_first_time: NotRequired[Scores]
+    test_new_items: NotRequired[Scores]
     source_test: NotRequired[Scores]
     source_test_cold: NotRequired[Scores]
     source_test_regular: NotRequired[Scores]
     source_test_repeats: NotRequired[Scores]
     source_test_first_time: NotRequired[Scores]
+    source_test_new_items: NotRequired[Scores]
     epochs: int
     best_epoch: int
     steps_per_epoch: NotRequired[int]

@@ -138,6 +138,8 @@ class Recommender:
         gets_popular = np.zeros(0, bool)
         catalogue = self.loaded.dataset.items[domain]
         barred = self._barred(allowed, domain)
+        if request.as_evaluated:
+            barred = np.union1d(barred, request.owned.closed(domain))
         done = 0
 
         def scores_of(users: np.ndarray) -> Tensor:

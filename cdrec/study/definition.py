@@ -57,9 +57,12 @@ class DatasetTable(_Table):
     target: str | None = None
     source_test: str | None = None
     target_test: str | None = None
+    target_valid: str | None = None
     source_domain: str | list[str] | None = None
     target_domain: str | None = None
     meta: Texts = []
+    vectors: Texts = []
+    encoder: str | None = None
     links: Texts = []
     titles: Texts = []
     segments: str | None = None

@@ -13,7 +13,8 @@ def format_1_dataset_key(inputs: dict[str, Any], settings: dict[str, Any]) -> st
     reading = dict(inputs["reading"])
     settings = settings | ({"split": "random"} if settings["split"] == "auto" else {})
     inputs = dict(inputs)
-    newer = [reading.pop("encoding"), reading.pop("goal"), inputs.pop("segments"), settings.pop("remove_cross_listed")]
-    if settings.pop("repeats") != "drop" or any(newer):
+    newer = [reading.pop("encoding"), reading.pop("goal"), settings.pop("remove_cross_listed")]
+    newer += [inputs.pop(name) for name in ("segments", "target_valid", "vectors", "encoder")]
+    if (settings.pop("repeats"), settings.pop("new_items")) != ("drop", "auto") or any(newer):
         return None
     return digest([digest(inputs | {"reading": reading}, 64), settings])

@@ -55,6 +55,7 @@ def _shortlists(model: Walk, cases: Cases, mixture: Mixture) -> _Shortlists:
         parts = model.parts(cases.domain, walk, queries[block])
         scores = _BROAD.combine(parts).T.contiguous()
         scores[cases.barred.matrix[block].nonzero()] = -1
+        scores[:, cases.closed] = -1
         values, items = (x.T for x in scores.topk(min(_SHORTLIST, scores.shape[1])))
         taken = [mass.gather(0, items) for steps in parts[:-1] for mass in steps]
         blocks.append([items, values >= 0, parts.popularity[items, 0], *taken])

@@ -10,7 +10,7 @@ import pandas as pd
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.prepare import filters, matching
-from cdrec.data.prepare.inputs import Inputs, identify
+from cdrec.data.prepare.inputs import Inputs, Sources, identify
 from cdrec.data.prepare.ordering import order_events
 from cdrec.data.prepare.pipeline import assemble, assign_splits
 from cdrec.data.readers.c2dsr import FORMAT, ITEM_LISTS, PARTS, Released, read_released
@@ -28,7 +28,7 @@ def prepare_released(
     folder: Path,
     settings: PrepareSettings | None = None,
     name: str | None = None,
-    meta: Sequence[Path | str] = (),
+    meta: Sources = (),
     links: Sequence[Input] = (),
     segments: Input | None = None,
 ) -> Dataset:

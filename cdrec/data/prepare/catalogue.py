@@ -1,17 +1,20 @@
-"""Attach titles, categories and links to a dataset's items."""
+"""Attach content and links to a dataset's items."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from cdrec.data.content.columns import summaries
+from cdrec.data.content.sentences import SentenceEncoder
 from cdrec.data.dataset import LINK_COLUMNS
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.manifest import InputFile
-from cdrec.data.prepare.inputs import Inputs, identify
+from cdrec.data.prepare.descriptions import Described, item_tables, new_items
+from cdrec.data.prepare.inputs import Inputs, identify, named
 from cdrec.data.readers.asins import with_leading_zeros
-from cdrec.data.readers.events import ReadSettings
-from cdrec.data.readers.ids import item_numbers, positions
+from cdrec.data.readers.ids import item_numbers
+from cdrec.data.readers.item_tables import Descriptions, read_item_table, read_vectors
 from cdrec.data.readers.items import read_titles
 from cdrec.data.readers.products import Products, is_metadata, read_links, read_metadata
 from cdrec.data.readers.tables import Input, origin_of
@@ -24,34 +27,95 @@ _LEAST_PRODUCTS_USED = 0.5
 
 
 def build_catalogue(rows: Rows, inputs: Inputs) -> tuple[dict[Domain, pd.DataFrame], pd.DataFrame, list[InputFile]]:
-    """Each domain's item table, the links table, and what was read from each file."""
-    item_ids = rows.item_ids
+    """Each domain's item table, the links table, and what was read from each file. New items join `rows`."""
     reading = inputs.reading
-    sources = rows.sources.values()
-    is_separate = np.repeat([each.item_ids == "separate" for each in sources], [each.n_items for each in sources])
-    collides = is_separate.astype(bool) & (positions(item_ids["source"], item_ids["target"]) >= 0)
-    links = inputs.links
-    meta = [Path(path) for path in inputs.meta if is_metadata(path, reading.encoding)]
-    keys = {domain: with_leading_zeros(ids) for domain, ids in item_ids.items()}
-    wanted = {key for domain in DOMAINS for key in keys[domain].tolist()} if meta else set()
-    details = []
-    tables = []
-    account = []
-    for path in meta:
-        products = read_metadata(path, wanted, reading.skip_broken, reading.encoding)
-        described = max(keys[domain].isin(products.details.index).mean() for domain in DOMAINS if len(keys[domain]))
-        if described < _LEAST_ITEMS_DESCRIBED and len(products.details) < _LEAST_PRODUCTS_USED * products.rows:
-            raise CdrecError(
-                f"{path} describes {len(products.details):,} of the dataset's {len(wanted):,} items. "
-                "Is it the metadata of another category or edition?"
+    amazon = {
+        Path(file): _read_amazon(Path(file), rows, inputs)
+        for _, file in named(inputs.meta)
+        if is_metadata(file, reading.encoding)
+    }
+    files, account = _read_tables(inputs, list(amazon))
+    for path, products in amazon.items():
+        details = products.details.mask(products.details.map(len) == 0).rename_axis("item").reset_index()
+        files.insert(0, Described(str(path), details, has_global_ids=True))
+    rows.add_target_items(new_items(rows, files, inputs.target_name))
+    items = item_tables(rows, files, inputs.target_name)
+    if inputs.encoder:
+        _encode(items, inputs.encoder)
+    links, link_account = _links(rows, inputs, amazon)
+    return items, links, link_account + account
+
+
+def _read_amazon(path: Path, rows: Rows, inputs: Inputs) -> Products:
+    keys = {domain: with_leading_zeros(ids) for domain, ids in rows.item_ids.items()}
+    own = {key for domain in DOMAINS for key in (*keys[domain].tolist(), *rows.item_ids[domain].tolist())}
+    wanted = None if rows.settings.new_items == "all" else own
+    products = read_metadata(path, wanted, inputs.reading.skip_broken, inputs.reading.encoding)
+    described = max(keys[domain].isin(products.details.index).mean() for domain in DOMAINS if len(keys[domain]))
+    used = products.details.index.isin(own).sum()
+    if described < _LEAST_ITEMS_DESCRIBED and used < _LEAST_PRODUCTS_USED * products.rows:
+        raise CdrecError(
+            f"{path} describes {used:,} of the dataset's {len(own):,} items. "
+            "Is it the metadata of another category or edition?"
+        )
+    return products
+
+
+def _read_tables(inputs: Inputs, amazon: Sequence[Path]) -> tuple[list[Described], list[InputFile]]:
+    """The tables of items, titles and vectors, and the account of reading them."""
+    readers = {"meta": read_item_table, "titles": _read_titles, "vectors": read_vectors}
+    files = []
+    account: list[InputFile] = []
+    for role, read in readers.items():
+        for domain, source in named(getattr(inputs, role)):
+            if role == "meta" and not isinstance(source, pd.DataFrame) and Path(source) in amazon:
+                continue
+            table = read(source, inputs.reading.encoding, inputs.reading.skip_broken)
+            files.append(Described(origin_of(source), table.rows, domain, may_add_items=role != "titles"))
+            account.append(
+                {
+                    **identify(role, source),
+                    "format": table.format,
+                    "rows": len(table.rows),
+                    "skipped": table.skipped,
+                    "encoding": table.encoding,
+                    "uses": table.uses,
+                }
             )
-        details.append(products.details)
-        tables.append(_numbered(products.links, keys))
-        account.append(_entry("meta", path, products, tables[-1]))
+    return files, account
+
+
+def _read_titles(source: Input, encoding: str | None, skip_broken: bool) -> Descriptions:
+    titles = read_titles(source, encoding, skip_broken)
+    uses = {name: role for role, name in titles.columns.items()}
+    return Descriptions(titles.format, titles.rows.reset_index(drop=True), titles.skipped, titles.encoding, uses)
+
+
+def _encode(items: dict[Domain, pd.DataFrame], encoder: str) -> None:
+    texts = pd.concat({domain: summaries(table) for domain, table in items.items()})
+    if not texts.any():
+        raise CdrecError("--encoder needs items with text. Give it with --meta.")
+    vectors = SentenceEncoder(encoder)(texts[texts != ""]).reindex(texts.index)
+    vectors = vectors.where(vectors.notna(), None).tolist()
+    n_source = len(items["source"])
+    for domain, own in zip(DOMAINS, (vectors[:n_source], vectors[n_source:]), strict=True):
+        items[domain] = items[domain].assign(vector=pd.Series(own, dtype=object))
+
+
+def _links(rows: Rows, inputs: Inputs, amazon: dict[Path, Products]) -> tuple[pd.DataFrame, list[InputFile]]:
+    item_ids = rows.item_ids
+    keys = {domain: with_leading_zeros(ids) for domain, ids in item_ids.items()}
+    tables = [_numbered(products.links, keys) for products in amazon.values()]
+    account = [_entry("meta", *file, kept) for file, kept in zip(amazon.items(), tables, strict=True)]
+    collides = any(
+        item_ids["source"][rows.source_items[name]].isin(item_ids["target"]).any()
+        for name, source in rows.sources.items()
+        if source.item_ids == "separate" and inputs.links
+    )
     # Where ids merely collide, a table cannot say which domain it means. It is taken to mean the target.
-    linkable: dict[Domain, pd.Index] = {"target": item_ids["target"]} if collides.any() else item_ids
-    for source in links:
-        products = read_links(source, reading.skip_broken, reading.encoding)
+    linkable: dict[Domain, pd.Index] = {"target": item_ids["target"]} if collides else item_ids
+    for source in inputs.links:
+        products = read_links(source, inputs.reading.skip_broken, inputs.reading.encoding)
         tables.append(_numbered(products.links, linkable))
         if tables[-1].empty:
             raise CdrecError(
@@ -59,39 +123,7 @@ def build_catalogue(rows: Rows, inputs: Inputs) -> tuple[dict[Domain, pd.DataFra
             )
         account.append(_entry("links", source, products, tables[-1]))
     table = pd.concat(tables or [_numbered(pd.DataFrame(columns=LINK_COLUMNS, dtype="str"), keys)])
-    items = {domain: _item_table(item_ids[domain], keys[domain], details) for domain in DOMAINS}
-    title_tables = [each for each in inputs.meta if isinstance(each, pd.DataFrame) or Path(each) not in meta]
-    for role, files in (("meta", title_tables), ("titles", inputs.titles)):
-        account += [_add_titles(items, collides, source, reading, role) for source in files]
-    return items, table.drop_duplicates().sort_values(LINK_COLUMNS, ignore_index=True), account
-
-
-def _add_titles(
-    items: dict[Domain, pd.DataFrame], collides: np.ndarray, source: Input, reading: ReadSettings, role: str
-) -> InputFile:
-    """Set the items' titles from a table. Where ids merely collide, the target's item gets it."""
-    titles = read_titles(source, reading.encoding, reading.skip_broken, as_meta=role == "meta")
-    table = titles.rows.drop_duplicates("item")
-    matches = 0
-    for domain, own in items.items():
-        ids = pd.Index(own["id"])
-        found = item_numbers(table["item"], ids)
-        of_ids = pd.Series(table["title"][found >= 0].to_numpy(), ids[found[found >= 0]], dtype="str")
-        # Several sources can have one id.
-        title = own["id"].map(of_ids[~of_ids.index.duplicated(keep="last")]).astype("str")
-        title = title.mask(collides) if domain == "source" else title
-        own["title"] = title.fillna(own["title"])
-        matches += title.count()
-    if not matches:
-        raise CdrecError(f"{origin_of(source)} has a title for none of the dataset's items. Is it of other data?")
-    return {
-        **identify(role, source),
-        "format": titles.format,
-        "rows": len(table),
-        "skipped": titles.skipped,
-        "encoding": titles.encoding,
-        "columns": titles.columns,
-    }
+    return table.drop_duplicates().sort_values(LINK_COLUMNS, ignore_index=True), account
 
 
 def _entry(role: str, source: Input, products: Products, kept: pd.DataFrame) -> InputFile:
@@ -118,12 +150,3 @@ def _numbered(links: pd.DataFrame, item_ids: dict[Domain, pd.Index]) -> pd.DataF
             columns = (domain, start[keep], links["relation"].array[keep], related_domain, end[keep])
             tables.append(pd.DataFrame(dict(zip(LINK_COLUMNS, columns, strict=True))))
     return pd.concat(tables)
-
-
-def _item_table(ids: pd.Index, keys: pd.Index, details: list[pd.DataFrame]) -> pd.DataFrame:
-    known = pd.concat(details or [pd.DataFrame(columns=["title", "categories"])])
-    known = known[~known.index.duplicated()].reindex(keys)
-    categories = known["categories"].astype(object).where(known["categories"].notna(), None)
-    return pd.DataFrame(
-        {"id": ids, "title": known["title"].astype("str").fillna("").array, "categories": categories.to_numpy()}
-    )

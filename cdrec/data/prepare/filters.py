@@ -1,5 +1,7 @@
 """The steps of `prepare` that remove rows."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,7 @@ from cdrec.data.manifest import CrossListing
 from cdrec.data.prepare.copies import Copies, find_copies
 from cdrec.data.prepare.variants import products_of
 from cdrec.data.rows import Rows
-from cdrec.data.split import Split
+from cdrec.data.split import SPLIT_NAMES, Split
 from cdrec.errors import CdrecError
 
 _LATEST_SHARE = 0.1
@@ -176,8 +178,10 @@ def remove_sparse(rows: Rows) -> None:
             return
 
 
-def require_given_test_rows(rows: Rows) -> None:
-    for domain in DOMAINS:
+def require_given_cases(rows: Rows) -> None:
+    for domain, split in product(DOMAINS, (Split.VALID, Split.TEST)):
         for file in rows.files:
-            if file["role"] == f"{domain}_test" and Split.TEST not in rows.column(domain, "split"):
-                raise CdrecError(f"The filters removed every row of {file['file'] or 'the test frame'}.")
+            if file["role"] == f"{domain}_{SPLIT_NAMES[split]}" and split not in rows.column(domain, "split"):
+                raise CdrecError(
+                    f"The filters removed every row of {file['file'] or f'the {SPLIT_NAMES[split]} frame'}."
+                )

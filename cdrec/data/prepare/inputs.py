@@ -15,7 +15,7 @@ from cdrec.data.manifest import InputFile
 from cdrec.data.readers.events import ReadSettings
 from cdrec.data.readers.files import RawFile
 from cdrec.data.readers.tables import Input, origin_of
-from cdrec.data.split import Split
+from cdrec.data.split import SPLIT_NAMES, Split
 from cdrec.errors import CdrecError
 
 MOST_SOURCES = 50
@@ -33,7 +33,7 @@ class Log(NamedTuple):
 
     @property
     def role(self) -> str:
-        return self.domain + "_test" * (self.split == Split.TEST)
+        return self.domain if self.split == Split.TRAIN else f"{self.domain}_{SPLIT_NAMES[self.split]}"
 
     @property
     def key(self) -> object:
@@ -50,47 +50,48 @@ class Inputs:
     target_test: Input | None = None
     source_domain: str | Sequence[str] | None = None
     target_domain: str | None = None
-    meta: Sequence[Input] = ()
+    meta: Sources = ()
     links: Sequence[Input] = ()
     reading: ReadSettings = field(default_factory=ReadSettings)
     titles: Sequence[Input] = ()
     segments: Input | None = None
+    target_valid: Input | None = None
+    vectors: Sources = ()
+    encoder: str | None = None  # a sentence-transformers model's name or folder
 
     def __post_init__(self) -> None:
         """Accept one file or frame in place of a list, and a number as a domain's value."""
-        single = {name: vars(self)[name] for name in ("target", "source_test", "target_test", "segments")}
-        for name, value in [*single.items(), *(("a source", each) for _, each in self._named_sources())]:
+        single = {
+            name: vars(self)[name] for name in ("target", "source_test", "target_test", "target_valid", "segments")
+        }
+        for name, value in [*single.items(), *(("a source", each) for _, each in named(self.source))]:
             if not isinstance(value, str | PathLike | pd.DataFrame | None):
                 raise CdrecError(f"{name} must be one file or one data frame, not a {type(value).__name__}.")
-        for name in ("meta", "links", "titles"):
+        for name in ("meta", "links", "titles", "vectors"):
             object.__setattr__(self, name, listed(getattr(self, name)))
+        if self.encoder and self.vectors:
+            raise CdrecError("Give --encoder or --vectors, not both.")
         if self.target_domain is not None:
             object.__setattr__(self, "target_domain", str(self.target_domain))
-
-    def _named_sources(self) -> list[tuple[str | None, Input]]:
-        return [
-            (None if name is None else str(name), file)
-            for each in listed(self.source)
-            for name, file in (each.items() if isinstance(each, Mapping) else [(None, each)])
-        ]
 
     @property
     def target_name(self) -> str:
         return self.target_domain or _name_of(self.target, "target")
 
     def logs(self) -> list[Log]:
-        """The logs that the user named: the sources, then the target, each followed by its test rows."""
+        """The logs that the user named: the sources, then the target, each followed by its given cases."""
         sources = self._sources()
         if self.source_test is not None:
             if len(sources) != 1:
                 raise CdrecError(f"--source-test needs exactly one source, and there are {len(sources)}.")
             sources.append(sources[0]._replace(input=self.source_test, split=Split.TEST))
         target = Log(self.target, "target", self.target_name, self.target_domain)
-        tests = [] if self.target_test is None else [target._replace(input=self.target_test, split=Split.TEST)]
-        return [*sources, target, *tests]
+        given = {Split.VALID: self.target_valid, Split.TEST: self.target_test}
+        cases = [target._replace(input=file, split=split) for split, file in given.items() if file is not None]
+        return [*sources, target, *cases]
 
     def _sources(self) -> list[Log]:
-        files = self._named_sources()
+        files = named(self.source)
         labels = [str(label) for label in listed(self.source_domain)]
         if labels and len(files) > 1:
             raise CdrecError("--source-domain picks domains of one log. Give one --source with it, or none.")
@@ -114,6 +115,15 @@ class Inputs:
 
 def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def named(files: Sources) -> list[tuple[str | None, Input]]:
+    """Each file or frame, with the name that a mapping gives it."""
+    return [
+        (None if name is None else str(name), file)
+        for each in listed(files)
+        for name, file in (each.items() if isinstance(each, Mapping) else [(None, each)])
+    ]
 
 
 def require_distinct(names: Sequence[str]) -> None:

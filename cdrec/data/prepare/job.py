@@ -18,8 +18,8 @@ from cdrec.data.settings import PrepareSettings
 from cdrec.errors import CdrecError
 from cdrec.spelling import flag_of, name_and_path, suggestion
 
-_FILES = ("target", "source_test", "target_test", "segments")
-_FILE_LISTS = ("meta", "links", "titles")
+_FILES = ("target", "source_test", "target_test", "target_valid", "segments", "links", "titles")
+_NAMED_FILES = ("source", "meta", "vectors")
 _OWN = ("pair", "raw", "no_meta", "name")
 
 
@@ -41,9 +41,11 @@ class PrepareJob:
         inputs, reading, chosen = (
             {key: options[key] for key in names if key in options} for names in (of_inputs, of_reading, of_settings)
         )
-        inputs |= {key: _located(inputs[key], home) for key in (*_FILES, *_FILE_LISTS) if key in inputs}
-        if "source" in inputs:
-            inputs["source"] = _located_sources(inputs["source"], home)
+        inputs |= {key: _located(inputs[key], home) for key in _FILES if key in inputs}
+        inputs |= {key: _located_sources(inputs[key], home) for key in _NAMED_FILES if key in inputs}
+        if "encoder" in inputs:
+            folder = _located(inputs["encoder"], home)
+            inputs["encoder"] = str(folder if folder.is_dir() else inputs["encoder"])
         chosen = {key: value.lower() if isinstance(value, str) else value for key, value in chosen.items()}
         name = options.get("name")
 
@@ -97,14 +99,14 @@ def _require_known(given: Iterable[str], known: Collection[str], what: str) -> N
 
 def _require_effect(chosen: Collection[str], settings: PrepareSettings) -> None:
     """Refuse an option of another split."""
-    for split in SPLITS:
-        for name in protocol_of(replace(settings, split=split)).options:
-            if name in chosen and name not in protocol_of(settings).options:
-                raise CdrecError(f"{flag_of(name)} needs --split {split}.")
+    options = {split: protocol_of(replace(settings, split=split)).options for split in SPLITS}
+    for name in set(chosen) - set(protocol_of(settings).options):
+        if splits := [split for split in SPLITS if name in options[split]]:
+            raise CdrecError(f"{flag_of(name)} needs --split {' or '.join(splits)}.")
 
 
 def _located_sources(sources: Any, home: Path) -> Any:
-    """Sources as `Inputs` takes them. A text can be NAME=FILE."""
+    """Named files as `Inputs` takes them. A text can be NAME=FILE."""
     if isinstance(sources, list | tuple):
         return [_located_sources(each, home) for each in sources]
     if isinstance(sources, Mapping):

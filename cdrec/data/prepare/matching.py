@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from cdrec.data.history import Domain
 from cdrec.data.manifest import IdSpace
 from cdrec.data.protocols.base import protocol_of
 from cdrec.data.readers.ids import positions
@@ -52,12 +53,18 @@ def match_products(rows: Rows) -> None:
 
 
 def require_connection(rows: Rows, when: str) -> None:
-    """Refuse a source that shares neither users nor products with the target. One that nobody named is left out."""
+    """Refuse a source that shares neither users nor products with the target. One that nobody named is left out.
+
+    Content connects any two domains. `require_content` checks later that there is some.
+    """
     for name, source in list(rows.sources.items()):
         own = rows.with_one_source(name)
         users = int(own.is_shared_user().sum())
         items = int(_in_source(own).sum())
         if source.is_kind or max(users, items * source.joined) >= FEWEST_SHARED:
+            continue
+        if rows.has_content and not source.is_implied and len(own.frames["source"]):
+            source.needs_content = True
             continue
         if source.is_implied:
             if (doomed := rows.is_from(name)).any():
@@ -66,14 +73,29 @@ def require_connection(rows: Rows, when: str) -> None:
             continue
         if own.frames["source"].empty:
             raise CdrecError(f"No rows of the source {name!r} are left {when}.")
-        of_source, of_target = (own.user_ids[frame["user"].iloc[0]] for frame in own.frames.values())
-        raise CdrecError(
-            f"The source {name!r} and the target have {users or 'no'} shared users {when}; at least {FEWEST_SHARED} "
-            f"shared users or products are needed. A source user looks like {of_source!r}, and a target user like "
-            f"{of_target!r}."
-            + f" {items:,} item ids are in both: if they are the same products, give --item-ids shared."
-            * (items >= FEWEST_SHARED)
-        )
+        raise _unconnected(own, when)
+
+
+def require_content(rows: Rows, is_described: dict[Domain, np.ndarray]) -> None:
+    """Refuse a source that only content could connect with the target, unless most items of both have some."""
+    for name, source in rows.sources.items():
+        if source.needs_content:
+            if min(is_described["source"][rows.source_items[name]].mean(), is_described["target"].mean()) < 0.5:
+                raise _unconnected(rows.with_one_source(name), "after filtering")
+            logger.warning(f"{name!r} shares next to no users or products with the target, so only content joins them.")
+
+
+def _unconnected(own: Rows, when: str) -> CdrecError:
+    (name,) = own.sources
+    items = int(_in_source(own).sum())
+    of_source, of_target = (own.user_ids[frame["user"].iloc[0]] for frame in own.frames.values())
+    return CdrecError(
+        f"The source {name!r} and the target have {own.is_shared_user().sum() or 'no'} shared users {when}; at least "
+        f"{FEWEST_SHARED} shared users or products are needed, or --meta for the items of both. A source user looks "
+        f"like {of_source!r}, and a target user like {of_target!r}."
+        + f" {items:,} item ids are in both: if they are the same products, give --item-ids shared."
+        * (items >= FEWEST_SHARED)
+    )
 
 
 def _in_source(rows: Rows) -> np.ndarray:

@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from cdrec import __version__
+from cdrec.data.content.columns import is_described
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.manifest import Provenance
@@ -16,6 +17,7 @@ from cdrec.data.prepare.inputs import Inputs
 from cdrec.data.prepare.ordering import order_events
 from cdrec.data.prepare.reading import read_inputs
 from cdrec.data.protocols.base import protocol_of
+from cdrec.data.protocols.cold_user import has_cold_cases
 from cdrec.data.readers.segments import read_segments
 from cdrec.data.rows import Rows
 from cdrec.data.settings import PrepareSettings
@@ -26,11 +28,18 @@ _NAMED_SOURCES = 3
 
 
 def choose_split(rows: Rows) -> None:
-    """Settle `auto`: temporal, unless the target's times say nothing or its test rows are given."""
-    if rows.settings.split == "auto":
-        times = rows.frames["target"]["time"]
-        by_time = times.min() < times.max() and Split.TEST not in rows.column("target", "split")
-        rows.settings = replace(rows.settings, split="temporal" if by_time else "random")
+    """Settle `auto`: temporal, unless the target's times say nothing or its cases are given.
+
+    Given cases of users without other target rows are a cold-user split, which validation and fusion then imitate.
+    """
+    target = rows.frames["target"]
+    is_given = target["split"] != Split.TRAIN
+    split = rows.settings.split
+    if split == "auto":
+        split = "temporal" if target["time"].min() < target["time"].max() and not is_given.any() else "random"
+    if split == "random" and rows.sources and not rows.settings.split_source and has_cold_cases(rows):
+        split = "cold-user"
+    rows.settings = replace(rows.settings, split=split)
 
 
 def select_rows_of_split(rows: Rows) -> None:
@@ -55,7 +64,7 @@ STEPS: list[Callable[[Rows], None]] = [
     filters.remove_sparse,
     select_rows_of_split,
     partial(matching.require_connection, when="after filtering"),
-    filters.require_given_test_rows,
+    filters.require_given_cases,
     Rows.drop_unused_ids,
     order_events,
     assign_splits,
@@ -72,8 +81,11 @@ def prepare(inputs: Inputs, settings: PrepareSettings | None = None, name: str |
 
 def assemble(rows: Rows, inputs: Inputs, name: str) -> Dataset:
     """Add the catalogue to rows that are ordered and split."""
-    events = {domain: _event_table(domain, rows.frames.pop(domain), rows.settings) for domain in DOMAINS}
+    for domain in DOMAINS:
+        _require_each_split(domain, rows.frames[domain], rows.settings)
     items, links, item_files = build_catalogue(rows, inputs)
+    matching.require_content(rows, {domain: is_described(table) for domain, table in items.items()})
+    events = {domain: _event_table(rows.frames.pop(domain)) for domain in DOMAINS}
     reading = inputs.reading
     provenance: Provenance = {
         "cdrec": __version__,
@@ -94,6 +106,7 @@ def assemble(rows: Rows, inputs: Inputs, name: str) -> Dataset:
             "goal": list(reading.goal),
             "target_domain": inputs.target_domain,
         },
+        "encoder": inputs.encoder,
         "steps": rows.steps,
     }
     sources = {name: source.n_items for name, source in rows.sources.items()}
@@ -102,12 +115,15 @@ def assemble(rows: Rows, inputs: Inputs, name: str) -> Dataset:
     return Dataset(name, users, items, events, links, sources, provenance, segments=segments)
 
 
-def _event_table(domain: Domain, frame: pd.DataFrame, settings: PrepareSettings) -> pd.DataFrame:
+def _require_each_split(domain: Domain, frame: pd.DataFrame, settings: PrepareSettings) -> None:
     for split in (Split.TRAIN, Split.VALID, Split.TEST) if domain == "target" else (Split.TRAIN,):
         if len(frame) and not (frame["split"] == split).any():
             raise CdrecError(
                 f"The {settings.split} split leaves the {domain} no {SPLIT_NAMES[split]} rows out of {len(frame):,}. "
                 "Use more data, weaker filters or another --split."
             )
+
+
+def _event_table(frame: pd.DataFrame) -> pd.DataFrame:
     frame["split"] = pd.Categorical.from_codes(frame["split"], SPLIT_NAMES)
     return frame.filter(["user", "item", "split", "order", "time", "review", "sequence"])

@@ -11,7 +11,7 @@ import pandas as pd
 
 from cdrec.data.history import DOMAINS
 from cdrec.data.manifest import InputFile
-from cdrec.data.prepare.inputs import Inputs, Log, identify, require_distinct
+from cdrec.data.prepare.inputs import Inputs, Log, identify, listed, named, require_distinct
 from cdrec.data.readers.events import read_logs
 from cdrec.data.readers.files import RawFile
 from cdrec.data.readers.ids import has_lost_zeros, renamed, twins_but_for_zeros
@@ -43,16 +43,18 @@ class _Read:
 
 def read_inputs(inputs: Inputs, settings: PrepareSettings) -> Rows:
     """The positive events of every file, with an account of what was read."""
-    named = inputs.logs()
-    for path in (*inputs.meta, *inputs.links, *inputs.titles, inputs.segments):
+    given = inputs.logs()
+    for _, path in named(
+        [*listed(inputs.meta), *listed(inputs.vectors), *inputs.links, *inputs.titles, inputs.segments]
+    ):
         if isinstance(path, str | Path):
             RawFile(Path(path))  # a missing file should fail before the long read
-    events = _read_files(named, inputs, with_ratings=settings.min_rating is not None)
+    events = _read_files(given, inputs, with_ratings=settings.min_rating is not None)
     _check_goal(inputs.reading.goal, events)
-    place = [log.role for log in named].index("target")
-    implied = [] if place else _other_domains(named[place], events[place])
-    reads = _positives([*implied, *named], [events[place]] * len(implied) + events, inputs)
-    kinds = _other_kinds(named[place], events[place], inputs.reading.goal)
+    place = [log.role for log in given].index("target")
+    implied = [] if place else _other_domains(given[place], events[place])
+    reads = _positives([*implied, *given], [events[place]] * len(implied) + events, inputs)
+    kinds = _other_kinds(given[place], events[place], inputs.reading.goal)
     reads += kinds
     require_distinct([read.log.name for read in reads if read.log.role == "source"])
     if settings.min_rating is not None:
@@ -65,6 +67,7 @@ def read_inputs(inputs: Inputs, settings: PrepareSettings) -> Rows:
         parts = target if read.log.domain == "target" else sources.setdefault(read.log.name, {})
         parts[read.log.split] = read.rows
     rows = Rows.of(sources, target, settings)
+    rows.has_content = bool(inputs.meta or inputs.vectors or inputs.titles)
     for log in implied:
         rows.sources[log.name].is_implied = True
     for read in kinds:

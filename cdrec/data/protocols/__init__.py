@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cdrec.registry import summary_line
 
-SPLITS = ("random", "leave-one-out", "temporal", "next-item", "cold-user", "windows")
+SPLITS = ("random", "leave-one-out", "temporal", "next-item", "cold-user", "cold-item", "windows")
 
 
 def split_summaries() -> list[str]:

@@ -40,6 +40,7 @@ class Protocol:
     ends_at_one_moment: ClassVar[bool] = False  # no training row is later than any case
     predicts_next_event: ClassVar[bool] = False  # a case is a user's next event, in whichever domain
     holds_out_users: ClassVar[bool] = False  # the users of the cases have no other target rows
+    holds_out_items: ClassVar[bool] = False  # cases are of items without rows, and are ranked among such items alone
     needs_source: ClassVar[bool] = False
     options: ClassVar[tuple[str, ...]] = ()  # the fields of `PrepareSettings` that only this split reads
 
@@ -59,7 +60,7 @@ class Protocol:
     def assign(self, rows: Rows) -> None:
         """Set the `split` column of the rows, which are sorted by user and `order`.
 
-        All are `Split.TRAIN` at first, but for those of a test file. The target must get validation and test rows.
+        All are `Split.TRAIN` at first, but for given cases. The target must get validation and test rows.
         Source rows that no model may see, such as those after a cut, get `Split.WITHHELD`, or `Split.VALID` and
         `Split.TEST` if they are to be cases too.
         """
@@ -168,11 +169,15 @@ def require_whole_timelines(rows: Rows) -> None:
     """Refuse rows without times, and test files."""
     for domain in DOMAINS:
         require_times(rows, domain, "use --split random")
-        if Split.TEST in rows.column(domain, "split"):
-            raise CdrecError(
-                f"--split {rows.settings.split} makes its own test rows, so it cannot be combined with a test file. "
-                "Use --split leave-one-out or random."
-            )
+    refuse_given_cases(rows)
+
+
+def refuse_given_cases(rows: Rows) -> None:
+    if np.isin(rows.both("split"), [Split.VALID, Split.TEST]).any():
+        raise CdrecError(
+            f"--split {rows.settings.split} makes its own test rows, so it cannot be combined with a test file or a "
+            "validation file. Use --split leave-one-out or random."
+        )
 
 
 def hold_out_in_turn(rows: Rows, choose: Callable[[Domain, np.ndarray, Split], np.ndarray]) -> None:

@@ -39,6 +39,8 @@ def _as_arrow(column: pd.Series) -> pa.Array:
     elif isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype == object:
         column = column.astype(object)
     if column.dtype == object:  # which can mix types
+        if any(isinstance(cell, np.ndarray) for cell in column[:SAMPLE_ROWS]):  # whose own text is abridged
+            column = column.map(lambda cell: np.asarray(cell).tolist(), na_action="ignore")
         column = column.astype("str")
     return pa.chunked_array(pa.array(column, from_pandas=True)).combine_chunks()
 

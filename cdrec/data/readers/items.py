@@ -70,18 +70,11 @@ def read_history(
     return positives.rows.astype({role: "str" for role in positives.rows.columns if role != "time"})
 
 
-def read_titles(source: Input, encoding: str | None = None, skip_broken: bool = False, as_meta: bool = False) -> Events:
+def read_titles(source: Input, encoding: str | None = None, skip_broken: bool = False) -> Events:
     """Read the items and titles of a table, without the rows that have no title."""
     roles = Roles(("item", "title"), usual=_NAMES)
     table = open_table(source, roles, encoding)
     problem = f"{table.origin} needs a header with the columns item and title."
-    if as_meta:
-        problem = (
-            f"{table.origin} is not Amazon product metadata, nor a table with the columns item and title. "
-            "Reviews go to --source and --target, and link tables to --links."
-        )
-        if Roles(("user",)).find(table.names):  # a review has a title too
-            raise MissingColumnError(problem)
     try:
         titles = read_columns(table, find_columns(table, roles), skip_broken=skip_broken)
     except MissingColumnError as error:

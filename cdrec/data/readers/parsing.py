@@ -9,7 +9,7 @@ import pyarrow as pa
 from cdrec.data.readers.asins import are_asins, are_reviewers, with_leading_zeros
 from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.ids import NOBODY, as_ids, encoded, renamed, without_nulls
-from cdrec.data.readers.table import Batch, Positions, Table
+from cdrec.data.readers.table import FREE_CELL, Batch, Positions, Table
 from cdrec.data.readers.times import numbers_to_seconds, text_to_seconds, with_clock
 from cdrec.data.readers.values import MISSING, as_numbers, as_text, text_fingerprints
 from cdrec.errors import CdrecError
@@ -61,9 +61,12 @@ def _pieces(batch: Batch, origin: str) -> dict[str, pa.Array | np.ndarray]:
 
     pieces = {}
     for role, column in batch.columns.items():
-        pieces[role] = (
-            text_fingerprints(column) if role == "text" else column if role in ("time", "rating") else text(role)
-        )
+        if role == "text":
+            pieces[role] = text_fingerprints(column)
+        elif role.startswith(FREE_CELL) and pa.types.is_nested(column.type):
+            pieces[role] = pa.array(["" if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
+        else:
+            pieces[role] = column if role in ("time", "rating") else text(role)
     if "clock" in pieces:
         pieces["time"] = with_clock(text("time"), pieces.pop("clock"))
     return pieces
@@ -84,6 +87,8 @@ def _assembled(
     for role in list(pieces):
         if role == "text":
             columns[role] = np.concatenate(pieces.pop(role))
+        elif role.startswith(FREE_CELL):
+            columns[role] = pd.array(pa.chunked_array(pieces.pop(role)), dtype="str")
         elif role in ("time", "rating"):
             columns[role], unreadable, cause = _measure(role, pieces.pop(role), date_format, broken.origin)
             report(unreadable, cause)

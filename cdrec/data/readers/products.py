@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.columns import Roles
 from cdrec.data.readers.files import RawFile
+from cdrec.data.readers.item_tables import MOST_CHARACTERS
 from cdrec.data.readers.parsing import read_columns
 from cdrec.data.readers.records import (
     describes_products,
@@ -46,8 +47,15 @@ class Products:
     format: str
     rows: int
     skipped: int
-    details: pd.DataFrame  # title and categories, indexed by item id
+    details: pd.DataFrame  # title, text, categories and attributes, indexed by item id
     links: pd.DataFrame  # item, relation, related_item: distinct, directed
+
+
+class _Details(NamedTuple):
+    title: str
+    categories: list[str]
+    text: str
+    attributes: list[str]
 
 
 def is_metadata(source: Input, encoding: str | None = None) -> bool:
@@ -66,7 +74,7 @@ def read_metadata(
     keys = keys_of(sample_records(file))
     broken = BrokenLines(str(path), skip=skip_broken)
     rows = 0
-    details: dict[str, tuple[str, list[str]]] = {}
+    details: dict[str, _Details] = {}
     links: list[tuple[str, str, list[str]]] = []
     with progress(f"Reading {path}", None) as show:
         for chunk in file.chunks():
@@ -80,12 +88,12 @@ def read_metadata(
                     broken.found(number, "no asin")
                 elif (asin := _padded(str(asin))) and (wanted is None or asin in wanted):
                     # The 2018 files list some products twice. Taking the larger keeps the order of lines out of it.
-                    details[asin] = max(details.get(asin, ("", [])), _details(record))
+                    details[asin] = max(details.get(asin, _Details("", [], "", [])), _details(record))
                     links += [(asin, relation, ends) for relation, ends in _links(record, wanted)]
             show(0, f"line {rows:,}")
     broken.settle(rows - broken.count)
     table = pd.DataFrame(links, columns=["item", "relation", "related_item"]).explode("related_item").astype("str")
-    frame = pd.DataFrame(list(details.values()), pd.Index(list(details), dtype="str"), ["title", "categories"])
+    frame = pd.DataFrame(list(details.values()), pd.Index(list(details), dtype="str"), _Details._fields)
     return Products(_format_name(keys), rows - broken.count, broken.count, frame, table.drop_duplicates())
 
 
@@ -132,12 +140,22 @@ def _strings(value: Any) -> list[str]:
     return [entry for entry in entries if isinstance(entry, str) and entry]
 
 
-def _details(record: dict[str, Any]) -> tuple[str, list[str]]:
+def _details(record: dict[str, Any]) -> _Details:
+    """What describes a product. Its ranks and ratings are left out, since they tell what will sell."""
     names = _strings(
         record.get("categories") or record.get("category") or record.get("main_category") or record.get("main_cat")
     )
     title = " ".join(filter(None, map(_without_page_code, _strings(record.get("title")))))
-    return title, list(dict.fromkeys(filter(None, map(_without_page_code, names))))
+    prose = [
+        text[:MOST_CHARACTERS] for key in ("feature", "features", "description") for text in _strings(record.get(key))
+    ]
+    brands = filter(None, map(_without_page_code, _strings(record.get("brand") or record.get("store"))))
+    return _Details(
+        title,
+        list(dict.fromkeys(filter(None, map(_without_page_code, names)))),
+        " ".join(filter(None, map(_without_page_code, prose)))[:MOST_CHARACTERS],
+        [f"brand={brand}" for brand in brands],
+    )
 
 
 def _without_page_code(text: str) -> str:

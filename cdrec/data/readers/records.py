@@ -18,7 +18,7 @@ import pyarrow.json
 from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.columns import Roles
 from cdrec.data.readers.files import CHUNK_BYTES, ENCODING_ADVICE, Chunk, RawFile
-from cdrec.data.readers.table import SAMPLE_ROWS, Batch, Positions, Sample, Table
+from cdrec.data.readers.table import FREE_CELL, SAMPLE_ROWS, Batch, Positions, Sample, Table
 from cdrec.data.readers.values import EXACT_FLOATS
 from cdrec.errors import CdrecError
 
@@ -187,7 +187,13 @@ def _as_batch(records: Iterable[tuple[int, Record]], key_of: dict[str, str], bro
     columns = {}
     for role, key in key_of.items():
         values = [record.get(key) for _, record in numbered]
-        if not (kinds := set(map(type, values))).isdisjoint((list, dict)):
+        kinds = set(map(type, values))
+        if role.startswith(FREE_CELL):
+            values = [
+                json.dumps(each, default=float, ensure_ascii=False) if isinstance(each, list | dict) else each
+                for each in values
+            ]
+        elif not kinds.isdisjoint((list, dict)):
             is_plain &= [not isinstance(value, list | dict) for value in values]
         texts = values if kinds == {str} else [None if value is None else str(value) for value in values]
         try:

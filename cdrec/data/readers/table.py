@@ -9,6 +9,7 @@ import pyarrow as pa
 from cdrec.data.readers.broken import BrokenLines
 
 SAMPLE_ROWS = 200
+FREE_CELL = "cell "  # starts the role of a column that is read as text whatever it holds, lists included
 type Positions = dict[str, int]  # of the columns, by role
 type Sample = Sequence[str]  # a column's first values
 

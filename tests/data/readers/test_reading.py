@@ -229,7 +229,9 @@ def test_text_fingerprints_depend_on_the_text_alone():
 def test_metadata_of_each_edition(edition, product, tmp_path):
     (tmp_path / "meta").write_text("\n".join([product, product.replace("B1", "B3"), product]))
     products = read_metadata(tmp_path / "meta", {"B1", "B2"})
-    assert products.details.to_dict("index") == {"B1": {"title": "Tea & cake", "categories": ["Food", "Tea"]}}
+    assert products.details[["title", "categories"]].to_dict("index") == {
+        "B1": {"title": "Tea & cake", "categories": ["Food", "Tea"]}
+    }
     assert products.links.to_numpy().tolist() == ([] if edition == "2023" else [["B1", "also_bought", "B2"]])
     facts = cli_json("inspect", tmp_path / "meta")
     assert (facts["format"], facts["rows"], facts["items"]) == (f"amazon-{edition}-metadata", 3, 2)

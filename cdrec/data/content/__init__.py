@@ -1,0 +1,1 @@
+"""What items are, apart from their events: text, attributes and vectors."""

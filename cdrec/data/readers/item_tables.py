@@ -1,0 +1,199 @@
+"""Read tables that describe items: their text and attributes, or their vectors."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from cdrec.data.readers.columns import USUAL_NAMES, MissingColumnError, Roles, plain_name
+from cdrec.data.readers.parsing import read_columns
+from cdrec.data.readers.table import FREE_CELL
+from cdrec.data.readers.tables import Input, find_columns, open_table
+from cdrec.data.readers.values import MISSING, as_numbers
+from cdrec.errors import CdrecError
+
+MOST_CHARACTERS = 2000  # of an item's text
+MOST_COORDINATES = 8192
+_MOST_COLUMNS = 500
+_NAMES = USUAL_NAMES | {"item": f"{USUAL_NAMES['item']} id", "domain": "domain"}
+# Such columns were filled in after the events, and so tell which items will sell.
+_OUTCOME_WORDS = re.compile(
+    r"\b(ratings?|stars?|score|rank|ranking|sales?|sold|selling|bestseller|revenue|orders|purchases|reviews?|views?|clicks?"
+    r"|likes?|votes?|plays|downloads|count|popularity|popular|trending|stock|inventory|quantity|qty|available|availability"
+    r"|status|active|discontinued|updated|modified|last|also|related|bought)\b"
+)
+_CATEGORY_NAMES = re.compile(r"categor(y|ies)|genres?")
+_LIST_NAMES = re.compile(r"(genre|tag|keyword|actor|author|label)s|cast")
+_TEXT_NAMES = re.compile(r".*(desc|description|text|summary|overview|synopsis|plot|abstract|features)")
+_QUOTED = re.compile(r"""\"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
+_FEW_NUMBERS = 30
+_PROSE_WORDS = 5
+_NEARLY_ALL = 0.9
+
+type Use = Literal["title", "text", "categories", "attribute", "quantity", "left out: an id", "left out: an outcome"]
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptions:
+    """What one file says about items."""
+
+    format: str
+    rows: pd.DataFrame  # item, perhaps domain, and any of title, text, categories, attributes, vector; empty is NaN
+    skipped: int = 0
+    encoding: str | None = None
+    uses: dict[str, str] = field(default_factory=dict)  # what each column was taken for
+
+
+def read_item_table(source: Input, encoding: str | None = None, skip_broken: bool = False) -> Descriptions:
+    """Read a table of items. Each column's name and values decide its use."""
+    table = open_table(source, Roles(("item",), ("title",), usual=_NAMES), encoding)
+    problem = (
+        f"{table.origin} is not Amazon product metadata, nor a table with an item column and others that describe "
+        "the items. Reviews go to --source and --target, and link tables to --links."
+    )
+    if table.header is not None and Roles(("user",)).find(table.names):
+        raise MissingColumnError(problem)
+    if len(table.names) > _MOST_COLUMNS:
+        raise CdrecError(f"{table.origin} has over {_MOST_COLUMNS} columns. If they are vectors, give --vectors.")
+    roles = Roles(("item", "title") if table.header is None else ("item",), ("title", "domain"), usual=_NAMES)
+    try:
+        found = find_columns(table, roles)
+    except MissingColumnError as error:
+        raise MissingColumnError(problem) from error
+    title = found.pop("title", None)
+    places = [place for place in range(table.first_column, len(table.names)) if place not in found.values()]
+    read = read_columns(table, found | {f"{FREE_CELL}{place}": place for place in places}, skip_broken=skip_broken)
+    cells = read.rows.dropna(subset="item").reset_index(drop=True)
+    uses = {table.names[place]: role for role, place in found.items()}
+    parts: dict[str, list[pd.Series]] = {}
+    for place in places:
+        name = table.names[place]
+        column = cells[f"{FREE_CELL}{place}"]
+        # A film can be named "None" or "NA", so a title must be plainly missing.
+        column = column[
+            ~column.isin(["", "NULL", "\\N", "nan", "NaN"])
+            if place == title
+            else ~column.str.lower().isin([*MISSING, "[]"])
+        ]
+        if len(column):
+            use = uses[name] = "title" if place == title else _use_of(name, column)
+            for part, values in _values(name, column, use).items():
+                parts.setdefault(part, []).append(values)
+    if not parts:
+        raise MissingColumnError(problem)
+    rows = cells.filter(["item", "domain"]).astype("str")
+    for part, columns in parts.items():
+        values = pd.concat(columns)
+        rows[part] = values if part == "title" else _gathered(values, as_text=part == "text")
+    return Descriptions(read.format, rows, read.skipped, read.encoding, uses)
+
+
+def _use_of(name: str, column: pd.Series) -> Use:
+    plain = plain_name(name)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower()
+    is_distinct = column.nunique() > _NEARLY_ALL * len(column)
+    numbers = _numbers(column)
+    is_numeric = np.isfinite(numbers).mean() > _NEARLY_ALL
+    # An age rating, such as PG-13, is no outcome.
+    if _OUTCOME_WORDS.search(words) and (is_numeric or "rating" not in plain):
+        return "left out: an outcome"
+    if _CATEGORY_NAMES.fullmatch(plain):
+        return "categories"
+    if is_numeric:
+        is_code = bool(re.search(r"\b(id|no|code|key|number|index)$|^(unnamed|$)", words.strip()))
+        if "price" not in plain and (is_code or not np.nansum(numbers % 1)) and is_distinct:
+            return "left out: an id"
+        return "attribute" if is_code or column.nunique() <= _FEW_NUMBERS else "quantity"
+    if column.str.contains(r"^\W*(?:https?:|www\.)|^\[[-\d.e, ]+\]$").mean() > 0.5:
+        return "left out: an id"
+    if _TEXT_NAMES.fullmatch(plain):
+        return "text"
+    if _is_list(column) or _separator(name, column):
+        return "attribute"
+    length = column.str.count(r"\s+").mean() + 1
+    if is_distinct:
+        return "text" if length >= 2 else "left out: an id"
+    return "text" if length >= _PROSE_WORDS else "attribute"
+
+
+def _values(name: str, column: pd.Series, use: Use) -> dict[str, pd.Series]:
+    """A column's part of the items' descriptions, with an entry for each value and the row as its index."""
+    match use:
+        case "title":
+            return {"title": column}
+        case "text":
+            return {"text": _entries(name, column) if _is_list(column) else column}
+        case "categories":
+            return {"categories": _entries(name, column)}
+        case "attribute":
+            return {"attributes": f"{name}=" + _entries(name, column)}
+        case "quantity":
+            tenths = pd.qcut(pd.Series(_numbers(column), column.index).dropna(), 10, duplicates="drop")
+            return {"attributes": f"{name}=" + tenths.astype("str")}
+    return {}
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    return as_numbers(pd.Index(column.str.strip("$€£¥ ")))
+
+
+def _is_list(column: pd.Series) -> bool:
+    """Whether the cells are lists as JSON or Python write them."""
+    return bool(column.str.match(r"""[\[{(]+["']""").mean() > 0.5)
+
+
+def _separator(name: str, column: pd.Series) -> str | None:
+    """What stands between a cell's values. A comma does only in a column such as tags, since names hold commas."""
+    for mark in ("|", " > ", ";", *[","] * bool(_LIST_NAMES.fullmatch(plain_name(name)))):
+        if column.str.contains(mark, regex=False).mean() > 0.05:
+            return mark
+    return None
+
+
+def _entries(name: str, column: pd.Series) -> pd.Series:
+    if _is_list(column):
+        column = column.map(lambda cell: ["".join(each) for each in _QUOTED.findall(cell)]).explode()
+    elif mark := _separator(name, column):
+        column = column.str.split(mark, regex=False).explode()
+    column = column.dropna().astype("str").str.strip()
+    return column[column != ""]
+
+
+def _gathered(values: pd.Series, as_text: bool) -> pd.Series:
+    """Each row's values: as one text, or as a list without repeats."""
+    rows: dict[int, dict[str, None]] = {}
+    for row, value in zip(values.index.tolist(), values.tolist(), strict=True):
+        rows.setdefault(row, {})[value] = None
+    return pd.Series({row: " ".join(own)[:MOST_CHARACTERS] if as_text else list(own) for row, own in rows.items()})
+
+
+def read_vectors(source: Input, encoding: str | None = None, skip_broken: bool = False) -> Descriptions:
+    """Read items' vectors: the item, then one column of lists or a column for each coordinate."""
+    roles = Roles(("item",), ("title", "domain"), usual=_NAMES)
+    if isinstance(source, pd.DataFrame) and "item" not in roles.find(source.columns):
+        source = source.rename_axis("item")
+    table = open_table(source, roles, encoding)
+    found = {"item": table.first_column} | ({} if table.header is None else roles.find(table.names))
+    places = [place for place in range(table.first_column, len(table.names)) if place not in found.values()]
+    found.pop("title", None)
+    read = read_columns(table, found | {f"{FREE_CELL}{place}": place for place in places}, skip_broken=skip_broken)
+    cells = read.rows.dropna(subset="item").reset_index(drop=True)
+    try:
+        blocks = [_coordinates(cells[f"{FREE_CELL}{place}"]) for place in places]
+        vectors = np.hstack(blocks, dtype=np.float32)
+    except ValueError as error:
+        raise CdrecError(
+            f"{table.origin} needs an item and then as many numbers in every row, in columns or as one list."
+        ) from error
+    if not np.isfinite(vectors).all() or vectors.shape[1] > MOST_COORDINATES:
+        raise CdrecError(f"{table.origin}: a vector must be at most {MOST_COORDINATES:,} finite numbers.")
+    rows = cells.filter(["item", "domain"]).astype("str").assign(vector=list(vectors))
+    return Descriptions(read.format, rows, read.skipped, read.encoding)
+
+
+def _coordinates(column: pd.Series) -> np.ndarray:
+    if not column.str.contains(r"[\[ ]").any():
+        return as_numbers(pd.Index(column))[:, None]
+    return np.array([np.array(cell.split(), np.float32) for cell in column.str.replace(r"[][(),;|]", " ", regex=True)])
