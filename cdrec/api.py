@@ -26,7 +26,7 @@ from cdrec.runs import stored
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.records import DATA, RunConfig, RunMetrics
 from cdrec.runs.results import results_for
-from cdrec.runs.sources import USE_SOURCE, with_source_choice
+from cdrec.runs.sources import USE_CONTENT, USE_SOURCE, with_source_choice
 from cdrec.spelling import printable
 from cdrec.stats.margin import Margin
 from cdrec.tuning.spaces import parse_changes, search_space, typed_settings
@@ -280,7 +280,7 @@ def train(
 
     recipe = Recipe.load(str(model))
     settings = _with_paths(settings)
-    switch = {USE_SOURCE: settings.pop(USE_SOURCE)} if isinstance(settings.get(USE_SOURCE), bool) else {}
+    switch = {name: settings.pop(name) for name in (USE_SOURCE, USE_CONTENT) if isinstance(settings.get(name), bool)}
     settings, names = with_source_choice(
         recipe.settings, typed_settings(recipe, settings) | switch, None if sources is None else listed(sources)
     )

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from cdrec.data.history import History
-from cdrec.models.fusion.model import Fusion, Retriever, signal_places, signals_at
+from cdrec.models.fusion.model import Fusion, Retriever, is_large, signal_places, signals_at
 from cdrec.models.fusion.ranker import Ranker
+from cdrec.models.fusion.sequence_model import ContentSASRec
 from cdrec.models.fusion.signals import SIGNALS
 from cdrec.models.sequence import Shape
 from cdrec.models.sequential.sasrec import SASRec
 from cdrec.runs.script import main
+from cdrec.training.content import item_content
 from cdrec.training.holdouts import inner_holdouts
 from cdrec.training.reranking import fit_ranker
 from cdrec.training.sampling import SequenceSampler
@@ -26,6 +28,7 @@ from cdrec.training.settings import (
     Option,
     SequenceSettings,
     TrainingSettings,
+    UseContent,
     UseLinks,
     UseSource,
     WeightDecay,
@@ -33,8 +36,7 @@ from cdrec.training.settings import (
 from cdrec.training.trainer import Trainer
 from cdrec.training.weights import Weights
 
-LARGE_CATALOGUE = 50_000
-SAMPLED_ITEMS = 8192
+LAST_EPOCHS = 3  # of the sequence model on all training rows, after those without the ranker's cases
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ class Settings(TrainingSettings):
         int | None, Option("Items that the ranker orders.  [default: 4% of them, from 300 to 2,000]", 10, 100_000)
     ] = None
     sequence_model: Annotated[bool, Option("On a split by time, train SASRec as a signal.")] = True
+    prune: Annotated[
+        bool | None,
+        Option("Walk along the strongest edges alone, at a cost that stays flat. Unless set: on large data."),
+    ] = None
+    sampled: int | None = 1024
+    sbatch: int = 128
+    slr: float = 0.002
+    ilr: float = 0.008
+    use_content: UseContent = True
     use_source: UseSource = True
     use_links: UseLinks = False
 
@@ -61,27 +72,39 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
     if not settings.use_source:
         trainer.ignore_source()
 
-    def sasrec(history: History, stage: str) -> SASRec | None:
+    def sasrec(history: History, stage: str, epochs: int, start: Weights | None = None) -> SASRec | None:
         if not (settings.sequence_model and history.by_time):
             return None
-        sampled = SAMPLED_ITEMS if history.n_items > LARGE_CATALOGUE else None
-        own = SequenceSettings(epochs=settings.epochs, valid_users=settings.valid_users, sampled_softmax=sampled)
-        model = SASRec(history, Shape.of(own), blocks=2, heads=1)
+        own = SequenceSettings(
+            epochs=epochs,
+            valid_users=min(settings.valid_users, 2000),
+            sampled_softmax=settings.sampled,
+            batch_size=settings.sbatch,
+            lr=settings.slr,
+            item_lr=settings.ilr,
+        )
+        shape = Shape.of(own)
+        model = ContentSASRec(history, shape, content, trainer.device) if content else SASRec(history, shape, blocks=2, heads=1)
+        if start:
+            model.load_state_dict(start)
         return trainer.fit(model, SequenceSampler(history, own.max_length), own, stage)
 
     def learn() -> Weights:
-        inner = inner_holdouts(trainer.history, settings.cases, trainer.rng)
-        without_cases = replace(
-            retriever, sequence_model=sasrec(inner[-1].history, "inner sequences") if inner else None
-        )
-        return fit_ranker(trainer, without_cases, inner, settings, settings.width).state_dict()
+        inner = inner_holdouts(trainer.history, settings.cases, trainer.rng, with_new_items=content is not None)
+        without_cases = sasrec(inner[-1].history, "inner sequences", settings.epochs) if inner else None
+        return fit_ranker(
+            trainer, replace(retriever, sequence_model=without_cases), inner, settings, settings.width
+        ).state_dict()
 
+    history = trainer.history
     links = trainer.use_links() if settings.use_links else None
+    content = item_content(trainer, history.next_domains) if settings.use_content else None
     signals = signals_at(trainer.remember("signals", lambda: signal_places(SIGNALS), draws=False))
-    sequence_model = sasrec(trainer.history, "sequences")
-    retriever = Retriever(signals, trainer.history, links, sequence_model, trainer.device, settings.candidates)
+    pruned = is_large(history) if settings.prune is None else settings.prune
+    retriever = Retriever(signals, history, links, None, trainer.device, settings.candidates, {}, pruned, content)
     retriever.fitted = trainer.remember("factors", retriever.fit_signals)
     weights = trainer.remember("fusion", learn)
+    retriever.sequence_model = sasrec(history, "sequences", LAST_EPOCHS, trainer.weights.get("inner sequences"))
     ranker = Ranker(weights["mean"], weights["spread"], settings.width)
     ranker.load_state_dict(weights)
     return Fusion(retriever, ranker)

@@ -21,7 +21,7 @@ def seeded():
 @pytest.fixture(scope="session")
 def small():
     """A planted dataset with users that are absent from either domain."""
-    return planted_dataset(World(users=150, items=120, tastes=4), absent=15, split_source=True)
+    return planted_dataset(World(users=150, items=120, tastes=4), absent=15, described=True, split_source=True)
 
 
 @pytest.fixture(scope="session")

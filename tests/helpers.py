@@ -101,12 +101,16 @@ def assert_same_loss(model, ours, plain):
         torch.testing.assert_close(*pair, rtol=1e-3, atol=1e-4)
 
 
-def planted_dataset(world, absent=0, split="random", **settings):
+def planted_dataset(world, absent=0, split="random", described=False, **settings):
     source, target = world.events()
     users = source["user"].unique()
     source = source[~source["user"].isin(users[:absent])]
     target = target[~target["user"].isin(users[absent : 2 * absent])]
-    return prepare(Inputs(source, target, links=[world.links()]), PrepareSettings(split=split, **settings), "Planted")
+    return prepare(
+        Inputs(source, target, links=[world.links()], meta=[world.descriptions()] * described),
+        PrepareSettings(split=split, new_items="none", **settings),
+        "Planted",
+    )
 
 
 def reads_sequences(name):

@@ -37,8 +37,7 @@ def affordable_effort(dataset: Dataset, runs: int, seconds: float, device: torch
     sample = torch.from_numpy(np.unique(held_out[0].user)[:USERS_AT_ONCE]).to(device)
 
     def rank() -> None:
-        _, candidates, features = retrieve(sample)
-        features(torch.arange(candidates.shape[1], device=device).expand_as(candidates)).sum().item()
+        retrieve(sample).features(slice(None)).sum().item()
 
     with torch_for(dataset):
         started = time.perf_counter()

@@ -11,7 +11,7 @@ from cdrec.cli.terminal import Command, note
 from cdrec.errors import WriteError
 from cdrec.folders import is_resumable
 from cdrec.runs.recipe import Recipe
-from cdrec.runs.sources import USE_SOURCE, with_source_choice
+from cdrec.runs.sources import USE_CONTENT, USE_SOURCE, with_source_choice
 from cdrec.spelling import flag_of
 from cdrec.training.settings import Setting
 
@@ -49,10 +49,10 @@ def recipe_command(recipe: Recipe) -> click.Command:
         note(f"Wrote {out}")
 
     command.params += setting_options(recipe)
-    if not any(each.name == USE_SOURCE for each in command.params):
-        command.params.append(
-            click.Option(["--use-source/--no-use-source"], default=None, help="Read the sources, or the target alone.")
-        )
+    common = {USE_SOURCE: "Read the sources, or the target alone.", USE_CONTENT: "This model reads no content."}
+    for name in sorted(common.keys() - {each.name for each in command.params}):
+        flag = flag_of(name)
+        command.params.append(click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=common[name]))
     return command
 
 

@@ -158,7 +158,7 @@ def source_pairs(systems: Sequence[TrainedSystem]) -> list[SourcePair]:
         return [config["model"], {key: value for key, value in _choices(system.runs[0]).items() if key not in ignored}]
 
     return [
-        SourcePair(more, fewer, " and ".join(name for name in read(more) if name not in read(fewer)))
+        SourcePair(more, fewer, ", ".join(name for name in read(more) if name not in read(fewer)))
         for more, fewer in permutations(systems, 2)
         if set(read(more)) > set(read(fewer)) and rest(more) == rest(fewer)
     ]

@@ -33,3 +33,15 @@ def row_blocks(costs: np.ndarray, budget: int = 1 << 23) -> list[slice]:
     """Consecutive rows in blocks of about `budget` total cost, so that sparse products stay small."""
     starts = np.flatnonzero(place_in_group(np.cumsum(costs) // budget) == 0).tolist()
     return [slice(start, stop) for start, stop in pairwise([*(starts or [0]), len(costs)])]
+
+
+def largest_of_rows(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
+    """The matrix with at most the `count` largest entries of each row."""
+    lengths = np.diff(matrix.indptr)
+    if not len(long_rows := np.flatnonzero(lengths > count)):
+        return matrix
+    keep = np.repeat(lengths <= count, lengths)
+    for start, stop in zip(matrix.indptr[long_rows].tolist(), matrix.indptr[long_rows + 1].tolist(), strict=True):
+        keep[start:stop][matrix.data[start:stop].argpartition(-count)[-count:]] = True
+    starts = np.append(0, np.minimum(lengths, count).cumsum()).astype(matrix.indptr.dtype)
+    return sparse.csr_array((matrix.data[keep], matrix.indices[keep], starts), matrix.shape)

@@ -18,12 +18,16 @@ _ROOT_SHARE = 0.5
 class ItemKnowledge:
     links: pd.DataFrame
     categories: dict[Domain, pd.DataFrame]
-    n_items: dict[Domain, int]
+    items: dict[Domain, pd.DataFrame]
 
     @classmethod
     def of(cls, dataset: Dataset) -> ItemKnowledge:
         categories = {domain: dataset.categories(domain) for domain in DOMAINS}
-        return cls(dataset.links, categories, {domain: len(dataset.items[domain]) for domain in DOMAINS})
+        return cls(dataset.links, categories, dataset.items)
+
+    @property
+    def n_items(self) -> dict[Domain, int]:
+        return {domain: len(table) for domain, table in self.items.items()}
 
     def link_relations(self) -> list[sparse.csr_array]:
         """A matrix of pooled items x pooled items for each kind of link."""

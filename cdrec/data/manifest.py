@@ -1,6 +1,6 @@
 """A dataset's manifest.json: its identity, and how it was made."""
 
-from typing import Any, Literal, Required, TypedDict
+from typing import Any, Literal, NotRequired, Required, TypedDict
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -64,6 +64,7 @@ class Reading(TypedDict):
     encoding: str | None
     goal: list[str]
     target_domain: str | None
+    encoder: NotRequired[str]  # the model that made the items' vectors
 
 
 class Provenance(TypedDict):
@@ -75,7 +76,6 @@ class Provenance(TypedDict):
     repeats: Repeats | None  # format 1 did not count them
     settings: dict[str, Any]  # the fields of `PrepareSettings`
     reading: Reading
-    encoder: str | None  # that made the items' vectors
     steps: list[Step]
 
 
@@ -99,7 +99,6 @@ def from_format_1(manifest: dict[str, Any], n_source_items: int) -> dict[str, An
         "sources": {name: n_source_items},
         "source_facts": {name: {"item_ids": manifest["cross_listing"]["item_ids"], "joined": False, "is_kind": False}},
         "repeats": None,
-        "encoder": None,
         "reading": reading,
         "cross_listing": {"doubtful_rows": 0, "mixed_evidence": False} | manifest["cross_listing"],
     }

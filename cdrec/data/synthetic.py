@@ -50,6 +50,17 @@ class World:
         asins = self._asins("target")
         return pd.DataFrame({"item": asins[start], "related_item": asins[end]})
 
+    def descriptions(self) -> pd.DataFrame:
+        """Both domains' items, with titles that mostly name their taste, and brands that say nothing."""
+        rng = np.random.default_rng([self.seed, 2])
+        taste = np.tile(np.arange(self.items) % self.tastes, 2)
+        named = np.where(rng.random(len(taste)) < self.noise, rng.integers(self.tastes, size=len(taste)), taste)
+        titles = [
+            f"style{style} size{size}" for style, size in zip(named, rng.integers(5, size=len(taste)), strict=True)
+        ]
+        items = self._asins("source").append(self._asins("target"))
+        return pd.DataFrame({"item": items, "title": titles, "brand": rng.choice(list("ABCDEF"), len(taste))})
+
     def _choices(self, domain: Domain, counts: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         user = np.repeat(np.arange(self.users), counts)
         taste = np.where(

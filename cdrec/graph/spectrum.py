@@ -20,8 +20,8 @@ def leading_modes(walk: UserWalk, count: int) -> Tensor:
     basis = torch.randn(n_users, min(n_users, 1 + count + _SPARE_MODES)).to(walk.device)
     for _ in range(_ROUNDS):
         for _ in range(_STEPS_A_ROUND):
-            basis = walk.step(basis).add_(basis, alpha=_SHIFT)
+            basis = walk.product(basis).add_(basis, alpha=_SHIFT)
         basis = torch.linalg.qr(basis).Q.contiguous()
-    values, rotation = torch.linalg.eigh(basis.T @ walk.step(basis))
+    values, rotation = torch.linalg.eigh(basis.T @ walk.product(basis))
     modes = (basis @ (rotation * (values > 1e-6))).flip(1)[:, 1 : count + 1]
     return torch.nn.functional.pad(modes, (0, count - modes.shape[1]))

@@ -1,4 +1,4 @@
-"""Walks for a block of users at once. A walk's mass is a tensor of nodes x users, and no matrix is dense."""
+"""Walks for a block of users at once. No matrix of users x users or items x items is dense."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -13,24 +13,11 @@ from cdrec.data.products import by_product, item_nodes, nodes_of, shares_product
 from cdrec.data.queries import Queries
 from cdrec.data.sequences import Sequences
 from cdrec.graph.adjacency import Adjacency
+from cdrec.graph.mass import REACH, DenseMass, Edges, Mass, SparseMass, as_shares
 from cdrec.graph.round_trips import RoundTrip
 
 _SHRINKAGE = 2  # added to an item's degree, so that one coincidence is not taken for a pattern
 Shares = Callable[[Tensor], Tensor]
-
-
-def as_columns(rows: sparse.csr_array, device: torch.device) -> Tensor:
-    """The dense transpose of a sparse matrix, as a tensor."""
-    entries = rows.tocoo()
-    dense = torch.zeros(rows.shape[::-1], device=device)
-    places = torch.from_numpy(entries.col.astype(np.int64) * rows.shape[0] + entries.row).to(device)
-    dense.view(-1)[places] = torch.from_numpy(entries.data).to(device, torch.float32)
-    return dense
-
-
-def as_shares(mass: Tensor) -> Tensor:
-    """Normalise each column to sum to 1. A column of zeros stays."""
-    return mass / mass.sum(0).clamp_(min=1e-12)
 
 
 class UserWalk:
@@ -47,6 +34,7 @@ class UserWalk:
         shares: Mapping[Domain, float | list[float]],
         device: torch.device,
         users: np.ndarray | None = None,
+        pruned: bool = False,
     ) -> None:
         """The source's share is one number, or one for each source. Given `users`, the walk visits only those."""
         sizes = [*history.source_sizes.values(), history.target.n_items]
@@ -62,50 +50,67 @@ class UserWalk:
             owned = (owned @ self._to_nodes).sorted_indices()
         users_of_item = owned.sum(axis=0)
         self.owned = owned = owned if users is None else owned[users]
-        self._visited = pd.RangeIndex(history.n_users) if users is None else pd.Index(users)
+        self._rows = (
+            np.arange(history.n_users) if users is None else pd.Index(users).get_indexer(range(history.n_users))
+        )
         self.device = device
         user_degree = owned @ share
         weight = (share / (users_of_item + _SHRINKAGE)).astype(np.float32)
         scale = (user_degree + user_degree.sum() / max(1, np.count_nonzero(user_degree)) + 1e-9) ** -0.5
-        self._first_step = (owned.T * weight[:, None] * scale.astype(np.float32)).tocsr()
-        self._first_step.eliminate_zeros()
+        to_users = (owned.T * weight[:, None] * scale.astype(np.float32)).tocsr()
+        to_users.eliminate_zeros()
+        self._to_users = Edges(to_users, device, pruned)
         self._round_trip = RoundTrip(owned, weight, device, loops=False)
         self.scale = torch.from_numpy(scale[:, None]).to(device, torch.float32)
+        self.pruned = pruned
+        if pruned:
+            is_bridge = np.diff(to_users.indptr) > 1
+            # Each item's mass is held with its weight, by which pruning then goes.
+            to_bridges = (to_users * is_bridge[:, None]).T.tocsr()
+            to_bridges.eliminate_zeros()
+            self._to_bridges = Edges(to_bridges, device, pruned)
+            self._from_bridges = Edges(owned.T * scale, device, pruned)
+            self._loops = self._round_trip.diagonal * self.scale.square()
 
-    def step(self, mass: Tensor) -> Tensor:
+    def product(self, mass: Tensor) -> Tensor:
+        """A whole step, from and to users x columns."""
         return self._round_trip(mass * self.scale).mul_(self.scale)
 
-    def steps(self, queries: Queries, count: int, recency: float = 1) -> Iterator[Tensor]:
+    def step(self, mass: Mass) -> Mass:
+        # Subtracting the diagonal leaves errors of either sign.
+        if not self.pruned:
+            return DenseMass(self.product(mass.dense()).clamp_(min=0))
+        start = SparseMass(mass.largest(REACH // 4), self.device)
+        arrived = self._from_bridges.first_step(self._to_bridges.first_step(start.rows).rows)
+        rows = arrived.rows + start.times(self._loops).rows
+        rows.data.clip(0, out=rows.data)
+        return SparseMass(rows, self.device)
+
+    def steps(self, queries: Queries, count: int, recency: float = 1) -> Iterator[Mass]:
         """The mass after each step from the users' items. It never passes through the asking user."""
         start = queries.weights(recency)
-        start = start if self._to_nodes is None else start @ self._to_nodes
-        mass = as_columns(start @ self._first_step, self.device)
+        mass: Mass = self._to_users.first_step(start if self._to_nodes is None else start @ self._to_nodes)
+        mass = mass if self.pruned else DenseMass(mass.dense())
         for number in range(count):
-            # Subtracting the diagonal leaves rounding errors of either sign.
-            mass = self.step(mass).clamp_(min=0) if number else mass
-            yield self.without_self(mass, queries)
+            mass = self.without_self(self.step(mass) if number else mass, queries)
+            yield mass
 
-    def without_self(self, mass: Tensor, queries: Queries) -> Tensor:
-        """Zero, in place, the mass that each user's walk has on that same user."""
-        if not queries.of_new_users:
-            rows = self._visited.get_indexer(queries.user)
-            mass[torch.from_numpy(rows[rows >= 0]), torch.from_numpy(np.flatnonzero(rows >= 0))] = 0
-        return mass
+    def without_self(self, mass: Mass, queries: Queries) -> Mass:
+        """The mass without what each user's walk has on that same user."""
+        return mass if queries.of_new_users else mass.without(self._rows[queries.user])
 
 
 class ItemWalk:
     """Steps along weighted, directed edges between items, normalised by the shrunk degrees of both ends."""
 
-    def __init__(self, edges: sparse.csr_array, device: torch.device) -> None:
+    def __init__(self, edges: sparse.csr_array, device: torch.device, pruned: bool = False) -> None:
         leaving, arriving = ((edges.sum(axis=axis) + _SHRINKAGE) ** -0.5 for axis in (1, 0))
-        self._edges = (edges * leaving[:, None] * arriving).astype(np.float32).tocsr()
-        self.device = device
-        self._adjacency = Adjacency.of(self._edges, device, weighted=True)
+        self._edges = Edges(edges * leaving[:, None] * arriving, device, pruned)
 
-    def steps(self, start: sparse.csr_array, count: int) -> Iterator[Tensor]:
-        mass = as_columns(start @ self._edges, self.device)
+    def steps(self, start: sparse.csr_array, count: int) -> Iterator[Mass]:
+        mass: Mass = self._edges.first_step(start)
         for number in range(count):
-            mass = self._adjacency.sum(mass) if number else mass
+            mass = self._edges.step(mass, REACH // 8) if number else mass
             yield mass
 
 

@@ -24,7 +24,7 @@ from cdrec.folders import unfinished_folder
 from cdrec.graph.backend import kernel_for
 from cdrec.models.base import Model
 from cdrec.runs.environment import versions
-from cdrec.runs.migrations import as_released
+from cdrec.runs.migrations import released_jobs
 from cdrec.runs.probe import PROBE, take_probe
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.records import DATA, FORMAT_VERSION, RunConfig, RunMetrics
@@ -132,13 +132,13 @@ def train_run(
     where = choose_device(device)
     require_suitable(recipe.name, settings, dataset)
     plan = _Plan(recipe.name, seed, refit and not final, final, sources)
-    if _is_finished(out, [_job(each, settings, plan, whole) for each in (recipe, as_released(recipe)) if each]):
+    job = _job(recipe, settings, plan, whole)
+    if _is_finished(out, [job, *released_jobs(recipe, job)]):
         if reuse:
             return Run.load(out)
         raise CdrecError(
             f"{out} already exists, and holds this very run, finished. `cdrec evaluate` shows its results."
         )
-    job = _job(recipe, settings, plan, whole)
     with torch_for(dataset), unfinished_folder(out, job) as folder:
         try:
             trained = _train(recipe, settings, dataset, plan, where, cache_root, folder.work, validated)

@@ -1,7 +1,7 @@
 """What a run of format 1 meant, in today's terms."""
 
 import tomllib
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ _UNSTORED_STAGES = ("similarity", "cooccurrence", "factors")
 _SIGNALS = ("neighbours", "activity", "companions", "links", "transitions", "pace", "trend", "next_item")
 _SOURCE_SWITCHES = ("use_source", "pretrain", "source_weight")
 _PRETRAINING = ("pretrained", "pretrain_epochs", "pretrain_lr", "pretrain_loss")
+_ADDED_SETTINGS = {"fusion": ("prune", "use_content"), "mifn": ("use_links",), "pgprec": ("use_links",)}
 _SPLITS_WITHOUT_TIME = ("random", "cold-user")
 
 
@@ -46,8 +47,13 @@ def has_probe(config: RunConfig) -> bool:
 
 
 def settings_of(config: RunConfig, known: set[str]) -> dict[str, Any]:
-    """The run's settings. In format 1, PGPRec and MIFN had no `use_links`, and used links under every split."""
+    """The run's settings.
+
+    In format 1, PGPRec and MIFN used links under every split, and fusion neither pruned nor read content.
+    """
     settings = config["settings"]
+    if config["format_version"] == 1 and config["model"] == "fusion":
+        return settings | dict.fromkeys(known.intersection(_ADDED_SETTINGS["fusion"]), False)
     if config["format_version"] == 1 and "use_links" in known - settings.keys():
         by_time = config["dataset"]["split"] not in _SPLITS_WITHOUT_TIME
         return settings | {"use_links": True if by_time and "item links" in config["labels"] else None}
@@ -79,3 +85,13 @@ def as_released(recipe: Recipe) -> Recipe | None:
     """A shipped recipe under the identity that it had in format 1, so that work finished then is still found."""
     hashes = tomllib.loads(files("cdrec.runs").joinpath("released_recipes.toml").read_text(encoding="utf-8"))
     return replace(recipe, sha256=hashes[recipe.name]) if recipe.name in hashes and recipe.is_shipped else None
+
+
+def released_jobs(recipe: Recipe, job: dict[str, Any]) -> list[dict[str, Any]]:
+    """A job as format 1 wrote it, which lacked some of today's settings. Nothing if it could not have been asked for."""
+    released = as_released(recipe)
+    defaults = asdict(recipe.settings())
+    added = _ADDED_SETTINGS.get(recipe.name, ())
+    if released is None or any(job[name] != defaults[name] for name in added):
+        return []
+    return [{name: value for name, value in job.items() if name not in added} | {"recipe": released.sha256}]

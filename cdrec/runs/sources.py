@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cdrec.data.dataset import Dataset
 
 USE_SOURCE = "use_source"
+USE_CONTENT = "use_content"
 
 
 def named_sources(texts: Sequence[str], dataset: Dataset) -> list[str]:
@@ -39,10 +40,13 @@ def with_source_choice(
     """A user's settings and sources, made to agree.
 
     Naming sources switches them on. `use_source` serves every recipe, also one whose switch has another name or none.
+    Likewise every recipe takes `use_content=False`.
     """
     given = dict(given)
     settings = {each.name: each for each in kind.describe()}
     switches = [name for name in kind.names_of(Role.SOURCE_SWITCH) if settings[name].kind is bool]
+    if USE_CONTENT not in settings and given.pop(USE_CONTENT, None):
+        raise CdrecError("This model reads no content. Fusion does.")
     wanted = None if USE_SOURCE in settings else given.pop(USE_SOURCE, None)
     if wanted is False and not sources:
         off = {name: settings[name].kind() for name in kind.names_of(Role.SOURCE_SWITCH)}  # false, or 0

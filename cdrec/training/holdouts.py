@@ -10,6 +10,7 @@ from cdrec.evaluation.cases import Cases
 
 _STOPPING_SHARE = 0.05
 _MOST_STOPPING_CASES = 5000
+_NEW_ITEM_SHARES = (0.02, 0.1)  # the least and the most, of the items
 
 
 def stopping_cases(history: History, domain: Domain, rng: np.random.Generator) -> Cases:
@@ -26,16 +27,34 @@ def stopping_cases(history: History, domain: Domain, rng: np.random.Generator) -
 class InnerHoldout(NamedTuple):
     history: History  # what is left
     cases: list[Cases]  # of each domain that has some
+    made_new: np.ndarray  # which target items have lost all their rows, to stand for new ones
 
 
-def inner_holdouts(history: History, wanted: int, rng: np.random.Generator) -> list[InnerHoldout]:
+def inner_holdouts(
+    history: History, wanted: int, rng: np.random.Generator, with_new_items: bool = False
+) -> list[InnerHoldout]:
     """Hold-outs that imitate the dataset's own split, until they have `wanted` cases or the rows run out.
 
     Under a split by time each leaves less than the one before, so the last one's history holds no case of any.
+
+    An item that lacks rows by itself is in the catalogue because a case has it. So `with_new_items`, items are made
+    new at random, whatever their cases, and being new says nothing about the answer.
     """
     found = []
     history = history.every_event
+    target = history.target
+    new_share = np.clip(np.mean(target.item_degree == 0), *_NEW_ITEM_SHARES) * with_new_items
+    is_chosen = rng.random(target.n_items) < new_share
     for held_out, hidden in history.protocol.inner_cuts(history, rng):
+        is_chosen = is_chosen if history.by_time else rng.random(target.n_items) < new_share
+        made_new = is_chosen & (target.select(~hidden["target"]).item_degree > 0)
+        hidden = hidden | {"target": hidden["target"] | made_new[target.item]}
+        if history.protocol.holds_out_items:
+            held_out = {"target": hidden["target"]}
+            if history.products is not None:
+                hidden["source"] = np.isin(history.products, history.source.n_items + np.flatnonzero(made_new))[
+                    history.source.item
+                ]
         left = history.without(hidden).distinct()
         all_cases = []
         if not len(left.target) or (len(history.source) and not len(left.source)):
@@ -47,7 +66,7 @@ def inner_holdouts(history: History, wanted: int, rng: np.random.Generator) -> l
                 all_cases.append(Cases(domain, asked, left))
                 wanted -= len(asked)
         if all_cases:
-            found.append(InnerHoldout(left, all_cases))
+            found.append(InnerHoldout(left, all_cases, made_new))
         if share <= 1:
             break
     return found

@@ -32,11 +32,11 @@ def fit_ranker(
     """
     blocks: list[Lists] = []
     with progress(f"{trainer.name} examples", len(holdouts)) as show:
-        for number, (history, all_cases) in enumerate(holdouts):
+        for number, (history, all_cases, made_new) in enumerate(holdouts):
             show(number, f"hold-out {number + 1} of {len(holdouts)}")
             inner = replace(retriever, history=history)
             inner.fitted = inner.fit_signals()
-            blocks += [lists for cases in all_cases for lists in _lists(inner, cases)]
+            blocks += [lists for cases in all_cases for lists in _lists(inner, cases, made_new)]
     if not sum(len(lists.weight) for lists in blocks):
         raise TooLittleDataError(f"The training rows are too few for {trainer.name} to learn from. Try walk.")
     features, stands_for, weight = (torch.cat(column) for column in zip(*blocks, strict=True))
@@ -50,22 +50,27 @@ def fit_ranker(
 
 
 @torch.no_grad()
-def _lists(retriever: Retriever, cases: Cases) -> Iterator[Lists]:
+def _lists(retriever: Retriever, cases: Cases, made_new: np.ndarray) -> Iterator[Lists]:
     """The ranker's examples, one for each retrieved case. Users weigh alike, as in every metric."""
     retrieve = retriever.for_users(cases.domain, cases.history)
     held_out = cases.held_out
     device = retriever.device
     # An item without rows is in the catalogue only because someone's case has it. That must not be learnt.
-    is_known = torch.from_numpy(cases.history[cases.domain].item_degree > 0).to(device)
+    has_rows = cases.history[cases.domain].item_degree > 0
+    is_known = torch.from_numpy(has_rows | made_new if cases.domain == "target" else has_rows).to(device)
+    may_be_rival = is_known | (not made_new.any())
     for user in torch.from_numpy(np.unique(held_out.user)).split(USERS_AT_ONCE):
-        chances, candidates, features = retrieve(user.to(device))
-        is_answer = torch.from_numpy(held_out.matrix[user.numpy()].astype(bool).toarray()).to(device)
-        is_answer = is_answer.gather(1, candidates) & is_known[candidates]
-        row, place = is_answer.nonzero().unbind(1)
+        candidates, chances, features, _ = retrieve(user.to(device))
+        own = held_out.matrix[user.numpy()].tocoo()
+        rows, items = (torch.from_numpy(each).to(device, torch.int64) for each in own.coords)
+        case, place = ((candidates[rows] == items[:, None]) & is_known[items, None]).nonzero().unbind(1)
+        row = rows[case]
+        is_answer = torch.zeros_like(candidates, dtype=torch.bool)
+        is_answer[row, place] = True
         if not len(row):
             continue
         rivals, stands_for = (x.to(device) for x in _draw_negatives(*candidates.shape))
-        stands_for *= (~is_answer & (chances.gather(1, candidates) >= 0)).gather(1, rivals)
+        stands_for *= (~is_answer & (chances >= 0) & may_be_rival[candidates]).gather(1, rivals)
         slot = is_answer.cumsum(1)[row, place] - 1
         answers = rivals.new_zeros(len(user), int(slot.max()) + 1).index_put_((row, slot), place)
         of_rivals, of_answers = features(torch.cat([rivals, answers], dim=1)).half().tensor_split([_RIVALS], dim=1)

@@ -57,6 +57,7 @@ DropRate = Annotated[float, Option("Share of the graph that a view drops.", 0, 0
 Temperature = Annotated[float, Option("Temperature of InfoNCE.", 0.001)]
 Pretrain = Annotated[bool, Option("Start from user vectors trained on the source domain.", role=Role.SOURCE_SWITCH)]
 UseSource = Annotated[bool, Option("Learn from the source domain's interactions too.", role=Role.SOURCE_SWITCH)]
+UseContent = Annotated[bool, Option("Learn from items' text, attributes and vectors, where the dataset has them.")]
 UseLinks = Annotated[bool, Option("Use the dataset's item links. They can reflect held-out purchases.")]
 PaperLinks = Annotated[
     bool | None,

@@ -19,10 +19,11 @@ QUICKER = {
 
 @pytest.fixture(scope="module")
 def recall():
-    dataset = planted_dataset(WORLD)
+    plain, described = planted_dataset(WORLD), planted_dataset(WORLD, described=True)
 
     @cache
     def of(name, **options):
+        dataset = described if name == "content" else plain
         model, _ = fit(name, dataset, **{"epochs": 40} | QUICKER.get(name, {}) | options)
         results = results_on_test(model, dataset, CPU)
         return {group: results.summary("target", group)["recall@10"] for group in ("all", "cold")}

@@ -15,7 +15,9 @@ from cdrec.nn import softmax
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.training import loop, steps, trainer
 
-BY_GRADIENT = [name for name in shipped_recipes() if name not in ("popularity", "frequency", "itemknn", "walk", "ials")]
+BY_GRADIENT = [
+    name for name in shipped_recipes() if name not in ("popularity", "frequency", "content", "itemknn", "walk", "ials")
+]
 OF_FIXED_SHAPE = [name for name in BY_GRADIENT if not reads_sequences(name)]
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -7,7 +7,7 @@ from cdrec.errors import CdrecError
 from cdrec.progress import progress
 
 _TEXTS_AT_ONCE = 256
-_MOST_TOKENS = 128
+_MOST_CHARACTERS = 500  # the time grows with the length, and the start says most
 
 
 class SentenceEncoder:
@@ -23,10 +23,10 @@ class SentenceEncoder:
             self._model = SentenceTransformer(name, trust_remote_code=False)
         except (OSError, ValueError) as error:
             raise CdrecError(f"Cannot load the encoder {name!r}: {str(error).strip().splitlines()[0]}") from error
-        self._model.max_seq_length = min(_MOST_TOKENS, self._model.max_seq_length or _MOST_TOKENS)
 
     def __call__(self, texts: pd.Series) -> pd.Series:
         """A vector for each text. Equal texts are encoded once, and texts of like length together."""
+        texts = texts.str[:_MOST_CHARACTERS]
         distinct = pd.Index(sorted(set(texts), key=lambda text: (len(text), text)))
         blocks = []
         with progress("Encoding items", len(distinct)) as show:

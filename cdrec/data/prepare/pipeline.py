@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
@@ -106,9 +107,12 @@ def assemble(rows: Rows, inputs: Inputs, name: str) -> Dataset:
             "goal": list(reading.goal),
             "target_domain": inputs.target_domain,
         },
-        "encoder": inputs.encoder,
         "steps": rows.steps,
     }
+    if inputs.encoder:
+        provenance["reading"]["encoder"] = (
+            Path(inputs.encoder).name if Path(inputs.encoder).is_dir() else inputs.encoder
+        )
     sources = {name: source.n_items for name, source in rows.sources.items()}
     segments = None if inputs.segments is None else read_segments(inputs.segments, rows.user_ids, reading.encoding)
     users = pd.DataFrame({"id": rows.user_ids})

@@ -4,32 +4,46 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from cdrec.data.arrays import largest_of_rows
 from cdrec.data.history import Domain, History
 from cdrec.data.queries import Queries
 from cdrec.errors import CdrecError
+from cdrec.graph.mass import Candidates, DenseMass, Mass, SparseMass, total_of
 from cdrec.models.base import Model, Scorer
 from cdrec.models.fusion.ranker import Ranker
 from cdrec.models.fusion.signals import SIGNALS
 from cdrec.models.fusion.signals.base import Signal, SignalContext
 from cdrec.models.fusion.walk import USERS_AT_ONCE
+from cdrec.models.item_content import ItemContent
+from cdrec.nn.selection import largest
 from cdrec.registry import class_in
 
 _CATALOGUE_SHARE = 0.04
 _LEAST_DEPTH = 300
 _MOST_DEPTH = 2000
+_LARGE = 700_000  # events and items
+_FILLING = 0.01
+_UNREACHED = 1e-9
 _ROWS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 22}
 
 
 class Retrieved(NamedTuple):
     """The retriever's result for a block of users."""
 
-    chances: Tensor  # users x items, between 0 and 1; -1 for the items that leave a user's list
     candidates: Tensor  # users x depth, the likeliest first
-    features: Callable[[Tensor], Tensor]  # from places in `candidates` to [users, places, features]
+    chances: Tensor  # of those, between 0 and 1; -1 for an item that leaves the user's list
+    features: Callable[[Tensor | slice], Tensor]  # from places in `candidates` to [users, places, features]
+    of_all: Tensor | SparseMass  # every item's chances, as users x items or as the mass of a pruned retrieval
+
+
+def is_large(history: History) -> bool:
+    """Whether pruned walks cost less than whole ones."""
+    return len(history.source) + len(history.target) + history.n_items > _LARGE
 
 
 def signal_places(names: Sequence[str]) -> dict[str, Tensor]:
@@ -59,39 +73,70 @@ class Retriever:
     device: torch.device
     depth: int | None = None
     fitted: dict[str, Tensor] = field(default_factory=dict)
+    pruned: bool = False
+    content: ItemContent | None = None
 
     def fit_signals(self) -> dict[str, Tensor]:
         return {name: each for signal in self.signals for name, each in signal.fit(self.history, self.device).items()}
 
     def for_users(self, domain: Domain, known: History) -> Callable[[Tensor], Retrieved]:
         """A function from users to their candidates. `known` holds the users' events so far."""
-        context = SignalContext(domain, self.history, known, self.fitted, self.links, self.sequence_model, self.device)
+        context = SignalContext(
+            domain,
+            self.history,
+            known,
+            self.fitted,
+            self.links,
+            self.sequence_model,
+            self.device,
+            self.pruned,
+            self.content,
+        )
         signals = [signal for kind in self.signals for signal in kind.instances(context)]
         everyone = Queries.of(known)
         barred = known.barred(domain).matrix
         n_items = known[domain].n_items
         depth = min(n_items, self.depth or min(max(int(_CATALOGUE_SHARE * n_items), _LEAST_DEPTH), _MOST_DEPTH))
+        popular = DenseMass(
+            torch.from_numpy(self.history[domain].item_degree[:, None] + 1.0).to(self.device, torch.float32)
+        )
+        # It fills up a pruned retrieval that reaches too few items.
+        filling = [SparseMass(popular.shares(_FILLING).largest(depth), self.device)] if self.pruned else []
 
         def retrieve(user: Tensor) -> Retrieved:
             queries = everyone[user.cpu().numpy()]
             evidence = [signal(queries) for signal in signals]
-            blend, *others = (each.chances for each in evidence if each.chances is not None)
-            for chances in others:
-                blend += chances
-            chances = blend.div_(blend.sum(0).clamp_(min=1e-9)).T.contiguous()
-            chances[barred[queries.user].nonzero()] = -1
-            values, candidates = chances.topk(depth)
+            blend = total_of([*(mass for each in evidence for mass in each.chances), *filling], self.pruned, depth)
+            if more := list(filter(None, (signal.from_blend(blend) for signal in signals))):
+                evidence += more
+                blend = total_of([blend, *(mass for each in more for mass in each.chances)], self.pruned, 2 * depth)
+            values, best, of_all = _likeliest(blend.shares(), barred[queries.user], depth)
 
-            def features(places: Tensor) -> Tensor:
-                items = candidates.gather(1, places)
-                rough = values.gather(1, places).clamp_(min=0)
-                parts = [rough.mul_(n_items).add_(0.01).log_()[..., None]]
-                parts += [part for each in evidence for part in each.features(items)]
+            def features(places: Tensor | slice) -> Tensor:
+                items, rough = (
+                    each[:, places] if isinstance(places, slice) else each.gather(1, places) for each in (best, values)
+                )
+                candidates = Candidates(items, n_items)
+                parts = [rough.clamp(min=0).mul_(n_items).add_(0.01).log_()[..., None]]
+                parts += [part for each in evidence for part in each.features(candidates)]
                 return torch.cat([part.expand(*items.shape, -1) for part in parts], dim=2)
 
-            return Retrieved(chances, candidates, features)
+            return Retrieved(best, values, features, of_all)
 
         return retrieve
+
+
+def _likeliest(chances: Mass, barred: sparse.csr_array, depth: int) -> tuple[Tensor, Tensor, Tensor | SparseMass]:
+    """The `depth` highest chances of each user, their items, and all chances. Barred items get -1."""
+    if isinstance(chances, DenseMass):
+        of_all = chances.values.T.contiguous()
+        of_all[barred.nonzero()] = -1
+        return *largest(of_all, depth), of_all
+    rows = chances.rows - barred * np.float32(2)
+    rows.data[rows.data < 0] = -1
+    best = largest_of_rows(rows, depth)
+    values, order = largest(torch.from_numpy(best.data.reshape(-1, depth)).to(chances.device), depth)
+    return values, torch.from_numpy(best.indices.reshape(-1, depth)).to(order).gather(1, order), chances
 
 
 class Fusion(Model):
@@ -114,13 +159,24 @@ class Fusion(Model):
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         retrieve = self.retriever.for_users(domain, self.retriever.history.input_from(history))
+        # A pruned retrieval leaves most items at 0, and popularity orders those.
+        degree = self.retriever.history[domain].item_degree
+        unreached = torch.from_numpy(_UNREACHED * degree / max(1, degree.max())).to(
+            self.retriever.device, torch.float32
+        )
 
         def score(user: Tensor) -> Tensor:
             """All items' scores: 2 or more for the candidates, and the retrieval probability for the rest."""
-            chances, candidates, features = retrieve(user)
-            rows = features(torch.arange(candidates.shape[1], device=user.device).expand_as(candidates)).flatten(0, 1)
+            candidates, _, features, of_all = retrieve(user)
+            rows = features(slice(None)).flatten(0, 1)
             scores = torch.cat([self.ranker(x) for x in rows.split(_ROWS_AT_ONCE[user.device.type])])
             scores = scores.view_as(candidates)
-            return chances.scatter_(1, candidates, scores - scores.amin(1, keepdim=True) + 2)
+            if isinstance(of_all, SparseMass):
+                of_all = of_all.add_to_rows(unreached.repeat(len(user), 1))
+            return of_all.scatter_(1, candidates, scores - scores.amin(1, keepdim=True) + 2)
 
-        return lambda user: torch.cat([score(block) for block in user.split(USERS_AT_ONCE)])
+        return lambda user: (
+            score(user)
+            if len(user) <= USERS_AT_ONCE
+            else torch.cat([score(block) for block in user.split(USERS_AT_ONCE)])
+        )

@@ -13,7 +13,8 @@ from torch import Tensor
 from cdrec.data.history import DOMAINS, Domain, History, other_than
 from cdrec.data.products import by_product, nodes_of, shares_products
 from cdrec.data.queries import Queries
-from cdrec.graph.walks import ItemWalk, Shares, UsersToItems, UserWalk, as_columns, as_shares, product_transitions
+from cdrec.graph.mass import as_columns, as_shares
+from cdrec.graph.walks import ItemWalk, Shares, UsersToItems, UserWalk, product_transitions
 from cdrec.models.base import Model, Reason, Scorer
 
 USERS_AT_ONCE = 64  # whose walks stay in the cache together
@@ -124,14 +125,14 @@ class Walk(Model):
         own = history.pooled_items(DOMAINS, domain)
         nodes = nodes_of(history, DOMAINS, domain)
         floor = to_items.portions(torch.ones_like(walk.scale)) * _FLOOR
-        users = [to_items.portions(mass, shares).add_(floor) for mass in walk.steps(queries, self.steps)]
+        users = [to_items.portions(mass.dense(), shares).add_(floor) for mass in walk.steps(queries, self.steps)]
         links = []
         transitions = []
         if self.links and domain == "target":
-            links = [shares(mass) for mass in self.links.steps(queries.weights()[:, own], _LINK_STEPS)]
+            links = [shares(mass.dense()) for mass in self.links.steps(queries.weights()[:, own], _LINK_STEPS)]
         if self.transitions:
             start = by_product(history, queries.weights(self.recency if history.by_time else 1))
-            transitions = [shares(mass[nodes]) for mass in self.transitions.steps(start, _TRANSITION_STEPS)]
+            transitions = [shares(mass.dense()[nodes]) for mass in self.transitions.steps(start, _TRANSITION_STEPS)]
         again = []
         if self.reads_own:
             events = (

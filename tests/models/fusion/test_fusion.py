@@ -22,7 +22,7 @@ from cdrec.training.reranking import _draw_negatives
 
 @cache
 def planted(split):
-    return planted_dataset(World(users=150, items=80, tastes=4), absent=10, split=split, min_window=1)
+    return planted_dataset(World(users=150, items=80, tastes=4), absent=10, split=split, described=True, min_window=1)
 
 
 def keys(rows):
@@ -35,7 +35,7 @@ def test_inner_holdouts_imitate_the_split_and_hide_their_cases(split):
     found = inner_holdouts(whole, 10**6, np.random.default_rng(0))
     asked = set()
     assert found
-    for left, all_cases in found:
+    for left, all_cases, _ in found:
         assert {cases.domain for cases in all_cases} == set(
             DOMAINS if whole.protocol.predicts_next_event else ["target"]
         )
@@ -47,7 +47,7 @@ def test_inner_holdouts_imitate_the_split_and_hide_their_cases(split):
             assert keys(held_out) <= keys(whole[cases.domain]) - keys(left[cases.domain])
             if split == "cold-user":
                 assert not left.target.user_degree[held_out.user].any() and left.source.user_degree[held_out.user].all()
-            elif split != "random":
+            elif split not in ("random", "cold-item"):
                 for rows in (each[domain] for each in (left, found[-1].history) for domain in DOMAINS):
                     is_later = (rows.user == held_out.user[:, None]) & (rows.order >= held_out.order[:, None])
                     assert not is_later.any()
@@ -90,7 +90,7 @@ def test_items_that_are_not_retrieved_follow_in_the_order_of_retrieval(small):
     model, trainer = fit("fusion", small, epochs=2, cases=500, candidates=20)
     users = torch.arange(50)
     with torch.no_grad():
-        chances, candidates, _ = model.retriever.for_users("target", trainer.history)(users)
+        candidates, _, _, chances = model.retriever.for_users("target", trainer.history)(users)
         order = model.scorer("target", trainer.history)(users).argsort(dim=1, descending=True, stable=True)
     assert order[:, :20].sort().values.equal(candidates.sort().values) and not order[:, :20].equal(candidates)
     assert (chances.gather(1, order[:, 20:]).diff() <= 0).all()
@@ -120,3 +120,15 @@ def test_a_source_of_shuffled_users_does_no_harm():
         for data, use in ((dataset, True), (shuffled, True), (dataset, False))
     )
     assert real > 1.1 * none and useless > 0.95 * none
+
+
+@pytest.mark.parametrize("split", ["random", "temporal", "cold-user"])
+def test_pruned_walks_rank_about_as_well(split):
+    dataset = planted_dataset(World(users=1200, items=240), split=split)
+    whole, pruned = (
+        results_on_test(
+            fit("fusion", dataset, epochs=4, cases=3000, sequence_model=False, prune=prune)[0], dataset, CPU
+        )
+        for prune in (False, True)
+    )
+    assert pruned.summary("target")["ndcg@10"] > 0.93 * whole.summary("target")["ndcg@10"]

@@ -11,4 +11,6 @@ SIGNALS = (
     "next_item",
     "each_source",
     "own_events",
+    "successors",
+    "content",
 )

@@ -38,4 +38,4 @@ class Activity(Signal):
 
     def __call__(self, queries: Queries) -> Evidence:
         users = F.pad(self._profiles(queries.weights()), (0, 1), value=self.is_target)
-        return Evidence(None, lambda candidates: [take(self.items, candidates), users[:, None]])
+        return Evidence([], lambda candidates: [take(self.items, candidates.items), users[:, None]])

@@ -1,6 +1,6 @@
 """The interface of fusion's signals."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,8 +11,10 @@ from torch import Tensor
 
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.queries import Queries
+from cdrec.graph.mass import Candidates, Mass
 from cdrec.graph.walks import UsersToItems
 from cdrec.models.base import Model
+from cdrec.models.item_content import ItemContent
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,8 @@ class SignalContext:
     links: sparse.csr_array | None
     sequence_model: Model | None
     device: torch.device
+    pruned: bool = False  # walks follow their strongest edges alone
+    content: ItemContent | None = None
 
     @cached_property
     def to_items(self) -> UsersToItems:
@@ -40,8 +44,8 @@ class SignalContext:
 class Evidence(NamedTuple):
     """A signal's output for a block of users: retrieval probabilities of all items, and features of the candidates."""
 
-    chances: Tensor | None  # items x users; a column's sum is the signal's weight in retrieval. None adds nothing
-    features: Callable[[Tensor], list[Tensor]]  # of users x candidates; each broadcasts to [users, candidates, any]
+    chances: Sequence[Mass]  # on the items. A user's total is the signal's weight in retrieval
+    features: Callable[[Candidates], list[Tensor]]  # each broadcasts to [users, candidates, any]
 
 
 class Signal:
@@ -55,6 +59,10 @@ class Signal:
 
     def __call__(self, queries: Queries) -> Evidence:
         raise NotImplementedError
+
+    def from_blend(self, blend: Mass) -> Evidence | None:
+        """More evidence, from the sum of all signals' chances."""
+        return None
 
     @classmethod
     def applies(cls, context: SignalContext) -> bool:
@@ -79,11 +87,12 @@ class Signal:
         return [cls(context)] if cls.applies(context) else []
 
 
-def at(mass: Tensor, candidates: Tensor) -> Tensor:
-    """The candidates' values, from items x users to [users, candidates, 1]."""
-    return mass.T.gather(1, candidates)[..., None]
+def lift(chances: Tensor, candidates: Candidates) -> Tensor:
+    """Turn, in place, the candidates' probabilities into their log lift over a uniform one: `log(n_items p + 0.05)`."""
+    return chances.mul_(candidates.n_items).add_(0.05).log_()
 
 
-def lift(chances: Tensor, candidates: Tensor) -> Tensor:
-    """The candidates' log lift over a uniform probability, `log(n_items * p + 0.05)`."""
-    return at(chances, candidates).mul_(len(chances)).add_(0.05).log_()
+def lifts(masses: Sequence[Mass], candidates: Candidates) -> Tensor:
+    """The candidates' `lift` in each mass's shares, as [users, candidates, masses]."""
+    shares = [mass.at(candidates).div_(mass.totals().clamp(min=1e-12)[:, None, None]) for mass in masses]
+    return lift(torch.cat(shares, dim=2), candidates)

@@ -8,8 +8,8 @@ from torch import Tensor
 from cdrec.data.arrays import row_blocks
 from cdrec.data.history import DOMAINS, Domain, History, other_than
 from cdrec.data.queries import Queries
-from cdrec.graph.walks import as_columns
-from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, at
+from cdrec.graph.mass import Edges
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
 from cdrec.nn.sparse import packed, unpacked
 
 _MOST_PAIRED_ITEMS = 300  # a longer history says little about any pair, and costs its square
@@ -32,12 +32,13 @@ class Companions(Signal):
 
     def __init__(self, context: SignalContext, of: Domain) -> None:
         self.columns = context.history.pooled_items(DOMAINS, of)
-        self.pairs = unpacked(context.fitted, f"companions.{of}.{context.domain}.")
-        self.device = context.device
+        self.pairs = Edges(
+            unpacked(context.fitted, f"companions.{of}.{context.domain}."), context.device, context.pruned
+        )
 
     def __call__(self, queries: Queries) -> Evidence:
-        votes = as_columns(queries.weights()[:, self.columns] @ self.pairs, self.device)
-        return Evidence(None, lambda candidates: [at(votes, candidates).mul_(3).log1p_()])
+        votes = self.pairs.first_step(queries.weights()[:, self.columns])
+        return Evidence([], lambda candidates: [votes.at(candidates).mul_(3).log1p_()])
 
 
 def _voting_domains(history: History, domain: Domain) -> list[Domain]:

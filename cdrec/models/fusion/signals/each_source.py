@@ -2,14 +2,13 @@
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from cdrec.data.history import item_ranges
 from cdrec.data.products import by_product, joined_sources, on_target_products, shares_products
 from cdrec.data.queries import Queries
-from cdrec.graph.walks import as_columns, as_shares
-from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
+from cdrec.graph.mass import Candidates, Edges
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lifts
 from cdrec.models.layers import take
 
 _SHRINKAGE = 2
@@ -37,7 +36,8 @@ class EachSource(Signal):
         in_source[self.columns] = 1
         owned = by_product(history, history.pooled(("source", "target")) * in_source).tocsr()
         owned.eliminate_zeros()
-        self.to_users = (owned / (owned.sum(axis=0) + _SHRINKAGE) / np.sqrt(owned.sum(axis=1) + 1)[:, None]).T.tocsr()
+        weighted = owned / (owned.sum(axis=0) + _SHRINKAGE) / np.sqrt(owned.sum(axis=1) + 1)[:, None]
+        self.to_users = Edges(weighted.T, self.device, context.pruned)
         ends = [history[context.domain].matrix]
         self.popularity = None
         if name in joined_sources(history):
@@ -51,19 +51,20 @@ class EachSource(Signal):
                 starts = np.quantile(history.target.time, 1 - np.array(_LATEST_SHARES))
                 counts += [events.select(events.time >= start).item_degree for start in starts]
             self.popularity = torch.from_numpy(np.stack(counts, 1)).to(self.device, torch.float32).log1p()
-        self.to_items = [(each / np.sqrt(each.sum(axis=1) + 1)[:, None]).tocsr() for each in ends]
+        self.to_items = [
+            Edges(each / np.sqrt(each.sum(axis=1) + 1)[:, None], self.device, context.pruned) for each in ends
+        ]
 
     def __call__(self, queries: Queries) -> Evidence:
         weights = queries.weights()
-        similar = (by_product(self.history, weights) @ self.to_users).tocoo()
-        if not queries.of_new_users:
-            similar.data[similar.col == queries.user[similar.row]] = 0
-        steps = [as_shares(as_columns(sparse.csr_array(similar) @ each, self.device)) for each in self.to_items]
-        activity = np.log1p(np.stack([weights[:, self.columns].sum(axis=1), similar.sum(axis=1)], 1))
+        similar = self.to_users.first_step(by_product(self.history, weights))
+        similar = similar if queries.of_new_users else similar.without(queries.user)
+        steps = [each.first_step(similar.rows) for each in self.to_items]
+        activity = np.log1p(np.stack([weights[:, self.columns].sum(axis=1), similar.rows.sum(axis=1)], 1))
         users = torch.from_numpy(activity).to(self.device, torch.float32)
 
-        def features(candidates: Tensor) -> list[Tensor]:
-            of_items = [] if self.popularity is None else [take(self.popularity, candidates)]
-            return [*(lift(each, candidates) for each in steps), *of_items, users[:, None]]
+        def features(candidates: Candidates) -> list[Tensor]:
+            of_items = [] if self.popularity is None else [take(self.popularity, candidates.items)]
+            return [lifts(steps, candidates), *of_items, users[:, None]]
 
-        return Evidence(None, features)
+        return Evidence([], features)

@@ -5,8 +5,8 @@ import torch
 from scipy import sparse
 
 from cdrec.data.queries import Queries
-from cdrec.graph.walks import ItemWalk, as_shares
-from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
+from cdrec.graph.walks import ItemWalk
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lifts
 from cdrec.models.layers import take
 
 
@@ -23,13 +23,16 @@ class Links(Signal):
         if links is None or context.domain != "target":
             links = sparse.csr_array((context.history[context.domain].n_items,) * 2, dtype=np.float32)
         self.columns = context.columns
-        self.walks = [(ItemWalk(edges, device), n) for edges, n in ((links, 1), (links.T, 1), (links + links.T, 3))]
+        self.walks = [
+            (ItemWalk(edges, device, context.pruned), n)
+            for edges, n in ((links, 1), (links.T, 1), (links + links.T, 3))
+        ]
         self.degrees = torch.from_numpy(np.stack([links.sum(axis=0), links.sum(axis=1)], 1)).to(device).log1p()
 
     def __call__(self, queries: Queries) -> Evidence:
         start = queries.weights()[:, self.columns]
-        steps = [as_shares(mass) for walk, count in self.walks for mass in walk.steps(start, count)]
+        steps = [mass for walk, count in self.walks for mass in walk.steps(start, count)]
         return Evidence(
-            steps[2] + steps[3],
-            lambda candidates: [*(lift(each, candidates) for each in steps), take(self.degrees, candidates)],
+            [steps[2].shares(), steps[3].shares()],
+            lambda candidates: [lifts(steps, candidates), take(self.degrees, candidates.items)],
         )

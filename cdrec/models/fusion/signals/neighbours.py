@@ -2,15 +2,18 @@
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
+from cdrec.data.arrays import binary_matrix
 from cdrec.data.history import DOMAINS, Domain, History, other_than
 from cdrec.data.products import nodes_of, owned_products
 from cdrec.data.queries import Queries
+from cdrec.graph.mass import Candidates, DenseMass, Edges, Mass
 from cdrec.graph.spectrum import leading_modes
 from cdrec.graph.walks import UsersToItems, UserWalk
-from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift, lifts
 from cdrec.models.layers import take
 from cdrec.nn.linear import linear
 
@@ -20,6 +23,11 @@ _RECENCY = 0.8
 _FEW_USERS = 1 / 3
 _RANKS = (3, 6, 12, 48)
 _KERNELS = ((12, 3), (48, 8))  # a rank, and the sharpness of the similarity at that rank
+_STEP_WEIGHTS = (0.1, 0.2, 0.2)  # in retrieval
+_KERNEL_WEIGHTS = (0.5, 0.25)
+_GROUPS = 512
+_NEAREST_GROUPS = 6
+_ITEMS_A_GROUP = 1000
 
 
 class Neighbours(Signal):
@@ -35,47 +43,83 @@ class Neighbours(Signal):
         history = context.history
         has_everyone = len(context.fitted[f"{context.domain}_alone"]) == history.n_users
         users = None if has_everyone else _visited(history, context.domain)
-        walks = _user_walks(history, context.domain, context.device, users)
+        walks = _user_walks(history, context.domain, context.device, users, context.pruned)
         return [cls(context, walk, context.fitted[name].to(context.device)) for name, walk in walks.items()]
 
     def __init__(self, context: SignalContext, walk: UserWalk, modes: Tensor) -> None:
-        self.to_items = UsersToItems.of(walk, context.history, context.domain)
+        owned = walk.owned[:, nodes_of(context.history, DOMAINS, context.domain)]
+        degree = owned.sum(axis=1)
+        events = owned / np.sqrt(np.where(degree > 0, degree, 1))[:, None]
+        self.to_items = Edges(events, context.device, walk.pruned)
+        self.root = torch.from_numpy(np.sqrt(degree)[:, None]).to(context.device, torch.float32)
         self.walk = walk
         self.modes = modes
         self.by_time = context.history.by_time
         self.users = {rank: F.normalize(modes[:, :rank], eps=1e-6) for rank in _RANKS}
-        items = [self.to_items.users_of_items.mean(users) for users in self.users.values()]
+        users_of_items = UsersToItems(owned, context.device).users_of_items
+        items = [users_of_items.mean(users) for users in self.users.values()]
         # An item's vector is long where its users agree.
-        self.items = torch.cat(items, dim=1)
-        self.agreement = torch.stack([each.norm(dim=1) for each in items], dim=1)
+        self.items = torch.cat([*items, torch.stack([each.norm(dim=1) for each in items], dim=1)], dim=1)
+        self.groups = [_Groups(self.users[rank], events) for rank, _ in _KERNELS if walk.pruned]
 
     def __call__(self, queries: Queries) -> Evidence:
         steps = list(self.walk.steps(queries, _STEPS))
         # One step from a user's items, seen in the modes, is that user's own place there. It also places new users.
-        place = steps[0].T @ self.modes
+        place = steps[0].sum_of(self.modes)
         directions = {rank: F.normalize(place[:, :rank], eps=1e-9) for rank in _RANKS}
-        nearby = [
-            self.walk.without_self(linear(self.users[rank], directions[rank] * sharpness).exp_(), queries)
-            for rank, sharpness in _KERNELS
-        ]
+        sharpened = [directions[rank] * sharpness for rank, sharpness in _KERNELS]
         recent = list(self.walk.steps(queries, 2, _RECENCY)) if self.by_time else []
-        portions = [self.to_items.portions(mass) for mass in (*steps, *nearby, steps[0].square(), *recent)]
-        weights = (0.1, 0.2, 0.2, 0.5, 0.25)
+        others = [steps[0].squared(), *recent]
+        weights = _STEP_WEIGHTS + _KERNEL_WEIGHTS
+        if self.walk.pruned:
+            reached = [self.to_items.step(mass) for mass in steps]
+            reached += [groups.items(each) for groups, each in zip(self.groups, sharpened, strict=True)]
+            chances = [mass.shares(weight) for mass, weight in zip(reached, weights, strict=True)]
+        else:
+            nearby = [
+                self.walk.without_self(DenseMass(linear(self.users[rank], direction).exp_()), queries)
+                for (rank, _), direction in zip(_KERNELS, sharpened, strict=True)
+            ]
+            blend = torch.zeros_like(steps[0].dense())
+            for mass, weight in zip(steps + nearby, weights, strict=True):
+                blend.addcmul_(mass.dense(), weight / self._totals(mass))
+            reached = []
+            others = steps + nearby + others
+            chances = [self.to_items.step(DenseMass(blend))]
 
-        def features(candidates: Tensor) -> list[Tensor]:
+        def features(candidates: Candidates) -> list[Tensor]:
+            totals = torch.stack([self._totals(mass) for mass in others], dim=1)[:, None]
+            arrived = lift(self.to_items.arrivals(others, candidates).div_(totals), candidates)
             by_rank = torch.stack([F.pad(each, _margins(rank)) for rank, each in directions.items()], dim=2)
-            lengths = torch.stack([steps[0].sum(0), *(place[:, :rank].norm(dim=1) for rank in _RANKS)], dim=1)
+            lengths = torch.stack([steps[0].totals(), *(place[:, :rank].norm(dim=1) for rank in _RANKS)], dim=1)
+            vectors, agreement = take(self.items, candidates.items).tensor_split([sum(_RANKS)], dim=2)
             return [
-                *(lift(self.to_items.items(each), candidates) for each in portions),
-                take(self.items, candidates) @ by_rank,
-                take(self.agreement, candidates),
+                *([lifts(reached, candidates)] if reached else []),
+                arrived,
+                vectors @ by_rank,
+                agreement,
                 lengths.add_(1e-4).log_()[:, None],
             ]
 
-        blend = torch.zeros_like(portions[0])
-        for weight, each in zip(weights, portions, strict=False):
-            blend.add_(each, alpha=weight)
-        return Evidence(self.to_items.items(blend), features)
+        return Evidence(chances, features)
+
+    def _totals(self, mass: Mass) -> Tensor:
+        """What each user's mass comes to on the items."""
+        return mass.sum_of(self.root)[:, 0].clamp_(min=1e-12)
+
+
+class _Groups:
+    """The users pooled around a few of them, so that finding the nearby ones costs the same on any graph."""
+
+    def __init__(self, users: Tensor, events: sparse.csr_array) -> None:
+        """`events` is users x items."""
+        self.centres = users[:_GROUPS]  # users are numbered by a hash
+        group = torch.cat([linear(block, self.centres).argmax(1) for block in users.split(1 << 13)]).cpu().numpy()
+        members = binary_matrix(group, np.arange(len(group)), (len(self.centres), len(group)))
+        self.to_items = Edges(members @ events, users.device, pruned=True, fan_out=_ITEMS_A_GROUP)
+
+    def items(self, directions: Tensor) -> Mass:
+        return self.to_items.step(DenseMass(linear(self.centres, directions).exp_()), _NEAREST_GROUPS)
 
 
 def _margins(rank: int) -> tuple[int, int]:
@@ -94,11 +138,11 @@ def _visited(history: History, domain: Domain) -> np.ndarray | None:
 
 
 def _user_walks(
-    history: History, domain: Domain, device: torch.device, users: np.ndarray | None
+    history: History, domain: Domain, device: torch.device, users: np.ndarray | None, pruned: bool = False
 ) -> dict[str, UserWalk]:
     """The walks between users with and without the other domain, so that the ranker can ignore it."""
     shares = {"alone": 0.0} | ({"joined": _OTHER_DOMAIN} if len(history.source) else {})
     return {
-        f"{domain}_{name}": UserWalk(history, {domain: 1, other_than(domain): share}, device, users)
+        f"{domain}_{name}": UserWalk(history, {domain: 1, other_than(domain): share}, device, users, pruned)
         for name, share in shares.items()
     }

@@ -5,8 +5,9 @@ from typing import cast
 import torch
 
 from cdrec.data.queries import Queries
+from cdrec.graph.mass import DenseMass
 from cdrec.models.base import Model
-from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, at
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
 
 
 class NextItem(Signal):
@@ -23,4 +24,6 @@ class NextItem(Signal):
     def __call__(self, queries: Queries) -> Evidence:
         logs = self.scorer(torch.from_numpy(queries.user).to(self.device)).log_softmax(1)
         certainty = logs.amax(1)[:, None, None]
-        return Evidence(logs.exp().mul_(3).T, lambda candidates: [at(logs.T, candidates), certainty])
+        return Evidence(
+            [DenseMass(logs.exp().mul_(3).T)], lambda candidates: [DenseMass(logs.T).at(candidates), certainty]
+        )

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from cdrec.data.history import History, Interactions
 from cdrec.data.products import joined_sources, on_target_products
 from cdrec.data.queries import Queries
-from cdrec.graph.walks import as_columns, as_shares
+from cdrec.graph.mass import Candidates, SparseMass
 from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
 from cdrec.models.layers import take
 
@@ -63,15 +63,15 @@ class OwnEvents(Signal):
         rows = numbers.data - 1
         table = F.pad(take(self.pairs, torch.from_numpy(rows)), (0, 0, 1, 0))  # row 0 is for all other items
 
-        def columns(values: np.ndarray) -> Tensor:
-            return as_columns(sparse.csr_array((values, numbers.indices, numbers.indptr), numbers.shape), self.device)
+        def mass(values: np.ndarray) -> SparseMass:
+            return SparseMass(sparse.csr_array((values, numbers.indices, numbers.indptr), numbers.shape), self.device)
 
-        places = columns(np.arange(1, len(rows) + 1)).T.long()
-        users = take(self.users, torch.from_numpy(queries.user))[:, None]
-        return Evidence(
-            as_shares(columns(self.retrieval[rows])),
-            lambda candidates: [take(table, places.gather(1, candidates)), take(self.items, candidates), users],
-        )
+        def features(candidates: Candidates) -> list[Tensor]:
+            places = mass(np.arange(1, len(rows) + 1)).at(candidates)[..., 0].long()
+            users = take(self.users, torch.from_numpy(queries.user))[:, None]
+            return [take(table, places), take(self.items, candidates.items), users]
+
+        return Evidence([mass(self.retrieval[rows]).shares()], features)
 
 
 def _present(context: SignalContext) -> np.ndarray:

@@ -25,4 +25,4 @@ class Pace(Signal):
         pause = np.log1p(np.nan_to_num(queries.pause).clip(0) / _DAY)
         shares = [queries.weights(recency)[:, self.columns].sum(axis=1) * (1 - recency) for recency in _RECENCIES]
         users = torch.from_numpy(np.stack([pause, pause == 0, *shares], axis=1)).to(self.device, torch.float32)
-        return Evidence(None, lambda candidates: [users[:, None]])
+        return Evidence([], lambda candidates: [users[:, None]])

@@ -5,8 +5,8 @@ from dataclasses import replace
 from cdrec.data.history import DOMAINS
 from cdrec.data.products import by_product, nodes_of, shares_products
 from cdrec.data.queries import Queries
-from cdrec.graph.walks import ItemWalk, as_shares, product_transitions
-from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
+from cdrec.graph.walks import ItemWalk, product_transitions
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lifts
 
 # Recencies: what an event counts beside the next one.
 _LAST_FEW = 0.3
@@ -31,8 +31,8 @@ class Transitions(Signal):
         if not joins_products:
             history = replace(history, products=None)
         later = product_transitions(history)
-        self.forwards = ItemWalk(later, device)
-        self.backwards = ItemWalk(later.T, device)
+        self.forwards = ItemWalk(later, device, context.pruned)
+        self.backwards = ItemWalk(later.T, device, context.pruned)
         self.history = history
         self.own = nodes_of(history, DOMAINS, context.domain)
         self.by_time = history.by_time
@@ -41,5 +41,5 @@ class Transitions(Signal):
         few = by_product(self.history, queries.weights(_LAST_FEW))
         many = by_product(self.history, queries.weights(_LAST_DOZEN if self.by_time else 1))
         walks = ((self.forwards, many, 2), (self.backwards, many, 1), (self.forwards, few, 2), (self.backwards, few, 1))
-        steps = [as_shares(mass[self.own]) for walk, start, count in walks for mass in walk.steps(start, count)]
-        return Evidence((steps[0] + steps[1]).mul_(0.25), lambda candidates: [lift(each, candidates) for each in steps])
+        steps = [mass.on(self.own) for walk, start, count in walks for mass in walk.steps(start, count)]
+        return Evidence([each.shares(0.25) for each in steps[:2]], lambda candidates: [lifts(steps, candidates)])

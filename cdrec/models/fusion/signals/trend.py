@@ -6,7 +6,7 @@ import torch
 from cdrec.data.history import Interactions
 from cdrec.data.products import joined_sources, on_target_products
 from cdrec.data.queries import Queries
-from cdrec.graph.walks import as_shares
+from cdrec.graph.mass import DenseMass
 from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
 from cdrec.models.layers import take
 
@@ -31,7 +31,7 @@ class Trend(Signal):
         starts = np.quantile(context.history.every_event[context.domain].time, 1 - np.array(_LATEST_SHARES))
         counts = np.stack([np.bincount(rows.item[rows.time >= start], minlength=rows.n_items) for start in starts], 1)
         self.counts = torch.from_numpy(counts).to(context.device, torch.float32)
-        self.chances = as_shares(self.counts[:, 1:2])
+        self.chances = DenseMass(self.counts[:, 1:2]).shares()
 
     def __call__(self, queries: Queries) -> Evidence:
-        return Evidence(self.chances, lambda candidates: [take(self.counts, candidates).log1p_()])
+        return Evidence([self.chances], lambda candidates: [take(self.counts, candidates.items).log1p_()])
