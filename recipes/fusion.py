@@ -36,6 +36,7 @@ from cdrec.training.settings import (
 from cdrec.training.trainer import Trainer
 from cdrec.training.weights import Weights
 
+SEQUENCES = SequenceSettings(batch_size=128, lr=0.002, item_lr=0.008, sampled_softmax=1024, valid_users=2000)
 LAST_EPOCHS = 3  # of the sequence model on all training rows, after those without the ranker's cases
 
 
@@ -56,10 +57,6 @@ class Settings(TrainingSettings):
         bool | None,
         Option("Walk along the strongest edges alone, at a cost that stays flat. Unless set: on large data."),
     ] = None
-    sampled: int | None = 1024
-    sbatch: int = 128
-    slr: float = 0.002
-    ilr: float = 0.008
     use_content: UseContent = True
     use_source: UseSource = True
     use_links: UseLinks = False
@@ -75,16 +72,13 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
     def sasrec(history: History, stage: str, epochs: int, start: Weights | None = None) -> SASRec | None:
         if not (settings.sequence_model and history.by_time):
             return None
-        own = SequenceSettings(
-            epochs=epochs,
-            valid_users=min(settings.valid_users, 2000),
-            sampled_softmax=settings.sampled,
-            batch_size=settings.sbatch,
-            lr=settings.slr,
-            item_lr=settings.ilr,
-        )
+        own = replace(SEQUENCES, epochs=epochs, valid_users=min(settings.valid_users, SEQUENCES.valid_users))
         shape = Shape.of(own)
-        model = ContentSASRec(history, shape, content, trainer.device) if content else SASRec(history, shape, blocks=2, heads=1)
+        model = (
+            ContentSASRec(history, shape, content, trainer.device)
+            if content
+            else SASRec(history, shape, blocks=2, heads=1)
+        )
         if start:
             model.load_state_dict(start)
         return trainer.fit(model, SequenceSampler(history, own.max_length), own, stage)
@@ -104,7 +98,9 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
     retriever = Retriever(signals, history, links, None, trainer.device, settings.candidates, {}, pruned, content)
     retriever.fitted = trainer.remember("factors", retriever.fit_signals)
     weights = trainer.remember("fusion", learn)
-    retriever.sequence_model = sasrec(history, "sequences", LAST_EPOCHS, trainer.weights.get("inner sequences"))
+    retriever.sequence_model = sasrec(
+        history, "sequences", min(settings.epochs, LAST_EPOCHS), trainer.weights.get("inner sequences")
+    )
     ranker = Ranker(weights["mean"], weights["spread"], settings.width)
     ranker.load_state_dict(weights)
     return Fusion(retriever, ranker)

@@ -7,10 +7,13 @@ import numpy as np
 import torch
 
 from cdrec.data.dataset import Dataset
+from cdrec.data.history import TARGET_ONLY
 from cdrec.data.split import Split
-from cdrec.models.fusion.model import Retriever, signal_places, signals_at
+from cdrec.models.fusion.model import Retriever, is_large, signal_places, signals_at
 from cdrec.models.fusion.signals import SIGNALS
 from cdrec.models.fusion.walk import USERS_AT_ONCE
+from cdrec.runs.execute import new_trainer
+from cdrec.training.content import item_content
 from cdrec.training.device import torch_for
 from cdrec.training.holdouts import inner_holdouts
 
@@ -33,7 +36,7 @@ def affordable_effort(dataset: Dataset, runs: int, seconds: float, device: torch
     holdouts = inner_holdouts(history, _MOST_CASES, np.random.default_rng(0))
     inner = [cases.held_out for holdout in holdouts for cases in holdout.cases]
     held_out = [dataset.interactions("target", split) for split in (Split.VALID, Split.TEST)]
-    retriever = Retriever(signals_at(signal_places(SIGNALS)), history, None, None, device)
+    retriever = Retriever(signals_at(signal_places(SIGNALS)), history, None, None, device, pruned=is_large(history))
     sample = torch.from_numpy(np.unique(held_out[0].user)[:USERS_AT_ONCE]).to(device)
 
     def rank() -> None:
@@ -41,13 +44,15 @@ def affordable_effort(dataset: Dataset, runs: int, seconds: float, device: torch
 
     with torch_for(dataset):
         started = time.perf_counter()
+        retriever.content = item_content(new_trainer("fusion", dataset, 0, device, validates=False), TARGET_ONLY)
+        encoded = time.perf_counter()
         retriever.fitted = retriever.fit_signals()
         retrieve = retriever.for_users("target", history)
         rank()
         ready = time.perf_counter()
         rank()
         a_user = (time.perf_counter() - ready) / len(sample)
-    fixed = (ready - started) * (len(holdouts) + 2)
+    fixed = encoded - started + (ready - encoded) * (len(holdouts) + 2)
     users = sum(np.count_nonzero(each.user_degree) for each in (*inner, *held_out))
     cases = sum(map(len, inner))
     share = (seconds / (runs + _FINAL_RUN) - fixed) / (a_user * users + _SECONDS_A_CASE * cases)

@@ -11,7 +11,9 @@ from typing import TypedDict
 from cdrec.advice.budget import affordable_effort
 from cdrec.advice.candidates import Ablation, Candidate, quick_baselines, trained_baselines
 from cdrec.data.dataset import Dataset
+from cdrec.data.split import Split
 from cdrec.errors import CdrecError, TooLittleDataError
+from cdrec.models.fusion.model import is_large
 from cdrec.progress import Show, display
 from cdrec.runs.stored import Run
 from cdrec.storage import checked, read_manifest, reading, replace_json
@@ -55,7 +57,10 @@ class Trials:
     def __post_init__(self) -> None:
         self.plan = self._plan()
         self.started -= self.plan["seconds"]
-        self.ablation = Ablation.of("fusion", self.dataset, {"cases": self.plan["cases"], "sequence_model": False})
+        # Were only the runs with large sources pruned, that would count as the sources' effect.
+        prune = is_large(self.dataset.history(Split.TRAIN))
+        settings = {"cases": self.plan["cases"], "sequence_model": False, "prune": prune}
+        self.ablation = Ablation.of("fusion", self.dataset, settings)
         self.tested = self.data if self.plan["users"] is None else self.out / "sample"
         if self.plan["users"] and not self.tested.exists():
             self.dataset.with_cases_of(self.plan["users"]).save(self.tested)

@@ -74,7 +74,7 @@ class DenseMass:
 
     def sum_of(self, vectors: Tensor) -> Tensor:
         """For each user, the nodes' vectors weighted by their mass."""
-        return (vectors.T @ self.values).T
+        return self.values.T @ vectors if vectors.shape[1] > 1 else self.values.T.mv(vectors[:, 0])[:, None]
 
     def shares(self, weight: float = 1) -> DenseMass:
         """Each user's mass, scaled to sum to `weight`."""
@@ -207,9 +207,7 @@ class Edges:
         return self.first_step(mass.largest(reach)) if self.pruned else DenseMass(self._adjacency.sum(mass.dense()))
 
     def arrivals(self, masses: Sequence[Mass], candidates: Candidates) -> Tensor:
-        """What a step from each of the masses brings to the candidates, as [users, candidates, masses]."""
-        if self.pruned:
-            return torch.cat([self.step(mass).at(candidates) for mass in masses], dim=2)
+        """What a whole step from each of the masses brings to the candidates, as [users, candidates, masses]."""
         items, rows = candidates.union
         into_items = Adjacency(self._by_receiver[items], self.device, weighted=True)
         return torch.stack([into_items.sum(mass.dense()).take(rows) for mass in masses]).permute(1, 2, 0)

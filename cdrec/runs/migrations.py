@@ -88,7 +88,7 @@ def as_released(recipe: Recipe) -> Recipe | None:
 
 
 def released_jobs(recipe: Recipe, job: dict[str, Any]) -> list[dict[str, Any]]:
-    """A job as format 1 wrote it, which lacked some of today's settings. Nothing if it could not have been asked for."""
+    """A job as format 1 wrote it, without the settings that it lacked. Nothing if one of those is chosen."""
     released = as_released(recipe)
     defaults = asdict(recipe.settings())
     added = _ADDED_SETTINGS.get(recipe.name, ())

@@ -68,6 +68,11 @@ class Recommender:
     def _history(self) -> Callable[..., History]:
         return cache(self.loaded.dataset.history)
 
+    @cached_property
+    def _user_index(self) -> pd.Index:
+        """The users' ids with a hash table, which an index of Arrow strings would build for each request."""
+        return self.loaded.dataset.user_ids.astype(object)
+
     def request(
         self,
         domain: Domain,
@@ -96,7 +101,7 @@ class Recommender:
         user_ids = self.loaded.dataset.user_ids
         if not len(ids := ids.drop_duplicates()):
             raise CdrecError("No user was given.")
-        if len(unknown := ids[(numbers := positions(ids, user_ids)) < 0]):
+        if len(unknown := ids[(numbers := self._user_index.get_indexer(ids.to_numpy(object))) < 0]):
             advice = "Give a new user's history with --item or --history."
             raise CdrecError(
                 f"The dataset has no user {unknown.iloc[0]!r}. Its ids look like {user_ids[0]!r}. "

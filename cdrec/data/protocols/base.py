@@ -17,7 +17,7 @@ from cdrec.registry import class_in
 
 FOLDS = 10
 QUANTILES = [0.8, 0.9]  # of the target's times, at which validation and test begin
-_MOST_CUT = 0.25  # of the rows, by hold-outs that build on each other
+_MOST_CUT = 0.35  # of the rows, by hold-outs that build on each other
 
 
 class Cut(NamedTuple):

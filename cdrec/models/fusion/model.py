@@ -1,7 +1,7 @@
 """Fusion: retrieve candidates by a blend of signals, then order them by a small network over the signals."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ from cdrec.registry import class_in
 _CATALOGUE_SHARE = 0.04
 _LEAST_DEPTH = 300
 _MOST_DEPTH = 2000
-_LARGE = 700_000  # events and items
+_LARGE_TARGET = 400_000  # events and items
+_LARGE_SOURCE = 2_000_000  # events
 _FILLING = 0.01
 _UNREACHED = 1e-9
 _ROWS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 22}
@@ -42,8 +43,8 @@ class Retrieved(NamedTuple):
 
 
 def is_large(history: History) -> bool:
-    """Whether pruned walks cost less than whole ones."""
-    return len(history.source) + len(history.target) + history.n_items > _LARGE
+    """Whether pruned walks cost clearly less than whole ones. Those skip much of a large source by themselves."""
+    return len(history.target) + history.target.n_items > _LARGE_TARGET or len(history.source) > _LARGE_SOURCE
 
 
 def signal_places(names: Sequence[str]) -> dict[str, Tensor]:
@@ -75,9 +76,17 @@ class Retriever:
     fitted: dict[str, Tensor] = field(default_factory=dict)
     pruned: bool = False
     content: ItemContent | None = None
+    _built: dict[tuple[Domain, type[Signal]], list[Signal]] = field(default_factory=dict, init=False)
 
     def fit_signals(self) -> dict[str, Tensor]:
         return {name: each for signal in self.signals for name, each in signal.fit(self.history, self.device).items()}
+
+    def _instances(self, kind: type[Signal], context: SignalContext) -> list[Signal]:
+        if kind.reads_known:
+            return kind.instances(context)
+        if (context.domain, kind) not in self._built:
+            self._built[context.domain, kind] = kind.instances(replace(context, known=self.history))
+        return self._built[context.domain, kind]
 
     def for_users(self, domain: Domain, known: History) -> Callable[[Tensor], Retrieved]:
         """A function from users to their candidates. `known` holds the users' events so far."""
@@ -92,16 +101,15 @@ class Retriever:
             self.pruned,
             self.content,
         )
-        signals = [signal for kind in self.signals for signal in kind.instances(context)]
+        signals = [signal for kind in self.signals for signal in self._instances(kind, context)]
         everyone = Queries.of(known)
         barred = known.barred(domain).matrix
         n_items = known[domain].n_items
         depth = min(n_items, self.depth or min(max(int(_CATALOGUE_SHARE * n_items), _LEAST_DEPTH), _MOST_DEPTH))
-        popular = DenseMass(
-            torch.from_numpy(self.history[domain].item_degree[:, None] + 1.0).to(self.device, torch.float32)
-        )
-        # It fills up a pruned retrieval that reaches too few items.
-        filling = [SparseMass(popular.shares(_FILLING).largest(depth), self.device)] if self.pruned else []
+        filling = []
+        if self.pruned:  # which may reach too few items
+            popular = sparse.csr_array(self.history[domain].item_degree[None] + 1, dtype=np.float32)
+            filling.append(SparseMass(largest_of_rows(popular, depth), self.device).shares(_FILLING))
 
         def retrieve(user: Tensor) -> Retrieved:
             queries = everyone[user.cpu().numpy()]

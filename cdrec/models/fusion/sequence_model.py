@@ -39,7 +39,9 @@ class ContentSASRec(SASRec):
 
     def _compose(self) -> None:
         """Compute the item vectors, which the input and the output then share."""
-        self._vectors = (self.of_topics(self.topics) + self.terms.sum(self.table_of_terms)).addcmul(self.table, self.has_rows)
+        self._vectors = (self.of_topics(self.topics) + self.terms.sum(self.table_of_terms)).addcmul(
+            self.table, self.has_rows
+        )
 
     def loss(self, batch: SequenceBatch) -> Tensor:
         self._compose()

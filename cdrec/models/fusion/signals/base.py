@@ -54,6 +54,8 @@ class Signal:
     Its features must be finite for every item and user, also for those without training rows.
     """
 
+    reads_known = False  # true if it reads `context.known`, and so must be built anew for other users
+
     def __init__(self, context: SignalContext) -> None:
         raise NotImplementedError
 

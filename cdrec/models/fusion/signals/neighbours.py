@@ -1,5 +1,7 @@
 """The signal of walks between users, and their leading modes."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -13,7 +15,7 @@ from cdrec.data.queries import Queries
 from cdrec.graph.mass import Candidates, DenseMass, Edges, Mass
 from cdrec.graph.spectrum import leading_modes
 from cdrec.graph.walks import UsersToItems, UserWalk
-from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift, lifts
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
 from cdrec.models.layers import take
 from cdrec.nn.linear import linear
 
@@ -23,11 +25,11 @@ _RECENCY = 0.8
 _FEW_USERS = 1 / 3
 _RANKS = (3, 6, 12, 48)
 _KERNELS = ((12, 3), (48, 8))  # a rank, and the sharpness of the similarity at that rank
-_STEP_WEIGHTS = (0.1, 0.2, 0.2)  # in retrieval
-_KERNEL_WEIGHTS = (0.5, 0.25)
+_WEIGHTS = (0.1, 0.2, 0.2, 0.5, 0.25)  # of the steps and the kernels, in retrieval
 _GROUPS = 512
 _NEAREST_GROUPS = 6
 _ITEMS_A_GROUP = 1000
+type _Reached = tuple[list[Mass], Callable[[Candidates], Tensor]]  # chances, and each walk's share on the candidates
 
 
 class Neighbours(Signal):
@@ -69,33 +71,16 @@ class Neighbours(Signal):
         directions = {rank: F.normalize(place[:, :rank], eps=1e-9) for rank in _RANKS}
         sharpened = [directions[rank] * sharpness for rank, sharpness in _KERNELS]
         recent = list(self.walk.steps(queries, 2, _RECENCY)) if self.by_time else []
-        others = [steps[0].squared(), *recent]
-        weights = _STEP_WEIGHTS + _KERNEL_WEIGHTS
-        if self.walk.pruned:
-            reached = [self.to_items.step(mass) for mass in steps]
-            reached += [groups.items(each) for groups, each in zip(self.groups, sharpened, strict=True)]
-            chances = [mass.shares(weight) for mass, weight in zip(reached, weights, strict=True)]
-        else:
-            nearby = [
-                self.walk.without_self(DenseMass(linear(self.users[rank], direction).exp_()), queries)
-                for (rank, _), direction in zip(_KERNELS, sharpened, strict=True)
-            ]
-            blend = torch.zeros_like(steps[0].dense())
-            for mass, weight in zip(steps + nearby, weights, strict=True):
-                blend.addcmul_(mass.dense(), weight / self._totals(mass))
-            reached = []
-            others = steps + nearby + others
-            chances = [self.to_items.step(DenseMass(blend))]
+        chances, arrivals = (self._pruned if self.walk.pruned else self._whole)(
+            queries, steps, sharpened, [steps[0].squared(), *recent]
+        )
 
         def features(candidates: Candidates) -> list[Tensor]:
-            totals = torch.stack([self._totals(mass) for mass in others], dim=1)[:, None]
-            arrived = lift(self.to_items.arrivals(others, candidates).div_(totals), candidates)
             by_rank = torch.stack([F.pad(each, _margins(rank)) for rank, each in directions.items()], dim=2)
             lengths = torch.stack([steps[0].totals(), *(place[:, :rank].norm(dim=1) for rank in _RANKS)], dim=1)
             vectors, agreement = take(self.items, candidates.items).tensor_split([sum(_RANKS)], dim=2)
             return [
-                *([lifts(reached, candidates)] if reached else []),
-                arrived,
+                lift(arrivals(candidates), candidates),
                 vectors @ by_rank,
                 agreement,
                 lengths.add_(1e-4).log_()[:, None],
@@ -103,9 +88,27 @@ class Neighbours(Signal):
 
         return Evidence(chances, features)
 
-    def _totals(self, mass: Mass) -> Tensor:
-        """What each user's mass comes to on the items."""
-        return mass.sum_of(self.root)[:, 0].clamp_(min=1e-12)
+    def _whole(self, queries: Queries, steps: list[Mass], directions: list[Tensor], others: list[Mass]) -> _Reached:
+        """From the users to the items, along every edge. `others` give features, and no chances."""
+        nearby = [
+            self.walk.without_self(DenseMass(linear(self.users[rank], direction).exp_()), queries)
+            for (rank, _), direction in zip(_KERNELS, directions, strict=True)
+        ]
+        masses = steps + nearby + others
+        totals = torch.cat([mass.sum_of(self.root) for mass in masses], dim=1).clamp_(min=1e-12)  # on the items
+        blend = torch.zeros_like(steps[0].dense())
+        for mass, total, weight in zip(masses, totals.T, _WEIGHTS, strict=False):
+            blend.addcmul_(mass.dense(), weight / total)
+        chances = [self.to_items.step(DenseMass(blend))]
+        return chances, lambda candidates: self.to_items.arrivals(masses, candidates) / totals[:, None]
+
+    def _pruned(self, queries: Queries, steps: list[Mass], directions: list[Tensor], others: list[Mass]) -> _Reached:
+        nearby = [groups.items(each) for groups, each in zip(self.groups, directions, strict=True)]
+        masses = [
+            each.shares() for each in (*map(self.to_items.step, steps), *nearby, *map(self.to_items.step, others))
+        ]
+        chances = [mass.shares(weight) for mass, weight in zip(masses, _WEIGHTS, strict=False)]
+        return chances, lambda candidates: torch.cat([mass.at(candidates) for mass in masses], dim=2)
 
 
 class _Groups:

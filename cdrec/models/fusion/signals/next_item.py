@@ -13,6 +13,8 @@ from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
 class NextItem(Signal):
     """A sequence model's next-item probabilities, and its confidence."""
 
+    reads_known = True
+
     @classmethod
     def applies(cls, context: SignalContext) -> bool:
         return context.sequence_model is not None

@@ -27,6 +27,8 @@ class OwnEvents(Signal):
     the rest would tell the ranker which items are not the answer.
     """
 
+    reads_known = True
+
     @classmethod
     def instances(cls, context: SignalContext) -> list[Signal]:
         history = context.history
