@@ -52,6 +52,7 @@ def files(tmp_path_factory):
         "log.csv": pd.concat([books.assign(domain="books"), films.assign(domain="films")]),
         "events.csv": pd.concat([films.assign(event="purchase"), films.assign(event="view", time=films["time"] - 60)]),
         "segments.csv": films[["user"]].assign(segment="all of them"),
+        "items.csv": world.descriptions().assign(item=[f"{kind}-{n}" for kind in ("book", "film") for n in range(40)]),
         "titles.csv stock.txt": films[["item"]].assign(title="A film"),
     }
     for names, table in tables.items():

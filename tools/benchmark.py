@@ -65,6 +65,7 @@ SEQUENCE_MODELS = {"sasrec": "SASRec", "gru4rec": "GRU4Rec", "srgnn": "SRGNN"} |
 AT_ANY_SIZE = {"fusion": "--cases 1000", "disencdr": "--warm-up 0"} | dict.fromkeys(
     SEQUENCE_MODELS, "--sampled-softmax 1024"
 )
+ON_ANY_DATA = [name for name in shipped_recipes() if name != "content"]
 _RECBOLE_STEPS = 5
 _TESTED_USERS = 250
 device_option = click.option("--device", default="cpu", show_default=True, help="cpu or cuda.")
@@ -195,7 +196,7 @@ def sizes(
         folder, rows = (each, []) if isinstance(each, Path) else generate(scratch, str(each))
         copies = sampled(scratch, folder)
         runs = Path(tempfile.mkdtemp(dir=scratch))
-        for model in only or shipped_recipes():
+        for model in only or ON_ANY_DATA:
             options = f"{AT_ANY_SIZE.get(model, '')} --epochs {epochs} --device {device}"
             metrics, done = train(model, copies[model in SEQUENCE_MODELS], runs / model, options, steps)
             epoch = sum(stage["seconds_per_epoch"] for stage in metrics["stages"].values())
@@ -203,7 +204,7 @@ def sizes(
             rows.append([model, *(f"{figure:.2f}" if figure else "" for figure in figures)])
             note(" ".join(map(str, rows[-1])))
             (runs / model / WEIGHTS).unlink()
-        alike = [runs / model for model in only or shipped_recipes() if model not in SEQUENCE_MODELS]
+        alike = [runs / model for model in only or ON_ANY_DATA if model not in SEQUENCE_MODELS]
         commands: dict[str, list[object]] = {"start-up": ["--help"]}
         if len(alike) > 1:
             commands["compare"] = ["compare", *alike, "--reference", alike[0], "--out", runs / "report"]
@@ -222,7 +223,7 @@ def sizes(
 def whole(scratch: Path, data: Path, device: str, only: tuple[str, ...]) -> None:
     """Whole runs at the defaults: the time to the best validation score, and the share that validation takes."""
     rows = []
-    for model in only or [name for name in shipped_recipes() if name not in SEQUENCE_MODELS]:
+    for model in only or [name for name in ON_ANY_DATA if name not in SEQUENCE_MODELS]:
         metrics, done = train(model, data, scratch / model, f"--device {device}", None)
         stages = list(metrics["stages"].values())
         to_best = ""
@@ -236,6 +237,23 @@ def whole(scratch: Path, data: Path, device: str, only: tuple[str, ...]) -> None
         rows.append([model, to_best, share, *figures])
     header = ["model", "s to the best", "in early stopping", "s in all", "peak GB", "validation NDCG@10"]
     print_table(f"{read_json(data / MANIFEST)['name']}, {device}, {os.cpu_count()} cores", header, rows)
+
+
+@benchmark.command(cls=Command)
+@click.option("--data", type=Path, multiple=True, help="A prepared dataset. Repeatable.")
+@click.option("--generate", "generated", metavar="USERS,ITEMS,ROWS", multiple=True, help="Of each domain. Repeatable.")
+@device_option
+@click.pass_obj
+def fusion(scratch: Path, data: tuple[Path, ...], generated: tuple[str, ...], device: str) -> None:
+    """What a user costs fusion: among a thousand, and alone through `run.recommend`."""
+    rows = []
+    for number, each in enumerate((*data, *generated)):
+        folder = each if isinstance(each, Path) else generate(scratch, str(each))[0]
+        run = scratch / f"fusion-{number}"
+        train("fusion", sampled(scratch, folder)[0], run, f"--cases 1000 --epochs 1 --device {device}", None)
+        rows.append([read_json(folder / MANIFEST)["name"], *(f"{1000 * x:.1f}" for x in peer("lists", run, device))])
+    header = ["data", "ms a user of many", "one known user", "one new user"]
+    print_table(f"Fusion's lists on {device}; single users at the 95th percentile", header, rows)
 
 
 @benchmark.command(cls=Command)
