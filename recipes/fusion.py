@@ -1,4 +1,4 @@
-"""Fusion: a learned ranker over walks, factors, popularity, activity and time. Start here.
+"""Fusion: a learned ranker over walks, factors, popularity, activity, time and content. Start here.
 
 It retrieves candidates by a blend of its signals, and orders them by a small network that learns on hold-outs of the
 training rows. On a split by time, SASRec is one of the signals.
@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from cdrec.data.history import History
+from cdrec.evaluation.cases import Cases
 from cdrec.models.fusion.model import Fusion, Retriever, is_large, signal_places, signals_at
 from cdrec.models.fusion.ranker import Ranker
 from cdrec.models.fusion.sequence_model import ContentSASRec
@@ -36,8 +37,9 @@ from cdrec.training.settings import (
 from cdrec.training.trainer import Trainer
 from cdrec.training.weights import Weights
 
-SEQUENCES = SequenceSettings(batch_size=128, lr=0.002, item_lr=0.008, sampled_softmax=1024, valid_users=2000)
-LAST_EPOCHS = 3  # of the sequence model on all training rows, after those without the ranker's cases
+SEQUENCES = SequenceSettings(
+    patience=2, batch_size=128, lr=0.002, item_lr=0.008, sampled_softmax=1024, valid_users=2000
+)
 
 
 @dataclass(frozen=True)
@@ -69,26 +71,26 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
     if not settings.use_source:
         trainer.ignore_source()
 
-    def sasrec(history: History, stage: str, epochs: int, start: Weights | None = None) -> SASRec | None:
+    def sasrec(history: History, stage: str, cases: list[Cases] | None = None) -> SASRec | None:
+        """First without the ranker's `cases`, on which it stops, and from there on all rows."""
         if not (settings.sequence_model and history.by_time):
             return None
-        own = replace(SEQUENCES, epochs=epochs, valid_users=min(settings.valid_users, SEQUENCES.valid_users))
+        own = replace(SEQUENCES, epochs=settings.epochs, valid_users=min(settings.valid_users, SEQUENCES.valid_users))
         shape = Shape.of(own)
         model = (
             ContentSASRec(history, shape, content, trainer.device)
             if content
             else SASRec(history, shape, blocks=2, heads=1)
         )
-        if start:
+        if not cases and (start := trainer.weights.get("inner sequences")):
             model.load_state_dict(start)
-        return trainer.fit(model, SequenceSampler(history, own.max_length), own, stage)
+        return trainer.fit(model, SequenceSampler(history, own.max_length), own, stage, cases)
 
     def learn() -> Weights:
         inner = inner_holdouts(trainer.history, settings.cases, trainer.rng, with_new_items=content is not None)
-        without_cases = sasrec(inner[-1].history, "inner sequences", settings.epochs) if inner else None
-        return fit_ranker(
-            trainer, replace(retriever, sequence_model=without_cases), inner, settings, settings.width
-        ).state_dict()
+        without_cases = sasrec(inner[-1].history, "inner sequences", inner[-1].cases) if inner else None
+        ranker = fit_ranker(trainer, replace(retriever, sequence_model=without_cases), inner, settings, settings.width)
+        return ranker.state_dict()
 
     history = trainer.history
     links = trainer.use_links() if settings.use_links else None
@@ -98,9 +100,7 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
     retriever = Retriever(signals, history, links, None, trainer.device, settings.candidates, {}, pruned, content)
     retriever.fitted = trainer.remember("factors", retriever.fit_signals)
     weights = trainer.remember("fusion", learn)
-    retriever.sequence_model = sasrec(
-        history, "sequences", min(settings.epochs, LAST_EPOCHS), trainer.weights.get("inner sequences")
-    )
+    retriever.sequence_model = sasrec(history, "sequences")
     ranker = Ranker(weights["mean"], weights["spread"], settings.width)
     ranker.load_state_dict(weights)
     return Fusion(retriever, ranker)

@@ -22,7 +22,7 @@ def test_the_report_tests_the_stored_ranks(run_of, tmp_path, options, column, pr
     row = row_of(report, model="lightgcn", dataset="Planted", protocol=protocol)
     assert row["difference"] == pytest.approx((model - reference).mean())
     assert row["p_difference_holm"] == pytest.approx(stats.ttest_rel(model, reference).pvalue)
-    assert {row["group"] for row in report["comparisons"]} == {"all", "cold", "regular"}
+    assert {row["group"] for row in report["comparisons"]} == {"all", "cold", "regular", "new_items"}
     for text in (
         terminal,
         *((tmp_path / "report" / f"report.{suffix}").read_text() for suffix in ("html", "md", "tex")),

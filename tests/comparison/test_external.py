@@ -42,7 +42,7 @@ def test_a_runs_own_table_of_scores_is_no_different_from_it(run_of, tmp_path):
     cli("evaluate", run.path, "--per-user", table, "--negatives", 99)
     report, terminal = compare(tmp_path / "report", run, table, options=("--negatives", 99))
     assert {(row["domain"], row["group"], row["difference"]) for row in report["comparisons"]} == {
-        (domain, group, 0) for domain in ("source", "target") for group in run.test.groups(domain)
+        (domain, group, 0) for domain in ("source", "target") for group in ("all", "cold", "regular")
     }
     assert "theirs [OT]" in terminal and "is not checked" in terminal
     assert "--negatives" in cli_error("compare", table, "--reference", run.path, "--out", tmp_path / "full")

@@ -43,7 +43,7 @@ def ndcg(name, dataset, **options):
 
 
 @pytest.mark.parametrize("kind", ["alone", "everything"])
-@pytest.mark.parametrize("name", shipped_recipes())
+@pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {"content"}))
 def test_every_model_runs_or_says_that_it_needs_a_source(name, kind):
     dataset = dataset_of(kind)
     settings = Recipe.load(name).settings()
@@ -128,6 +128,6 @@ def test_a_walk_between_few_users_equals_the_whole_one_where_the_others_have_no_
     users = np.flatnonzero(history.target.user_degree)
     queries = Queries.of(history)[users[:5]]
     walks = (UserWalk(history.without_source(), {"source": 0, "target": 1}, CPU, each) for each in (None, users))
-    whole, few = (list(walk.steps(queries, 3))[-1] for walk in walks)
+    whole, few = (list(walk.steps(queries, 3))[-1].dense() for walk in walks)
     assert few.any()
     torch.testing.assert_close(whole[users], few)

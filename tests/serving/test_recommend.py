@@ -14,8 +14,8 @@ from cdrec.data.synthetic import World
 from cdrec.runs.recipe import shipped_recipes
 from cdrec.training.weights import load_weights
 
-WITHOUT_VECTORS = {"frequency", "popularity", "itemknn", "walk", "fusion", "ncf", "conet", "ppgn", "mifn"}
-FOR_STRANGERS = {"frequency", "popularity", "itemknn", "walk", "fusion", "ials"} | {
+WITHOUT_VECTORS = {"content", "frequency", "popularity", "itemknn", "walk", "fusion", "ncf", "conet", "ppgn", "mifn"}
+FOR_STRANGERS = {"content", "frequency", "popularity", "itemknn", "walk", "fusion", "ials"} | {
     "gru4rec",
     "sasrec",
     "srgnn",

@@ -23,7 +23,7 @@ def tune(data, out, *options, model="lightgcn", trials=4):
 def test_a_shipped_space_holds_the_recipes_defaults(name):
     recipe = Recipe.load(name)
     space = search_space(recipe, {}, {})
-    assert bool(space) == (name != "popularity")
+    assert bool(space) == (name not in ("popularity", "content"))
     assert tuning.Search(recipe, {}, space).to_optuna(vars(recipe.settings())).keys() == space.keys()
 
 

@@ -48,7 +48,7 @@ def build_catalogue(rows: Rows, inputs: Inputs) -> tuple[dict[Domain, pd.DataFra
 
 def _read_amazon(path: Path, rows: Rows, inputs: Inputs) -> Products:
     keys = {domain: with_leading_zeros(ids) for domain, ids in rows.item_ids.items()}
-    own = {key for domain in DOMAINS for key in (*keys[domain].tolist(), *rows.item_ids[domain].tolist())}
+    own = {key for domain in DOMAINS for key in keys[domain].tolist()}
     wanted = None if rows.settings.new_items == "all" else own
     products = read_metadata(path, wanted, inputs.reading.skip_broken, inputs.reading.encoding)
     described = max(keys[domain].isin(products.details.index).mean() for domain in DOMAINS if len(keys[domain]))

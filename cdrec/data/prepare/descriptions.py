@@ -8,6 +8,7 @@ import pandas as pd
 
 from cdrec.data.content.columns import ALWAYS, LISTS, OPTIONAL
 from cdrec.data.history import DOMAINS, Domain
+from cdrec.data.readers.asins import with_leading_zeros
 from cdrec.data.readers.ids import item_numbers, positions
 from cdrec.data.rows import Rows
 from cdrec.errors import CdrecError
@@ -28,7 +29,7 @@ class Described:
     origin: str
     rows: pd.DataFrame
     domain: str | None = None  # the source or target that the user gave it for
-    has_global_ids: bool = False
+    has_global_ids: bool = False  # they are ASINs
     may_add_items: bool = False  # without being asked to
 
 
@@ -60,13 +61,14 @@ class IdSpaces:
         """The row that describes each item, or -1. An id of several spaces goes to the one that the file fits best."""
         labels = self.labels(file)
         stated = labels.map(self.names | {"": _ANY}).to_numpy()
-        found = np.full(len(self.ids), -1)
+        ids = with_leading_zeros(self.ids) if file.has_global_ids else self.ids
+        found = np.full(len(ids), -1)
         fit = {}
         for space in np.unique(self.space):
             own = np.flatnonzero(self.space == space)
-            first = positions(self.ids[own], self.ids[own])  # several sources can have one id
+            first = positions(ids[own], ids[own])  # several sources can have one id
             usable = np.flatnonzero(np.isin(stated, [space, _ANY]))[::-1]  # of an item's rows, the first wins
-            numbers = item_numbers(file.rows["item"].iloc[usable], self.ids[own])
+            numbers = item_numbers(file.rows["item"].iloc[usable], ids[own])
             of_first = np.full(len(own), -1)
             of_first[numbers[numbers >= 0]] = usable[numbers >= 0]
             found[own] = of_first[first]
@@ -98,8 +100,11 @@ def new_items(rows: Rows, files: list[Described], target_name: str) -> pd.Index:
         is_of_target = labels.isin(spaces.target_names).to_numpy()
         if not labels.any() and is_foreign.sum() <= _MOST_FOREIGN * len(np.unique(found[found >= 0])):
             is_of_target = ~is_foreign
-        ids = file.rows["item"][is_of_target & file.rows.filter(ALWAYS + OPTIONAL).notna().any(axis=1)]
-        added.append(ids[item_numbers(ids, rows.target_ids_read) < 0])
+        # Where items have titles, a row without one is more likely a spreadsheet's total.
+        content = file.rows.filter(["title"] if "title" in file.rows else ALWAYS + OPTIONAL)
+        ids = file.rows["item"][is_of_target & content.notna().any(axis=1)]
+        read = with_leading_zeros(rows.target_ids_read) if file.has_global_ids else rows.target_ids_read
+        added.append(ids[item_numbers(ids, read) < 0])
     ids = pd.Index(pd.concat(added or [pd.Series(dtype="str")]).unique(), dtype="str")
     if choice == "auto" and len(ids) > _MOST_NEW_ITEMS * len(rows.item_ids["target"]):
         logger.warning(

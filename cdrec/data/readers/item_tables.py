@@ -28,11 +28,21 @@ _CATEGORY_NAMES = re.compile(r"categor(y|ies)|genres?")
 _LIST_NAMES = re.compile(r"(genre|tag|keyword|actor|author|label)s|cast")
 _TEXT_NAMES = re.compile(r".*(desc|description|text|summary|overview|synopsis|plot|abstract|features)")
 _QUOTED = re.compile(r"""\"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
+_DATE = r"\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}\b"
 _FEW_NUMBERS = 30
 _PROSE_WORDS = 5
 _NEARLY_ALL = 0.9
 
-type Use = Literal["title", "text", "categories", "attribute", "quantity", "left out: an id", "left out: an outcome"]
+type Use = Literal[
+    "title",
+    "text",
+    "categories",
+    "attribute",
+    "quantity",
+    "left out: an id",
+    "left out: a date",
+    "left out: an outcome",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +116,8 @@ def _use_of(name: str, column: pd.Series) -> Use:
         if "price" not in plain and (is_code or not np.nansum(numbers % 1)) and is_distinct:
             return "left out: an id"
         return "attribute" if is_code or column.nunique() <= _FEW_NUMBERS else "quantity"
+    if column.str.match(_DATE).mean() > 0.5:
+        return "left out: a date"
     if column.str.contains(r"^\W*(?:https?:|www\.)|^\[[-\d.e, ]+\]$").mean() > 0.5:
         return "left out: an id"
     if _TEXT_NAMES.fullmatch(plain):
@@ -136,7 +148,10 @@ def _values(name: str, column: pd.Series, use: Use) -> dict[str, pd.Series]:
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    return as_numbers(pd.Index(column.str.strip("$€£¥ ")))
+    """The cells as numbers, without currency signs, or thousands separators before decimals."""
+    text = column.str.normalize("NFKC").str.replace(r"[$€£¥' ]", "", regex=True)
+    text = text.mask(text.str.fullmatch(r"[\d,]+\.\d+"), text.str.replace(",", ""))
+    return as_numbers(pd.Index(text.mask(text.str.fullmatch(r"[\d.]+,\d+"), text.str.replace(".", ""))))
 
 
 def _is_list(column: pd.Series) -> bool:
@@ -180,20 +195,24 @@ def read_vectors(source: Input, encoding: str | None = None, skip_broken: bool =
     found.pop("title", None)
     read = read_columns(table, found | {f"{FREE_CELL}{place}": place for place in places}, skip_broken=skip_broken)
     cells = read.rows.dropna(subset="item").reset_index(drop=True)
+    problem = f"{table.origin} needs an item and then as many numbers in every row, in columns or as one list."
     try:
         blocks = [_coordinates(cells[f"{FREE_CELL}{place}"]) for place in places]
-        vectors = np.hstack(blocks, dtype=np.float32)
+        vectors = np.hstack([block for block in blocks if np.isfinite(block).any()], dtype=np.float32)
     except ValueError as error:
+        raise CdrecError(problem) from error
+    if (is_faulty := ~np.isfinite(vectors).all(1)).any():
         raise CdrecError(
-            f"{table.origin} needs an item and then as many numbers in every row, in columns or as one list."
-        ) from error
-    if not np.isfinite(vectors).all() or vectors.shape[1] > MOST_COORDINATES:
-        raise CdrecError(f"{table.origin}: a vector must be at most {MOST_COORDINATES:,} finite numbers.")
+            f"{problem} The vector of {cells['item'][is_faulty.argmax()]!r} has a gap, or no plain number."
+        )
+    if vectors.shape[1] > MOST_COORDINATES:
+        raise CdrecError(f"{table.origin} has vectors of over {MOST_COORDINATES:,} numbers.")
     rows = cells.filter(["item", "domain"]).astype("str").assign(vector=list(vectors))
     return Descriptions(read.format, rows, read.skipped, read.encoding)
 
 
 def _coordinates(column: pd.Series) -> np.ndarray:
-    if not column.str.contains(r"[\[ ]").any():
-        return as_numbers(pd.Index(column))[:, None]
+    """A column of numbers or of lists, as rows x coordinates. Other text gives NaN."""
+    if not column.str.match(r"\[|[-+.\deE]+(, ?| |;|\|)[-+.\deE]+[, ;|]").any():
+        return as_numbers(pd.Index(column.str.replace(",", ".")))[:, None]
     return np.array([np.array(cell.split(), np.float32) for cell in column.str.replace(r"[][(),;|]", " ", regex=True)])

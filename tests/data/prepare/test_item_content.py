@@ -68,6 +68,18 @@ def test_any_form_gives_the_same_dataset(save, tmp_path):
     assert dataset_of(meta=tmp_path / "items").fingerprint == dataset_of(meta=ITEMS).fingerprint
 
 
+@pytest.mark.parametrize("marks", [",.", ".,", " ,", "'."])
+def test_prices_are_read_in_any_spelling(marks):
+    prices = ITEMS["price"] * 100 + 0.25
+    spelt = prices.map("${:,.2f}".format).str.translate(str.maketrans(",.", marks))
+    assert read_item_table(ITEMS.assign(price=spelt)).rows.equals(read_item_table(ITEMS.assign(price=prices)).rows)
+
+
+def test_a_row_of_totals_is_no_item():
+    totals = pd.DataFrame({"sku": ["Total"], "price": [800.0]})
+    assert "Total" not in dataset_of(meta=pd.concat([ITEMS, totals])).item_ids("target")
+
+
 def test_content_is_stored_and_fingerprinted(tmp_path):
     vectors = pd.DataFrame(np.arange(80.0).reshape(40, 2), ITEMS["sku"].to_numpy())
     dataset = dataset_of(meta=ITEMS, vectors=vectors)
@@ -81,7 +93,9 @@ def test_vectors_as_lists_or_columns(tmp_path):
     values = np.random.default_rng(0).normal(size=(40, 1200)).astype(np.float32)
     lists = pd.DataFrame({"item": ITEMS["sku"], "embedding": list(values)})
     lists.to_parquet(tmp_path / "lists")
-    pd.DataFrame(values, ITEMS["sku"]).add_prefix("v").to_csv(tmp_path / "columns")
+    pd.DataFrame(values, ITEMS["sku"]).add_prefix("v").copy().assign(remark="a b").to_csv(
+        tmp_path / "columns", sep=";", decimal=","
+    )
     for source in (lists, tmp_path / "lists", tmp_path / "columns"):
         np.testing.assert_allclose(np.stack(read_vectors(source).rows["vector"]), values, rtol=1e-6)
     with pytest.raises(CdrecError, match="as many numbers in every row"):

@@ -18,7 +18,7 @@ WITH_THE_SOURCE = {name: {"use_source": True} for name in ("itemknn", "bprmf", "
 
 @pytest.fixture(scope="module")
 def cold(tmp_path_factory):
-    dataset = planted_dataset(WORLD, absent=10, split="cold-user")
+    dataset = planted_dataset(WORLD, absent=10, split="cold-user", described=True)
     folder = tmp_path_factory.mktemp("cold") / "data"
     dataset.save(folder)
     return dataset, folder
@@ -39,7 +39,7 @@ def test_held_out_users_keep_their_source_rows_and_no_target_row(cold):
     [
         ({"cold_share": 1.0}, "between 0 and 1"),
         ({"cold_share": 0.001}, "no valid rows"),
-        ({"split_source": True}, "own"),
+        ({"split_source": True}, "no --split-source"),
     ],
 )
 def test_impossible_settings(settings, message):

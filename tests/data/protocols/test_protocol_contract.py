@@ -34,5 +34,5 @@ def test_the_cases_and_the_inner_holdouts_are_as_the_protocol_declares(dataset):
     declared = protocol.by_time, protocol.ends_at_one_moment, protocol.holds_out_users
     assert shape_of(history, dataset.interactions("target", Split.TEST)) == declared
     holdouts = inner_holdouts(history, 10**6, np.random.default_rng(0))
-    inner = {shape_of(left, each.held_out) for left, cases in holdouts for each in cases if each.domain == "target"}
+    inner = {shape_of(left, each.held_out) for left, cases, _ in holdouts for each in cases if each.domain == "target"}
     assert inner == {declared}

@@ -311,7 +311,11 @@ def test_the_catalogue_pools_items_and_leaves_out_roots_and_lone_categories():
         "source": pd.DataFrame({"item": [0, 1, 2, 3, 0, 3], "category": ["root"] * 4 + ["lone", "both"]}),
         "target": pd.DataFrame({"item": [0, 1, 2, 1], "category": ["root"] * 3 + ["both"]}),
     }
-    catalogue = ItemKnowledge(pd.DataFrame(rows, columns=LINK_COLUMNS), categories, SIZE)
+    catalogue = ItemKnowledge(
+        pd.DataFrame(rows, columns=LINK_COLUMNS),
+        categories,
+        {domain: pd.DataFrame(index=range(size)) for domain, size in SIZE.items()},
+    )
     assert [np.argwhere(relation.toarray()).tolist() for relation in catalogue.link_relations()] == [
         [[X2, Y3]],
         [[Y1, X3]],
