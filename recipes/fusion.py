@@ -37,7 +37,9 @@ from cdrec.training.settings import (
 from cdrec.training.trainer import Trainer
 from cdrec.training.weights import Weights
 
-SEQUENCES = SequenceSettings(
+LARGE_CATALOGUE = 50_000
+# A sampled softmax and larger steps take a third of the time. Content makes up for the accuracy that they cost.
+WITH_CONTENT = SequenceSettings(
     patience=2, batch_size=128, lr=0.002, item_lr=0.008, sampled_softmax=1024, valid_users=2000
 )
 
@@ -72,18 +74,18 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
         trainer.ignore_source()
 
     def sasrec(history: History, stage: str, cases: list[Cases] | None = None) -> SASRec | None:
-        """First without the ranker's `cases`, on which it stops, and from there on all rows."""
+        """It is trained twice: without the ranker's `cases`, on which it stops, and with all rows."""
         if not (settings.sequence_model and history.by_time):
             return None
-        own = replace(SEQUENCES, epochs=settings.epochs, valid_users=min(settings.valid_users, SEQUENCES.valid_users))
-        shape = Shape.of(own)
-        model = (
-            ContentSASRec(history, shape, content, trainer.device)
-            if content
-            else SASRec(history, shape, blocks=2, heads=1)
-        )
-        if not cases and (start := trainer.weights.get("inner sequences")):
-            model.load_state_dict(start)
+        plain = SequenceSettings(sampled_softmax=8192 if history.n_items > LARGE_CATALOGUE else None)
+        own = WITH_CONTENT if content else plain
+        own = replace(own, epochs=settings.epochs, valid_users=min(settings.valid_users, own.valid_users))
+        if content:
+            model: SASRec = ContentSASRec(history, Shape.of(own), content, trainer.device)
+            if not cases and (start := trainer.weights.get("inner sequences")):
+                model.load_state_dict(start)
+        else:
+            model = SASRec(history, Shape.of(own), blocks=2, heads=1)
         return trainer.fit(model, SequenceSampler(history, own.max_length), own, stage, cases)
 
     def learn() -> Weights:
