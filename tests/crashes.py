@@ -4,13 +4,12 @@ Arguments: the fault, a folder, and the command without --out. Each attempt is a
 """
 
 import errno
+import importlib
 import os
 import signal
 import sys
 from itertools import count
 from pathlib import Path
-
-import torch
 
 from cdrec.cli.main import main
 from cdrec.graph.backend import use_threads
@@ -49,8 +48,9 @@ def attempt(out, fault=None, at=0):
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     checkpoints._LEAST_SECONDS_APART = checkpoints._WORK_FOR_A_SAVE = 0
+    for name in ("cdrec.runs.execute", "cdrec.data.prepare.job", "pydantic.type_adapter", "torch._dynamo"):
+        importlib.import_module(name)  # the commands import these late
     use_threads(1)
-    torch.optim.Adam([torch.zeros(1)]).zero_grad()
     for number in count(1):
         out = Path(sys.argv[2]) / str(number)
         if attempt(out, sys.argv[1], number) == MET_NO_FAULT:

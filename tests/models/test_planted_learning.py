@@ -13,6 +13,9 @@ CHANCE = 10 / WORLD.items
 QUICKER = {
     "disencdr": {"dim": 16, "layers": 1, "lr": 0.02},
     "unicdr": {"epochs": 20},
+    "sgl": {"pretrain_epochs": 15, "epochs": 25},
+    "ppgn": {"epochs": 20},
+    "bitgcf": {"epochs": 20},
     "fusion": {"epochs": 6, "cases": 5000},
 }
 

@@ -113,7 +113,7 @@ def _use_of(name: str, column: pd.Series) -> Use:
         return "categories"
     if is_numeric:
         is_code = bool(re.search(r"\b(id|no|code|key|number|index)$|^(unnamed|$)", words.strip()))
-        if "price" not in plain and (is_code or not np.nansum(numbers % 1)) and is_distinct:
+        if not re.search("price|year", plain) and (is_code or not np.nansum(numbers % 1)) and is_distinct:
             return "left out: an id"
         return "attribute" if is_code or column.nunique() <= _FEW_NUMBERS else "quantity"
     if column.str.match(_DATE).mean() > 0.5:
@@ -132,6 +132,7 @@ def _use_of(name: str, column: pd.Series) -> Use:
 
 def _values(name: str, column: pd.Series, use: Use) -> dict[str, pd.Series]:
     """A column's part of the items' descriptions, with an entry for each value and the row as its index."""
+    name = name.partition(":")[0]  # RecBole's type follows
     match use:
         case "title":
             return {"title": column}
