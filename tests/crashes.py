@@ -4,6 +4,7 @@ Arguments: the fault, a folder, and the command without --out. Each attempt is a
 """
 
 import errno
+import gc
 import importlib
 import os
 import signal
@@ -51,6 +52,7 @@ if __name__ == "__main__":
     for name in ("cdrec.runs.execute", "cdrec.data.prepare.job", "pydantic.type_adapter", "torch._dynamo"):
         importlib.import_module(name)  # the commands import these late
     use_threads(1)
+    gc.freeze()  # or each fork would copy every page, to collect garbage
     for number in count(1):
         out = Path(sys.argv[2]) / str(number)
         if attempt(out, sys.argv[1], number) == MET_NO_FAULT:
