@@ -112,6 +112,7 @@ def _verdict(rows: list[SourceEffect], on_validation: float) -> SourceVerdict:
         for row in rows
     }
     overall = groups.pop("all")
+    groups.pop("new_items", None)  # its scores are so near 0 that a change in percent misleads
     if overall["verdict"] in ("helps", "hurts") and overall["difference"] * on_validation <= 0:
         overall["verdict"] = "inconclusive"
     return {"source": rows[0]["source"], **overall, "validation_difference": on_validation, "groups": groups}

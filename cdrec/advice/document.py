@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from cdrec.advice import words
 from cdrec.advice.decision import HITS, METRIC, Decision, GroupEffect
@@ -103,6 +103,7 @@ def _draw(panel: Axes, effects: list[GroupEffect]) -> None:
     is_relative = all(effect["without"] for effect in effects)
     if is_relative:
         panel.axvspan(-0.05, 0.05, color=VERDICT_COLOURS["equivalent"], alpha=0.12, linewidth=0)
+        panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         panel.xaxis.set_major_formatter(
             FuncFormatter(lambda value, _: f"{100 * value:+.3g}%" if abs(value) > 1e-9 else "0")
         )

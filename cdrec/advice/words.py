@@ -17,7 +17,6 @@ GROUP_NAMES = {
     "regular": "regular users",
     "repeats": "repeat choices",
     "first_time": "first-time choices",
-    "new_items": "choices of new items",
 }
 COLD = f"Cold users have fewer than {COLD_BELOW} earlier events in the target."
 _OPENINGS: dict[Effect, str] = {
@@ -106,8 +105,8 @@ def _of_data(decision: Decision) -> list[str]:
         )
     if data["cold_item_fraction"] > _NOTABLE_SHARE:
         lines.append(
-            f"{data['cold_item_fraction']:.0%} of the test events are on items that are new to the target, which the "
-            "models can hardly recommend."
+            f"{data['cold_item_fraction']:.0%} of the test events are on items that are new to the target, which "
+            "models can recommend only by their content (--meta), and less well."
         )
     if (share := data["test_users_without_training"] / data["test_users"]) > 2 * _NOTABLE_SHARE:
         lines.append(f"{share:.0%} of the test users have no training events in the target.")
