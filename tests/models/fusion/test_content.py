@@ -150,6 +150,20 @@ def test_the_nearest_items(cell, small, monkeypatch):
     assert np.isclose(found.max(1), expected[:, own].max(1)).mean() > (0.99 if cell > 1000 else 0.7)
 
 
+@pytest.mark.parametrize("prune", [False, True])
+@pytest.mark.parametrize("kind", ["meta", "vectors"])
+def test_content_of_the_target_alone_serves_both_domains_and_visitors(kind, prune, tmp_path):
+    world = World(users=80, items=40, tastes=4, cross_listed=0)
+    items = world.descriptions()[world.items :]
+    content = items if kind == "meta" else pd.DataFrame(np.eye(4)[np.arange(40) % 4], items["item"])
+    data = cdrec.prepare(*world.events(), split="next-item", out=tmp_path / "data", **{kind: content})
+    run = cdrec.train("fusion", data, out=tmp_path / "run", epochs=1, prune=prune)
+    for domain, cases in run.ranks.groupby("domain"):
+        lists = run.recommend(cases["user"], k=40, domain=domain, as_evaluated=True)
+        assert cases[["user", "item"]].merge(lists)["rank"].tolist() == cases["rank"].tolist()
+    assert len(run.recommend(history=items["item"][:3].tolist())) == 10
+
+
 def test_every_recipe_takes_no_use_content(small_folder, tmp_path):
     cli("train", "popularity", "--data", small_folder, "--out", tmp_path / "run", "--no-use-content")
     assert "reads no content" in cli_error(
