@@ -79,7 +79,9 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
             return None
         plain = SequenceSettings(sampled_softmax=8192 if history.n_items > LARGE_CATALOGUE else None)
         own = WITH_CONTENT if content else plain
-        own = replace(own, epochs=settings.epochs, valid_users=min(settings.valid_users, own.valid_users))
+        own = replace(own, epochs=settings.epochs)
+        if settings.valid_users != Settings.valid_users:
+            own = replace(own, valid_users=settings.valid_users)
         if content:
             model: SASRec = ContentSASRec(history, Shape.of(own), content, trainer.device)
             if not cases and (start := trainer.weights.get("inner sequences")):

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @click.option("--raw", type=PATH, help=raw_help)
 @click.option("--trials", type=click.IntRange(0), help="Tuning trials for each model.  [default: the file's]")
 @click.option("--seeds", type=click.IntRange(1), help="Number of seeds.  [default: the file's]")
+@click.option("--refit/--no-refit", default=None, help="Train again with the validation rows.  [default: the file's]")
 @click.option("--dry-run", is_flag=True, help="Check the file, and show what is left to run.")
 @click.option("--device", default="auto", show_default=True, help="cpu, cuda or cuda:N. auto shares out any GPUs.")
 @click.option("--workers", type=click.IntRange(1, 1024), help="Runs at once.  [default: one a GPU, or one a core]")

@@ -13,7 +13,7 @@ from cdrec.folders import is_resumable
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.sources import USE_CONTENT, USE_SOURCE, with_source_choice
 from cdrec.spelling import flag_of
-from cdrec.training.settings import Setting
+from cdrec.training.settings import Option, Setting
 
 
 def recipe_command(recipe: Recipe) -> click.Command:
@@ -51,8 +51,7 @@ def recipe_command(recipe: Recipe) -> click.Command:
     command.params += setting_options(recipe)
     common = {USE_SOURCE: "Read the sources, or the target alone.", USE_CONTENT: "This model reads no content."}
     for name in sorted(common.keys() - {each.name for each in command.params}):
-        flag = flag_of(name)
-        command.params.append(click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=common[name]))
+        command.params.append(_option(Setting(name, bool | None, Option(common[name]), None)))
     return command
 
 

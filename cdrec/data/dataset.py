@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from cdrec.data.arrays import binary_matrix
-from cdrec.data.content.columns import as_plain_tables
+from cdrec.data.content.columns import as_plain_tables, entries
 from cdrec.data.history import DOMAINS, Domain, History, Interactions
 from cdrec.data.manifest import FORMAT_VERSION, MANIFEST, Manifest, Provenance, from_format_1
 from cdrec.data.protocols.base import Protocol, protocol_of
@@ -181,10 +181,8 @@ class Dataset:
 
     def categories(self, domain: Domain) -> pd.DataFrame:
         """A domain's categories, with a row for each `item` and `category`."""
-        names = self.items[domain]["categories"].explode().dropna()
-        return pd.DataFrame({"item": names.index.to_numpy(np.int64), "category": names.to_numpy()}).astype(
-            {"category": "str"}
-        )
+        names = entries(self.items[domain], "categories")
+        return pd.DataFrame({"item": names.index.to_numpy(np.int64), "category": names.array})
 
     @cached_property
     def fingerprint(self) -> str:

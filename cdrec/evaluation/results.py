@@ -46,9 +46,8 @@ def protocol_name(negatives: int | None) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    ranks: (
-        pd.DataFrame
-    )  # user, item, domain, training_interactions, rank, rank_N among N negatives, is_new_item, is_repeat
+    # user, item, domain, training_interactions, rank, rank_N among N negatives, is_new_item, is_repeat
+    ranks: pd.DataFrame
     exposure: pd.DataFrame  # domain, k, coverage, popularity
     segments: Segments = field(default_factory=dict)
 
@@ -103,6 +102,7 @@ class Results:
 
 
 def per_user_table(results: Results, negatives: int | None, cutoffs: Sequence[int]) -> pd.DataFrame:
+    """Each user's metrics. Unless there are repeats or segments, a user has one row, as cold or as regular."""
     tables = [
         results.per_user(domain, group, metric_names(cutoffs), negatives).assign(domain=domain, group=group)
         for domain in results.domains

@@ -130,9 +130,8 @@ class Adjacency:
     def _sum(self, x: Tensor) -> Tensor:
         if not self.n_edges:
             return x.new_zeros(self._matrix.shape[0], x.shape[1])
-        if (
-            x.shape[1] == 1 and x.device.type == "cpu"
-        ):  # one user's walk, for which other kernels cost several times more
+        # For one user's walk, other kernels cost several times more.
+        if x.shape[1] == 1 and x.device.type == "cpu":
             return torch.from_numpy(self._matrix @ x.detach().numpy()).to(x.dtype)
         if self.kernel == "torch-csr" or (self._weighted and self.device.type != "cpu"):
             return self._merged_csr.to(x.dtype) @ x

@@ -213,7 +213,7 @@ class Edges:
         return torch.stack([into_items.sum(mass.dense()).take(rows) for mass in masses]).permute(1, 2, 0)
 
 
-def total_of(masses: Sequence[Mass], pruned: bool, depth: int = REACH) -> Mass:
+def total_of(masses: Sequence[Mass], pruned: bool, depth: int) -> Mass:
     """The sum of masses, of which the first has a column for each user. Pruned, each gives its `depth` largest."""
     first, *others = masses
     if not pruned:

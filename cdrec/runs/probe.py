@@ -11,9 +11,8 @@ _USERS = 16
 _SPREAD_ITEMS = 32
 _BEST_ITEMS = 10
 _TOLERANCE = 1e-3  # of a user's largest score: devices and libraries round differently
-_MOST_DIFFERING = (
-    1 / 8
-)  # of the users, for whom rounding may have changed a choice, such as that of fusion's candidates
+# Of the users, for whom rounding may have changed a choice, such as that of fusion's candidates.
+_MOST_DIFFERING = 1 / 8
 
 
 @torch.no_grad()

@@ -47,14 +47,9 @@ def inner_holdouts(
     is_chosen = rng.random(target.n_items) < new_share
     for held_out, hidden in history.protocol.inner_cuts(history, rng):
         is_chosen = is_chosen if history.by_time else rng.random(target.n_items) < new_share
-        made_new = is_chosen & (target.select(~hidden["target"]).item_degree > 0)
+        stays = target.select(~hidden["target"]).item_degree > 0
+        made_new = ~stays & (target.item_degree > 0) if history.protocol.holds_out_items else is_chosen & stays
         hidden = hidden | {"target": hidden["target"] | made_new[target.item]}
-        if history.protocol.holds_out_items:
-            held_out = {"target": hidden["target"]}
-            if history.products is not None:
-                hidden["source"] = np.isin(history.products, history.source.n_items + np.flatnonzero(made_new))[
-                    history.source.item
-                ]
         left = history.without(hidden).distinct()
         all_cases = []
         if not len(left.target) or (len(history.source) and not len(left.source)):

@@ -35,7 +35,9 @@ def test_on_a_small_graph_both_kinds_are_exact(pruned, seed):
     assert_close(edges.arrivals([mass.squared(), mass], candidates)[..., 1], expected)
     assert_close(mass.shares(2).dense().T, 2 * rows / rows.sum(1, keepdims=True).clip(1e-12))
     assert_close(mass.sum_of(torch.from_numpy(matrix)), rows @ matrix)
-    assert_close(total_of([mass, mass_of(rows[:1], False), mass_of(rows, True)], pruned).dense().T, 2 * rows + rows[0])
+    assert_close(
+        total_of([mass, mass_of(rows[:1], False), mass_of(rows, True)], pruned, 512).dense().T, 2 * rows + rows[0]
+    )
     rows[[0, 2], [5, 1]] = 0
     assert_close(mass.without(np.array([5, -1, 1, -1])).dense().T, rows)
 

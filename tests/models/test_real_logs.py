@@ -43,12 +43,12 @@ def ndcg(name, dataset, **options):
 
 
 @pytest.mark.parametrize("kind", ["alone", "everything"])
-@pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {"content"}))
-def test_every_model_runs_or_says_that_it_needs_a_source(name, kind):
+@pytest.mark.parametrize("name", sorted(shipped_recipes().keys()))
+def test_every_model_runs_or_says_what_it_lacks(name, kind):
     dataset = dataset_of(kind)
     settings = Recipe.load(name).settings()
-    is_refused = kind == "alone" and settings.needs_source
-    with pytest.raises(CdrecError, match="needs a source") if is_refused else nullcontext():
+    lacks = "content" if name == "content" else "needs a source" if kind == "alone" and settings.needs_source else None
+    with pytest.raises(CdrecError, match=lacks) if lacks else nullcontext():
         require_suitable(name, settings, dataset)
         ranks = results_on_test(fit(name, dataset, epochs=1)[0], dataset, CPU).ranks
         assert ranks["is_repeat"].any() and ranks["rank"].between(1, dataset.history().n_items).all()

@@ -71,7 +71,15 @@ def _read_tables(inputs: Inputs, amazon: Sequence[Path]) -> tuple[list[Described
             if role == "meta" and not isinstance(source, pd.DataFrame) and Path(source) in amazon:
                 continue
             table = read(source, inputs.reading.encoding, inputs.reading.skip_broken)
-            files.append(Described(origin_of(source), table.rows, domain, may_add_items=role != "titles"))
+            files.append(
+                Described(
+                    origin_of(source),
+                    table.rows,
+                    domain,
+                    may_add_items=role != "titles",
+                    favours_target=role == "titles",
+                )
+            )
             account.append(
                 {
                     **identify(role, source),

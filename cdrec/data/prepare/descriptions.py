@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ class Described:
     domain: str | None = None  # the source or target that the user gave it for
     has_global_ids: bool = False  # they are ASINs
     may_add_items: bool = False  # without being asked to
+    favours_target: bool = False  # an id that several domains use is the target's, however the file fits
 
 
 class IdSpaces:
@@ -47,6 +49,12 @@ class IdSpaces:
         self.names |= dict(zip(map(str.casefold, rows.sources), numbers, strict=True))
         if len(numbers) == 1:
             self.names.setdefault("source", numbers[0])
+
+    @cached_property
+    def may_collide(self) -> np.ndarray:
+        """Which items have an id that another space uses too."""
+        first = positions(self.ids, self.ids)
+        return np.isin(first, first[self.space != self.space[first]])
 
     def labels(self, file: Described) -> pd.Series:
         """The domain that is stated for each row, in lower case; empty where none is."""
@@ -74,8 +82,9 @@ class IdSpaces:
             found[own] = of_first[first]
             matches = np.count_nonzero(of_first >= 0)
             fit[space] = matches / (len(usable) + len(np.unique(first)) - matches)
+        order = sorted(fit, key=lambda space: (file.favours_target and space != _TARGET, -fit[space]))
         is_taken = np.zeros(len(file.rows), bool)
-        for space in [] if file.has_global_ids else sorted(fit, key=lambda space: -fit[space]):
+        for space in [] if file.has_global_ids else order:
             own = np.flatnonzero((self.space == space) & (found >= 0))
             is_doubled = is_taken[found[own]]
             is_taken[found[own]] = True
@@ -118,7 +127,6 @@ def item_tables(rows: Rows, files: list[Described], target_name: str) -> dict[Do
     """Each domain's items with their content. A later file's title, text or vector wins, and lists add up."""
     spaces = IdSpaces(rows, target_name)
     items = pd.DataFrame({"id": spaces.ids})
-    may_collide = items["id"].map(items.assign(space=spaces.space).groupby("id")["space"].nunique()).to_numpy() > 1
     titled_by = np.full(len(items), -1)
     for number, file in enumerate(files):
         found = spaces.rows_for_items(file)
@@ -126,7 +134,7 @@ def item_tables(rows: Rows, files: list[Described], target_name: str) -> dict[Do
             raise CdrecError(f"{file.origin} describes none of the dataset's items. Is it of other data?")
         own = file.rows.reset_index(drop=True).reindex(found).reset_index(drop=True)
         if "title" in own and file.may_add_items and not spaces.labels(file).any():
-            is_guess = may_collide & own["title"].notna().to_numpy()
+            is_guess = spaces.may_collide & own["title"].notna().to_numpy()
             if len(rivals := titled_by[is_guess & (titled_by >= 0) & (own["title"] != items.get("title")).to_numpy()]):
                 raise CdrecError(
                     f"{files[rivals[0]].origin} and {file.origin} give other titles to the same ids, which several "

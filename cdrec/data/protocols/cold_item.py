@@ -1,12 +1,15 @@
 """cold-item: all rows of some target items, which are ranked among items without rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cdrec.data.hashing import hash_ids, mix
-from cdrec.data.protocols.base import Protocol, refuse_given_cases
-from cdrec.data.readers.ids import positions
+from cdrec.data.history import History
+from cdrec.data.protocols.base import FOLDS, Cut, Protocol, refuse_given_cases
 from cdrec.data.rows import Rows
 from cdrec.data.split import Split
+from cdrec.data.twins import STRICT, Overlap
 from cdrec.errors import CdrecError
 
 _HASH_PURPOSE = 7
@@ -32,7 +35,24 @@ class ColdItem(Protocol):
         split[order[:each]] = Split.TEST
         split[order[each : 2 * each]] = Split.VALID
         rows.frames["target"]["split"] = split[rows.column("target", "item")]
-        is_held_out = positions(rows.item_ids["source"], ids[order[: 2 * each]]) >= 0
-        for name, source in rows.sources.items():
-            is_held_out[rows.source_items[name]] &= source.item_ids == "shared"
+        is_held_out = np.zeros(len(rows.item_ids["source"]), bool)
+        for name, items in rows.source_items.items():
+            is_held_out[items] = _listings_of(split != Split.TRAIN, rows.with_one_source(name))
         rows.frames["source"].loc[is_held_out[rows.column("source", "item")], "split"] = Split.WITHHELD.value
+
+    def inner_cuts(self, history: History, rng: np.random.Generator) -> Iterator[Cut]:
+        fold = rng.permutation(history.target.n_items) % FOLDS
+        for number in range(FOLDS):
+            rows = fold[history.target.item] == number
+            cut = Cut({"target": rows}, {"target": rows})
+            if history.products is not None:
+                products = history.source.n_items + np.flatnonzero(fold == number)
+                cut.hidden["source"] = np.isin(history.products, products)[history.source.item]
+            yield cut
+
+
+def _listings_of(is_chosen: np.ndarray, rows: Rows) -> np.ndarray:
+    """Which items of the one source are the chosen target items, by their id or as twins under another."""
+    (source,) = rows.sources.values()
+    overlap = Overlap.of(rows.matrix("source"), rows.matrix("target"), rows.item_ids["source"], rows.item_ids["target"])
+    return (overlap.twins(STRICT) + overlap.same_id() * (source.item_ids == "shared")) @ is_chosen > 0

@@ -25,8 +25,10 @@ class ColdUser(Protocol):
     options = ("cold_share",)
 
     def assign(self, rows: Rows) -> None:
-        if self.settings.split_source:
-            raise CdrecError("--split cold-user holds out target rows alone, so it takes no --split-source.")
+        if self.settings.split_source or (rows.column("source", "split") != Split.TRAIN).any():
+            raise CdrecError(
+                "--split cold-user holds out target rows alone: it takes no --split-source or --source-test."
+            )
         user = rows.column("target", "user")
         split = rows.column("target", "split").copy()
         if not has_cold_cases(rows) and (split != Split.TRAIN).any():

@@ -7,9 +7,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from cdrec.data.readers.columns import USUAL_NAMES, MissingColumnError, Roles, plain_name
-from cdrec.data.readers.parsing import read_columns
-from cdrec.data.readers.table import FREE_CELL
+from cdrec.data.readers.columns import MissingColumnError, Roles, plain_name
+from cdrec.data.readers.ids import NULLS
+from cdrec.data.readers.items import ITEM_NAMES
+from cdrec.data.readers.parsing import Events, read_columns
+from cdrec.data.readers.table import FREE_CELL, Table
 from cdrec.data.readers.tables import Input, find_columns, open_table
 from cdrec.data.readers.values import MISSING, as_numbers
 from cdrec.errors import CdrecError
@@ -17,7 +19,7 @@ from cdrec.errors import CdrecError
 MOST_CHARACTERS = 2000  # of an item's text
 MOST_COORDINATES = 8192
 _MOST_COLUMNS = 500
-_NAMES = USUAL_NAMES | {"item": f"{USUAL_NAMES['item']} id", "domain": "domain"}
+_NAMES = ITEM_NAMES | {"domain": "domain"}
 # Such columns were filled in after the events, and so tell which items will sell.
 _OUTCOME_WORDS = re.compile(
     r"\b(ratings?|stars?|score|rank|ranking|sales?|sold|selling|bestseller|revenue|orders|purchases|reviews?|views?|clicks?"
@@ -29,6 +31,7 @@ _LIST_NAMES = re.compile(r"(genre|tag|keyword|actor|author|label)s|cast")
 _TEXT_NAMES = re.compile(r".*(desc|description|text|summary|overview|synopsis|plot|abstract|features)")
 _QUOTED = re.compile(r"""\"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
 _DATE = r"\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}\b"
+_NO_TITLES = {"", *NULLS} - {"None", "Infinity"}  # which films are named
 _FEW_NUMBERS = 30
 _PROSE_WORDS = 5
 _NEARLY_ALL = 0.9
@@ -73,31 +76,33 @@ def read_item_table(source: Input, encoding: str | None = None, skip_broken: boo
     except MissingColumnError as error:
         raise MissingColumnError(problem) from error
     title = found.pop("title", None)
-    places = [place for place in range(table.first_column, len(table.names)) if place not in found.values()]
-    read = read_columns(table, found | {f"{FREE_CELL}{place}": place for place in places}, skip_broken=skip_broken)
-    cells = read.rows.dropna(subset="item").reset_index(drop=True)
+    read, rows, cells = _read_cells(table, found, skip_broken)
     uses = {table.names[place]: role for role, place in found.items()}
     parts: dict[str, list[pd.Series]] = {}
-    for place in places:
+    for place, column in cells.items():
         name = table.names[place]
-        column = cells[f"{FREE_CELL}{place}"]
-        # A film can be named "None" or "NA", so a title must be plainly missing.
-        column = column[
-            ~column.isin(["", "NULL", "\\N", "nan", "NaN"])
-            if place == title
-            else ~column.str.lower().isin([*MISSING, "[]"])
-        ]
+        column = column[~column.isin(_NO_TITLES) if place == title else ~column.str.lower().isin([*MISSING, "[]"])]
         if len(column):
             use = uses[name] = "title" if place == title else _use_of(name, column)
             for part, values in _values(name, column, use).items():
                 parts.setdefault(part, []).append(values)
     if not parts:
         raise MissingColumnError(problem)
-    rows = cells.filter(["item", "domain"]).astype("str")
     for part, columns in parts.items():
         values = pd.concat(columns)
         rows[part] = values if part == "title" else _gathered(values, as_text=part == "text")
     return Descriptions(read.format, rows, read.skipped, read.encoding, uses)
+
+
+def _read_cells(
+    table: Table, found: dict[str, int], skip_broken: bool
+) -> tuple[Events, pd.DataFrame, dict[int, pd.Series]]:
+    """The account of reading, each row's item and domain, and by their places the columns that have no role."""
+    free = {place: f"{FREE_CELL}{place}" for place in range(table.first_column, len(table.names))}
+    free = {place: name for place, name in free.items() if place not in found.values()}
+    read = read_columns(table, found | {name: place for place, name in free.items()}, skip_broken=skip_broken)
+    cells = read.rows.dropna(subset="item").reset_index(drop=True)
+    return read, cells.filter(["item", "domain"]).astype("str"), {place: cells[name] for place, name in free.items()}
 
 
 def _use_of(name: str, column: pd.Series) -> Use:
@@ -192,24 +197,18 @@ def read_vectors(source: Input, encoding: str | None = None, skip_broken: bool =
         source = source.rename_axis("item")
     table = open_table(source, roles, encoding)
     found = {"item": table.first_column} | ({} if table.header is None else roles.find(table.names))
-    places = [place for place in range(table.first_column, len(table.names)) if place not in found.values()]
-    found.pop("title", None)
-    read = read_columns(table, found | {f"{FREE_CELL}{place}": place for place in places}, skip_broken=skip_broken)
-    cells = read.rows.dropna(subset="item").reset_index(drop=True)
+    read, rows, cells = _read_cells(table, found, skip_broken)
     problem = f"{table.origin} needs an item and then as many numbers in every row, in columns or as one list."
     try:
-        blocks = [_coordinates(cells[f"{FREE_CELL}{place}"]) for place in places]
+        blocks = [_coordinates(column) for column in cells.values()]
         vectors = np.hstack([block for block in blocks if np.isfinite(block).any()], dtype=np.float32)
     except ValueError as error:
         raise CdrecError(problem) from error
     if (is_faulty := ~np.isfinite(vectors).all(1)).any():
-        raise CdrecError(
-            f"{problem} The vector of {cells['item'][is_faulty.argmax()]!r} has a gap, or no plain number."
-        )
+        raise CdrecError(f"{problem} The vector of {rows['item'][is_faulty.argmax()]!r} has a gap, or no plain number.")
     if vectors.shape[1] > MOST_COORDINATES:
         raise CdrecError(f"{table.origin} has vectors of over {MOST_COORDINATES:,} numbers.")
-    rows = cells.filter(["item", "domain"]).astype("str").assign(vector=list(vectors))
-    return Descriptions(read.format, rows, read.skipped, read.encoding)
+    return Descriptions(read.format, rows.assign(vector=list(vectors)), read.skipped, read.encoding)
 
 
 def _coordinates(column: pd.Series) -> np.ndarray:

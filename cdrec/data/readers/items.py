@@ -26,8 +26,8 @@ from cdrec.errors import CdrecError
 logger = logging.getLogger(__name__)
 
 type Items = Input | Iterable[object]
-_NAMES = USUAL_NAMES | {"item": f"{USUAL_NAMES['item']} id"}
-_ITEM = Roles(("item",), usual=_NAMES)
+ITEM_NAMES = USUAL_NAMES | {"item": f"{USUAL_NAMES['item']} id"}
+_ITEM = Roles(("item",), usual=ITEM_NAMES)
 _SEPARATORS = ",;|\t"
 
 
@@ -72,7 +72,7 @@ def read_history(
 
 def read_titles(source: Input, encoding: str | None = None, skip_broken: bool = False) -> Events:
     """Read the items and titles of a table, without the rows that have no title."""
-    roles = Roles(("item", "title"), usual=_NAMES)
+    roles = Roles(("item", "title"), usual=ITEM_NAMES)
     table = open_table(source, roles, encoding)
     problem = f"{table.origin} needs a header with the columns item and title."
     try:
@@ -90,7 +90,7 @@ def _read(
         return listed_ids(source)
     if not isinstance(source, pd.DataFrame) and (cells := _one_column(RawFile(Path(source), encoding))) is not None:
         return _below_header(cells, str(source))
-    roles = Roles(("item",), optional, usual=_NAMES)
+    roles = Roles(("item",), optional, usual=ITEM_NAMES)
     table = open_table(source, roles, encoding)
     try:
         return read_columns(table, find_columns(table, roles), date_format, can_skip=False)

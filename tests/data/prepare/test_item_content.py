@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import cli, named_rows
+from logs import shop
 
 import cdrec
 from cdrec.data.content.tfidf import tfidf_views
@@ -187,3 +188,11 @@ def test_given_validation_rows(users, split, tmp_path):
         cases[::2].to_numpy().tolist()
     )
     assert json.loads((tmp_path / "data" / "manifest.json").read_text())["settings"]["split"] == split
+
+
+def test_titles_are_the_targets_where_ids_collide():
+    source, target = (shop(40, "u", seed, items, item_name=str) for seed, items in ((1, 60), (2, 30)))
+    titles = pd.DataFrame({"item": list(map(str, range(60))), "title": [f"Film {n}" for n in range(60)]})
+    dataset = prepare(Inputs(source, target, titles=[titles]), PrepareSettings(item_ids="separate"))
+    films = dataset.items["target"]
+    assert (films["title"] == "Film " + films["id"]).all()

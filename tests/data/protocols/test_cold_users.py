@@ -5,6 +5,9 @@ import pytest
 import torch
 from helpers import cli_error, fit, planted_dataset
 
+from cdrec.data.prepare.inputs import Inputs
+from cdrec.data.prepare.pipeline import prepare
+from cdrec.data.settings import PrepareSettings
 from cdrec.data.split import Split
 from cdrec.data.synthetic import World
 from cdrec.errors import CdrecError
@@ -64,3 +67,9 @@ def test_every_other_model_gives_new_users_rankings_of_their_own(name, cold):
     with torch.no_grad():
         orders = model.eval().scorer("target", trainer.history)(users).argsort(1)
     assert len(orders.unique(dim=0)) > len(users) / 2
+
+
+def test_given_source_cases_are_refused():
+    source, target = WORLD.events()
+    with pytest.raises(CdrecError, match="--source-test"):
+        prepare(Inputs(source[20:], target, source_test=source[:20]), PrepareSettings(split="cold-user"))

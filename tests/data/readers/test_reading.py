@@ -239,6 +239,20 @@ def test_metadata_of_each_edition(edition, product, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "fields",
+    [
+        {"asin": "B1", "description": "Hot and strong", "brand": "Leaf"},
+        {"asin": "B1", "feature": ["Hot"], "description": ["<b>and</b>", "strong"], "brand": "Leaf", "rank": "3"},
+        {"parent_asin": "B1", "features": ["Hot and"], "description": ["strong"], "store": "Leaf"},
+    ],
+)
+def test_metadata_gives_text_and_brand(fields, tmp_path):
+    (tmp_path / "meta").write_text(json.dumps({"title": "Tea"} | fields))
+    details = read_metadata(tmp_path / "meta").details.loc["B1"]
+    assert (details["text"], details["attributes"]) == ("Hot and strong", ["brand=Leaf"])
+
+
+@pytest.mark.parametrize(
     "text",
     [
         "item\trelation\trelated_item\ni1\talso_buy\ti2\n",

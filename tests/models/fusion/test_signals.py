@@ -33,3 +33,12 @@ def test_successors_by_hand():
     signal = Successors(SignalContext("target", data, data, {}, None, None, CPU))
     (counts,) = signal(Queries.of(data)[np.array([2])]).features(Candidates(torch.tensor([[0, 1]]), 2))
     assert_close(counts[0].expm1(), [[0, 0, 0], [2, 1, 2]])
+
+
+def test_successors_stop_at_the_end_of_a_window():
+    data = history([[0], [0], [0]], [[1, 1], [1, 1], [1, 0]])
+    rows = replace(data.target, time=np.arange(5.0), sequence=np.array([0, 1, 0, 0, 0]))
+    data = replace(data, target=rows)
+    signal = Successors(SignalContext("target", data, data, {}, None, None, CPU))
+    (counts,) = signal(Queries.of(data)[np.array([2])]).features(Candidates(torch.tensor([[1]]), 2))
+    assert_close(counts[0].expm1(), [[1, 0, 1]])

@@ -31,7 +31,7 @@ class Content(Signal):
         assert content is not None
         history = context.history
         device = self.device = context.device
-        own = self.columns = context.columns
+        own = context.columns
         shown = content.stand_ins[own]
         self.views = [_Terms(terms, shown, device) for terms in content.terms.values()]
         self.vectors = [

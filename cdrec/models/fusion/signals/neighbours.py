@@ -71,8 +71,11 @@ class Neighbours(Signal):
         directions = {rank: F.normalize(place[:, :rank], eps=1e-9) for rank in _RANKS}
         sharpened = [directions[rank] * sharpness for rank, sharpness in _KERNELS]
         recent = list(self.walk.steps(queries, 2, _RECENCY)) if self.by_time else []
-        chances, arrivals = (self._pruned if self.walk.pruned else self._whole)(
-            queries, steps, sharpened, [steps[0].squared(), *recent]
+        others = [steps[0].squared(), *recent]
+        chances, arrivals = (
+            self._pruned(steps, sharpened, others)
+            if self.walk.pruned
+            else self._whole(queries, steps, sharpened, others)
         )
 
         def features(candidates: Candidates) -> list[Tensor]:
@@ -102,7 +105,7 @@ class Neighbours(Signal):
         chances = [self.to_items.step(DenseMass(blend))]
         return chances, lambda candidates: self.to_items.arrivals(masses, candidates) / totals[:, None]
 
-    def _pruned(self, queries: Queries, steps: list[Mass], directions: list[Tensor], others: list[Mass]) -> _Reached:
+    def _pruned(self, steps: list[Mass], directions: list[Tensor], others: list[Mass]) -> _Reached:
         nearby = [groups.items(each) for groups, each in zip(self.groups, directions, strict=True)]
         masses = [
             each.shares() for each in (*map(self.to_items.step, steps), *nearby, *map(self.to_items.step, others))

@@ -5,6 +5,7 @@ import torch
 from scipy import sparse
 
 from cdrec.data.queries import Queries
+from cdrec.data.sequences import Sequences
 from cdrec.graph.mass import Edges
 from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
 
@@ -24,7 +25,7 @@ class Successors(Signal):
     def __init__(self, context: SignalContext) -> None:
         history = context.history
         events = history.every_event.timeline()
-        follows = np.diff(events.user) == 0
+        follows = np.diff(Sequences.of(history).sequence_of_event) == 0
 
         def counts(among: np.ndarray) -> Edges:
             pairs = events.item[:-1][among], events.item[1:][among]
