@@ -1,13 +1,11 @@
 """The whole job from Python. docs/python.md is its manual. Only training and recommending load torch."""
 
 import logging
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from html import escape
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict, Unpack
 
 import pandas as pd
 
@@ -16,8 +14,8 @@ from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.manifest import MANIFEST
 from cdrec.data.prepare.inputs import Sources, listed
-from cdrec.data.prepare.job import PrepareJob
-from cdrec.data.readers.items import Items
+from cdrec.data.prepare.job import PrepareJob, resolve_additions
+from cdrec.data.readers.items import Items, listed_ids, read_items
 from cdrec.data.readers.tables import Input
 from cdrec.errors import CdrecError
 from cdrec.evaluation.results import per_user_table, protocol_name
@@ -27,13 +25,14 @@ from cdrec.runs.recipe import Recipe
 from cdrec.runs.records import DATA, RunConfig, RunMetrics
 from cdrec.runs.results import results_for
 from cdrec.runs.sources import USE_CONTENT, USE_SOURCE, with_source_choice
-from cdrec.spelling import printable
+from cdrec.serving.catalogue import ItemFilter
+from cdrec.serving.service import Service
+from cdrec.spelling import printable, suggestion
 from cdrec.stats.margin import Margin
 from cdrec.tuning.spaces import parse_changes, search_space, typed_settings
 
 if TYPE_CHECKING:
     from cdrec.advice.decision import Decision
-    from cdrec.serving.recommender import Recommender
     from cdrec.serving.request import Request
 
 logger = logging.getLogger(__name__)
@@ -41,6 +40,19 @@ logger = logging.getLogger(__name__)
 Place = str | Path
 _SOURCE_COLUMNS = ["source", "verdict", "difference", "interval", "without", "validation_difference", "users", "groups"]
 Users = str | int | Iterable[str | int]
+OnUnknown = Literal["popular", "error"]
+
+
+class ListOptions(TypedDict, total=False):
+    """The options of `Run.recommend`, `stream` and `explain`."""
+
+    history: Items | None  # the events of new users
+    allowed: Items | None
+    exclude: Items | None
+    where: Mapping[str, object] | None  # items' attributes, such as {"brand": "Acme"}
+    domain: Domain  # of the listed items; the target by default
+    as_evaluated: bool  # the lists behind the test metrics, which can hold the users' test items
+    on_unknown: OnUnknown  # for an unknown user or an empty basket; popular items by default
 
 
 class Data:
@@ -98,15 +110,7 @@ class Run:
         self.path = _path(path)
         self._stored = stored.Run.load(self.path)
         self._reopening = (None if data is None else _path(data), None if recipe is None else _path(recipe), device)
-        self._turn = threading.Lock()
-        self._loaded: Recommender | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The state to pickle, without the weights, which another process loads for itself."""
-        return {name: value for name, value in vars(self).items() if name not in ("_turn", "_loaded")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _turn=threading.Lock(), _loaded=None)
+        self._service = Service(self._stored, *self._reopening)
 
     @property
     def config(self) -> RunConfig:
@@ -147,55 +151,93 @@ class Run:
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["domain", "group"])
         return table.rename_axis(columns=protocol_name(negatives))
 
-    def recommend(
-        self,
-        users: Users | None = None,
-        k: int = 10,
-        *,
-        history: Items | None = None,
-        allowed: Items | None = None,
-        domain: Domain = "target",
-        as_evaluated: bool = False,
-    ) -> pd.DataFrame:
-        """The best items that these users lack: new users with this `history`, or else everyone.
+    def warm_up(self) -> Self:
+        """Load the weights and build all that requests need, as before a server forks its workers."""
+        with self._service.turn:
+            self._service.warm_up()
+        return self
 
-        `as_evaluated` gives the lists behind the test metrics, which can hold the users' test items.
-        """
-        with self._recommender() as recommender:
-            request = recommender.request(_domain(domain), users, history, as_evaluated=as_evaluated)
-            return _lists(recommender, request, k, allowed)
+    def recommend(self, users: Users | None = None, k: int = 10, **options: Unpack[ListOptions]) -> pd.DataFrame:
+        """The best items that these users lack: new users with this `history`, or else everyone."""
+        with self._service.turn:
+            return _whole(self._lists(users, k, options)[1])
 
-    def explain(
-        self,
-        users: Users | None = None,
-        k: int = 10,
-        *,
-        history: Items | None = None,
-        allowed: Items | None = None,
-        domain: Domain = "target",
-        as_evaluated: bool = False,
-    ) -> pd.DataFrame:
-        """What is behind the lists that `recommend` gives: PGPRec's prompts, or for a walk the user's items."""
-        if users is None and history is None:
+    def stream(self, users: Users | None = None, k: int = 10, **options: Unpack[ListOptions]) -> Iterator[pd.DataFrame]:
+        """The lists of `recommend` in blocks of users, so that everyone's need not fit in memory."""
+        with self._service.turn:
+            _, blocks = self._lists(users, k, options)
+        while True:
+            with self._service.turn:
+                block = next(blocks, None)
+            if block is None:
+                return
+            yield block
+
+    def explain(self, users: Users | None = None, k: int = 10, **options: Unpack[ListOptions]) -> pd.DataFrame:
+        """What is behind the lists that `recommend` gives: the user's items, or PGPRec's prompts."""
+        from cdrec.serving.reasons import reasons
+
+        if users is None and options.get("history") is None:
             raise CdrecError("Give the users to explain, or a history.")
-        with self._recommender() as recommender:
-            request = recommender.request(_domain(domain), users, history, as_evaluated=as_evaluated)
-            return recommender.reasons(request, _lists(recommender, request, k, allowed))
+        with self._service.turn:
+            request, blocks = self._lists(users, k, options)
+            return reasons(self._service.recommender, request, _whole(blocks))
+
+    def _lists(self, users: Users | None, k: int, options: ListOptions) -> tuple[Request, Iterator[pd.DataFrame]]:
+        if unknown := options.keys() - ListOptions.__optional_keys__:
+            raise TypeError(
+                f"Lists have no option {min(unknown)!r}. {suggestion(min(unknown), ListOptions.__annotations__)}"
+            )
+        recommender = self._service.recommender
+        request = recommender.request(
+            _domain(options.get("domain", "target")),
+            users,
+            options.get("history"),
+            as_evaluated=options.get("as_evaluated", False),
+            must_know=_is_error(options.get("on_unknown", "popular")),
+        )
+        chosen = ItemFilter(options.get("allowed"), options.get("exclude"), options.get("where"))
+        return request, recommender.lists(request, _count("k", k), chosen)
+
+    def similar(
+        self,
+        items: Items,
+        k: int = 10,
+        *,
+        domain: Domain = "target",
+        item_domain: str | None = None,
+        allowed: Items | None = None,
+        exclude: Items | None = None,
+        where: Mapping[str, object] | None = None,
+        on_unknown: OnUnknown = "error",
+    ) -> pd.DataFrame:
+        """For each of these items, of any domain, the items of `domain` that are most like it.
+
+        `item_domain` says whose the ids are, where several domains use them for different items.
+        """
+        with self._service.turn:
+            similar = self._service.similar(_domain(domain))
+            ids = listed_ids(items) if isinstance(items, str) else read_items(items)
+            return similar(ids, item_domain, _count("k", k), ItemFilter(allowed, exclude, where), _is_error(on_unknown))
 
     def vectors(self, domain: Domain = "target") -> tuple[pd.DataFrame, pd.DataFrame]:
         """Users x coordinates, and items x coordinates, by id. `users @ items.T` gives the scores."""
-        with self._recommender() as recommender:
-            users, items = recommender.vectors(_domain(domain))
+        with self._service.turn:
+            users, items = self._service.recommender.vectors(_domain(domain))
         return users, items.droplevel("title")
 
-    @contextmanager
-    def _recommender(self) -> Iterator[Recommender]:
-        """The recommender, for one request at a time, since any model may keep state while it scores."""
-        from cdrec.serving.recommender import Recommender
+    def update(self, events: Sources = None, *, out: Place, meta: Sources = None, **options: Any) -> Run:
+        """A new run at `out` that has taken in these events and descriptions of items, without training.
 
-        with self._turn:
-            self._loaded = self._loaded or Recommender.of(self._stored, *self._reopening)
-            yield self._loaded
+        `options` are those of `cdrec update`. The new run's `config["update"]` says what it could take in.
+        """
+        from cdrec.serving.updates import update_run
+
+        additions = resolve_additions(options | {"events": events, "meta": meta})
+        require_unused(_path(out))
+        with self._service.turn:
+            update_run(self._service.recommender.loaded, additions, _path(out))
+        return Run(out, recipe=self._reopening[1], device=self._reopening[2])
 
     def __repr__(self) -> str:
         return f"<cdrec.Run {self.config['model']!r} on {self.config['dataset']['name']!r} at {self.path}>"
@@ -356,8 +398,15 @@ def compare(
     return table[[*first, *table.columns.difference(first, sort=False)]]
 
 
-def _lists(recommender: Recommender, request: Request, k: int, allowed: Items | None) -> pd.DataFrame:
-    return pd.concat(recommender.lists(request, _count("k", k), allowed), ignore_index=True)
+def _whole(blocks: Iterator[pd.DataFrame]) -> pd.DataFrame:
+    first, *others = blocks
+    return pd.concat([first, *others], ignore_index=True) if others else first
+
+
+def _is_error(on_unknown: OnUnknown) -> bool:
+    if on_unknown not in ("popular", "error"):
+        raise CdrecError(f"on_unknown must be popular or error, not {on_unknown!r}.")
+    return on_unknown == "error"
 
 
 def _with_paths(settings: dict[str, Any]) -> dict[str, Any]:
@@ -370,7 +419,7 @@ def _path(place: Data | Run | Place) -> Path:
 
 
 def _count(name: str, value: object, least: int = 1) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
+    if not isinstance(value, int | Integral) or int(value) < least:
         raise CdrecError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
 

@@ -9,6 +9,10 @@ class CdrecError(Exception):
     """Bad input or an impossible request. Commands print the message and no traceback."""
 
 
+class NoRowsError(CdrecError):
+    """An input is empty, or has no row that counts."""
+
+
 class WriteError(CdrecError):
     """The disk failed, and not the job: the same command can succeed later."""
 

@@ -5,14 +5,17 @@ training rows. On a split by time, SASRec is one of the signals.
 """
 
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, cast
 
 from cdrec.data.history import History
 from cdrec.evaluation.cases import Cases
-from cdrec.models.fusion.model import Fusion, Retriever, is_large, signal_places, signals_at
+from cdrec.models.fusion.model import Fusion
 from cdrec.models.fusion.ranker import Ranker
+from cdrec.models.fusion.retriever import Retriever, signal_places, signals_at
 from cdrec.models.fusion.sequence_model import ContentSASRec
 from cdrec.models.fusion.signals import SIGNALS
+from cdrec.models.fusion.walk import is_large
+from cdrec.models.renumbered import Renumbered
 from cdrec.models.sequence import Shape
 from cdrec.models.sequential.sasrec import SASRec
 from cdrec.runs.script import main
@@ -27,6 +30,7 @@ from cdrec.training.settings import (
     Epochs,
     LearningRate,
     Option,
+    Prune,
     SequenceSettings,
     TrainingSettings,
     UseContent,
@@ -57,10 +61,7 @@ class Settings(TrainingSettings):
         int | None, Option("Items that the ranker orders.  [default: 4% of them, from 300 to 2,000]", 10, 100_000)
     ] = None
     sequence_model: Annotated[bool, Option("On a split by time, train SASRec as a signal.")] = True
-    prune: Annotated[
-        bool | None,
-        Option("Walk along the strongest edges alone, at a cost that stays flat. Unless set: on large data."),
-    ] = None
+    prune: Prune = None
     use_content: UseContent = True
     use_source: UseSource = True
     use_links: UseLinks = False
@@ -108,6 +109,27 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
     ranker = Ranker(weights["mean"], weights["spread"], settings.width)
     ranker.load_state_dict(weights)
     return Fusion(retriever, ranker)
+
+
+def update(trainer: Trainer, settings: Settings, trained: Renumbered) -> Fusion:
+    """Keep the ranker and SASRec, and compute the other signals anew."""
+    if not settings.use_source:
+        trainer.ignore_source()
+    old = cast(Fusion, trained.model)
+    content = old.retriever.content
+    numbers = trained.old
+    if content and not numbers.same_content:
+        content = (item_content(trainer, old.domains) or content).with_views_of(content)
+        numbers = numbers.with_stand_ins(content.nearest)  # for SASRec
+    retriever = replace(
+        old.retriever,
+        history=trainer.history,
+        links=trainer.use_links() if settings.use_links else None,
+        sequence_model=old.sequence_model and Renumbered(old.sequence_model, numbers),
+        content=content,
+    )
+    retriever.fitted = trainer.remember("factors", retriever.fit_signals)
+    return Fusion(retriever, old.ranker)
 
 
 if __name__ == "__main__":

@@ -6,15 +6,17 @@ Hu, Koren and Volinsky, "Collaborative Filtering for Implicit Feedback Datasets"
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, cast
 
 from cdrec.data.history import DOMAINS, TARGET_ONLY
 from cdrec.models.classic.ials import IALS
 from cdrec.models.classic.least_squares import Objective
+from cdrec.models.renumbered import Renumbered, rows_or_zeros
 from cdrec.runs.script import main
 from cdrec.training.search import Range
 from cdrec.training.settings import Dim, Epochs, Option, Patience, TrainingSettings, UseSource
 from cdrec.training.trainer import Trainer
+from cdrec.training.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,20 @@ def train(trainer: Trainer, settings: Settings) -> IALS:
     domains = DOMAINS if settings.use_source else TARGET_ONLY
     model = IALS(trainer.history, domains, objective, dim=settings.dim, device=trainer.device)
     return trainer.fit(model, None, settings)
+
+
+def update(trainer: Trainer, settings: Settings, trained: Renumbered) -> IALS:
+    """Keep the items' vectors, and solve for the users' and for those of the items that had none."""
+    old = cast(IALS, trained.model)
+    model = IALS(trainer.history, old.domains, old.objective, dim=settings.dim, device=trainer.device)
+
+    def folded_in() -> Weights:
+        model.items.detach().copy_(rows_or_zeros(old.items.detach(), trained.old.pooled(old.domains)))
+        model.fold_in()
+        return model.state_dict()
+
+    model.load_state_dict(trainer.remember("vectors", folded_in))
+    return model
 
 
 if __name__ == "__main__":

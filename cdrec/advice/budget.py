@@ -9,9 +9,9 @@ import torch
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import TARGET_ONLY
 from cdrec.data.split import Split
-from cdrec.models.fusion.model import Retriever, is_large, signal_places, signals_at
+from cdrec.models.fusion.retriever import Retriever, signal_places, signals_at
 from cdrec.models.fusion.signals import SIGNALS
-from cdrec.models.fusion.walk import USERS_AT_ONCE
+from cdrec.models.fusion.walk import USERS_AT_ONCE, is_large
 from cdrec.runs.execute import new_trainer
 from cdrec.training.content import item_content
 from cdrec.training.device import torch_for

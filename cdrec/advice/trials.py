@@ -13,7 +13,7 @@ from cdrec.advice.candidates import Ablation, Candidate, quick_baselines, traine
 from cdrec.data.dataset import Dataset
 from cdrec.data.split import Split
 from cdrec.errors import CdrecError, TooLittleDataError
-from cdrec.models.fusion.model import is_large
+from cdrec.models.fusion.walk import is_large
 from cdrec.progress import Show, display
 from cdrec.runs.stored import Run
 from cdrec.storage import checked, read_manifest, reading, replace_json

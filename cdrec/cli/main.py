@@ -12,6 +12,7 @@ from cdrec.cli.runs import evaluate, train
 from cdrec.cli.setup import demo, doctor
 from cdrec.cli.study import study
 from cdrec.cli.tune import tune
+from cdrec.cli.update import update
 
 
 @click.group(
@@ -27,6 +28,7 @@ from cdrec.cli.tune import tune
         compare,
         study,
         recommend,
+        update,
         export,
         demo,
         doctor,

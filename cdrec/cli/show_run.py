@@ -31,7 +31,7 @@ def print_results(run: Run, results: Results, negatives: int | None = None, cuto
 
 def print_run(run: Run) -> None:
     if run.is_final:
-        note("This final model learnt from every row, so it has no test metrics.")
+        note("This final model has seen every row, so it has no test metrics.")
     else:
         print_results(run, run.test)
 
@@ -39,30 +39,38 @@ def print_run(run: Run) -> None:
 def print_lists(lists: pd.DataFrame, reasons: pd.DataFrame | None) -> None:
     if lists.empty:
         note("No item is left to recommend.")
-    for user, own in lists.groupby("user", sort=False):
-        heading = f"For {user}" + ": popular items, since the model knows nothing of this user" * (
-            own["basis"].iloc[0] == "popular"
-        )
-        _print_filled(
-            heading,
-            own.drop(columns="basis").assign(rank=own["rank"].astype("str"), score=own["score"].map("{:.4g}".format)),
-        )
+    first = str(lists.columns[0])
+    for owner, own in lists.groupby(first, sort=False):
+        heading, whom = (f"For {owner}", "user") if first == "user" else (f"Like {owner}", "item")
+        own = own.drop(columns=first).assign(rank=own["rank"].astype("str"), score=own["score"].map("{:.4g}".format))
+        if own["basis"].iloc[0] == "popular":
+            heading += f": popular items, since the model knows nothing of this {whom}"
+        is_mixed = own["basis"].nunique() > 1
+        _print_filled(heading, own[["rank", "item", "title", *["basis"] * is_mixed, "score"]])
         if reasons is not None:
-            why = reasons[reasons["user"] == user]
+            why = reasons[reasons["user"] == owner]
+            items = why["item"].mask(why["item"].duplicated(), "")
             _print_filled(
                 "Why",
-                why.assign(
-                    item=why["item"].mask(why["item"].duplicated(), ""), share=why["share"].map("{:.0%}".format)
-                ),
+                pd.DataFrame({"item": items, "reason": why["explanation"], "share": why["share"].map("{:.0%}".format)}),
             )
 
 
+def print_update(run: Run) -> None:
+    update = run.config["update"]
+    print_table("Update", ["", ""], [[name.replace("_", " "), count] for name, count in update["given"].items()])
+    for line in update["taken_in"]:
+        note(f"Taken in: {line}")
+    print_run(run)
+
+
 def _print_filled(title: str, table: pd.DataFrame) -> None:
-    """Print a table without its user and its empty columns. The last column is a figure."""
+    """Print a table without its empty columns. The last column is a figure."""
     if table.empty:
         return note(f"{title}: nothing to show.")
-    table = table.drop(columns="user").assign(
-        title=table["title"].map(lambda text: text[:_TITLE_WIDTH] + "..." * (len(text) > _TITLE_WIDTH))
-    )
+    if "title" in table:
+        table = table.assign(
+            title=table["title"].map(lambda text: text[:_TITLE_WIDTH] + "..." * (len(text) > _TITLE_WIDTH))
+        )
     table = table.loc[:, (table != "").any()]
     print_table(title, table.columns.str.replace("_", " "), table.to_numpy().tolist(), table.shape[1] - 1)

@@ -170,6 +170,7 @@ def _choices(run: Run) -> dict[str, Any]:
     recipe = "shipped" if config["recipe"]["shipped"] else config["recipe"]["sha256"][:8]
     sources = "all" if config["sources"] is None else "+".join(config["sources"]) or "none"
     choices = config["settings"] | {"refit": config["refit"], "recipe": recipe, "sources": sources}
+    choices["updated"] = "update" in config
     if choices.get("pretrained") and config["encoder"]:
         # A reused encoder is known by how it was made, not by its folder or its seed.
         choices["pretrained"] = digest(config["encoder"]["settings"])

@@ -13,6 +13,13 @@ def binary_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int])
     return matrix
 
 
+def narrowed(matrix: sparse.csr_array) -> sparse.csr_array:
+    """The matrix with 32-bit indices. In a product, scipy would copy the other matrix's to match wider ones."""
+    if matrix.indices.dtype == np.int32 and matrix.dtype == np.float32:
+        return matrix
+    return sparse.csr_array((matrix.data, *sparse.safely_cast_index_arrays(matrix)), matrix.shape, dtype=np.float32)
+
+
 def place_in_group(groups: np.ndarray) -> np.ndarray:
     """Each entry's place within its run of equal values: 0, 1, 2, ..."""
     index = np.arange(len(groups))

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from cdrec.data.arrays import binary_matrix
 from cdrec.data.content.columns import as_plain_tables, entries
-from cdrec.data.history import DOMAINS, Domain, History, Interactions
+from cdrec.data.history import DOMAINS, Domain, History, Interactions, item_ranges
 from cdrec.data.manifest import FORMAT_VERSION, MANIFEST, Manifest, Provenance, from_format_1
 from cdrec.data.protocols.base import Protocol, protocol_of
 from cdrec.data.readers.ids import positions
@@ -115,6 +115,25 @@ class Dataset:
             source_sizes=sizes,
         )
 
+    def item_numbers_in(self, other: Dataset, domain: Domain) -> np.ndarray:
+        """Each item's number in a dataset with the same sources, or -1."""
+        ours, theirs = (
+            item_ranges(each.source_sizes if domain == "source" else {domain: len(each.items[domain])})
+            for each in (self, other)
+        )
+        numbers = np.full(len(self.items[domain]), -1)
+        for name, own in ours.items():
+            found = positions(self.item_ids(domain)[own], other.item_ids(domain)[theirs[name]])
+            numbers[own] = np.where(found < 0, -1, found + theirs[name].start)
+        return numbers
+
+    def has_items_of(self, other: Dataset) -> bool:
+        """Whether the two have the same items, with the same content."""
+        ours, theirs = (
+            [*(each.items[domain][["id"]] for domain in DOMAINS), *each._descriptions()] for each in (self, other)
+        )
+        return self is other or (len(ours) == len(theirs) and all(map(pd.DataFrame.equals, ours, theirs, strict=True)))
+
     def with_cases_of(self, count: int) -> Dataset:
         """The dataset in which only `count` users keep their target cases. Users' numbers make them a random sample."""
         events = self.events["target"]
@@ -140,22 +159,10 @@ class Dataset:
         key = self._splits_with_rows.intersection(splits or Split)
         if (history := self._histories.get(key)) is None:
             source, target = (self._events(domain, splits) for domain in DOMAINS)
-            history = self._histories[key] = self.history_of(source, target)
+            ids = self.user_ids, self.item_ids("source")
+            history = History(source, target, *ids, self.source_sizes, self.protocol, products=self.products)
+            history = self._histories[key] = history.without_gaps().distinct()
         return history
-
-    def history_of(self, source: Interactions, target: Interactions, new_users: pd.Index | None = None) -> History:
-        """A history of any events on the dataset's items: of its own users, or of new ones with these ids."""
-        history = History(
-            source,
-            target,
-            self.user_ids if new_users is None else new_users,
-            self.item_ids("source"),
-            self.source_sizes,
-            self.protocol,
-            of_new_users=new_users is not None,
-            products=self.products,
-        )
-        return history.without_gaps().distinct()
 
     @cached_property
     def _splits_with_rows(self) -> frozenset[int]:

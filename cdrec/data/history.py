@@ -59,6 +59,16 @@ class Interactions:
         """The binary users x items matrix."""
         return binary_matrix(self.user, self.item, (self.n_users, self.n_items))
 
+    def of_users(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These users' events: for each its user's place in `users`, and its item. User -1 has none."""
+        counts = self.user_degree[users] * (users >= 0)
+        places = np.arange(len(users)).repeat(counts)
+        return places, self.item[np.arange(len(places)) + (self._ends[users] - counts.cumsum())[places]]
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return self.user_degree.cumsum()
+
     @property
     def age(self) -> np.ndarray:
         """Each event's place from its user's end: 0 for the latest, 1 for the one before, and so on."""
@@ -142,6 +152,21 @@ class History:
     def input_from(self, known: History) -> History:
         """`known`, without its source if this history has none."""
         return known if len(self.source) else known.without_source()
+
+    def of_one(self, user: int, left_out: Sequence[int] = (-1,)) -> History:
+        """One user's events as a new user's: a copy for each item of `pooled` that is to be left out, or -1."""
+        copies = {}
+        for domain in DOMAINS:
+            events = self.every_event[domain]
+            own = np.arange(*np.searchsorted(events.user, [user, user + 1]))
+            pooled = events.item[own] + self.pooled_items(DOMAINS, domain).start
+            copy, row = np.nonzero(np.array(left_out)[:, None] != pooled)
+            copies[domain] = replace(events.select(own[row]), user=copy, n_users=len(left_out))
+        return self.with_new_users(copies["source"], copies["target"], pd.RangeIndex(len(left_out))).distinct()
+
+    def with_new_users(self, source: Interactions, target: Interactions, ids: pd.Index) -> History:
+        """A history of other users' events on the same items. It needs `distinct` if they hold repeats."""
+        return replace(self, source=source, target=target, user_ids=ids, of_new_users=True, with_repeats=None)
 
     def without_source(self) -> History:
         return replace(self.without({"source": np.ones(len(self.source), bool)}), products=None)

@@ -57,6 +57,15 @@ class CrossListing(TypedDict):
     mixed_evidence: bool
 
 
+class AddedCounts(TypedDict):
+    """What was given to add to a dataset."""
+
+    events: int
+    new_events: int  # the others were there already, or were given twice
+    new_users: int
+    new_items: int
+
+
 class Reading(TypedDict):
     columns: dict[str, str]
     date_format: str | None

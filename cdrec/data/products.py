@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from cdrec.data.arrays import binary_matrix
 from cdrec.data.history import DOMAINS, Domain, History, Interactions, item_ranges
 
 
@@ -33,7 +32,13 @@ def by_product(history: History, pooled: sparse.csr_array) -> sparse.csr_array:
     """A matrix over both domains' pooled items, with each product's columns summed in its node's."""
     if history.products is None:
         return pooled
-    return pooled @ binary_matrix(np.arange(history.n_items), item_nodes(history), (history.n_items,) * 2)
+    pooled = pooled.tocsr(copy=True)
+    in_source = pooled.indices < history.source.n_items
+    pooled.indices[in_source] = history.products[pooled.indices[in_source]]
+    joined = sparse.csr_array((pooled.data, pooled.indices, pooled.indptr), pooled.shape)
+    joined.sum_duplicates()
+    joined.eliminate_zeros()
+    return joined
 
 
 def owned_products(history: History, domains: tuple[Domain, ...]) -> sparse.csr_array:
@@ -41,7 +46,16 @@ def owned_products(history: History, domains: tuple[Domain, ...]) -> sparse.csr_
     pooled = history.pooled(domains)
     if history.products is None or domains != DOMAINS:
         return pooled
-    return by_product(history, pooled).sorted_indices().sign()
+    return by_product(history, pooled).sign()
+
+
+def products_in(history: History, domains: tuple[Domain, ...]) -> np.ndarray:
+    """The nodes that have events, as the columns of `owned_products`."""
+    if domains != DOMAINS:
+        return np.unique(history[domains[0]].item)
+    source = history.source
+    of_source = source.item if history.products is None else history.products[source.item]
+    return np.union1d(of_source, history.target.item + source.n_items)
 
 
 def joined_sources(history: History) -> list[str]:

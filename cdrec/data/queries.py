@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from cdrec.data.arrays import narrowed
 from cdrec.data.history import History
 
 
@@ -16,7 +17,7 @@ class Queries:
     places: sparse.csr_array  # 1 for the user's latest item, 2 for the one before, and so on
     pause: np.ndarray  # seconds between the latest two events; NaN without them
     counts: sparse.csr_array  # the user's events on each item
-    of_new_users: bool = False
+    node: np.ndarray  # the user's number in the training rows, which no walk may pass through; -1 for a new user
 
     @classmethod
     def of(cls, history: History) -> Queries:
@@ -28,12 +29,12 @@ class Queries:
         places = sparse.csr_array((age.astype(np.float32) + 1, (events.user, events.item)), shape)
         events = history.every_event.timeline() if history.with_repeats else events
         counts = sparse.csr_array((np.ones(len(events), np.float32), (events.user, events.item)), shape)
-        return cls(np.arange(history.n_users), places, times[:, 0] - times[:, 1], counts, history.of_new_users)
+        user = np.arange(history.n_users)
+        node = np.full_like(user, -1) if history.of_new_users else user
+        return cls(user, narrowed(places), times[:, 0] - times[:, 1], counts, node)
 
     def __getitem__(self, rows: np.ndarray) -> Queries:
-        return replace(
-            self, user=self.user[rows], places=self.places[rows], pause=self.pause[rows], counts=self.counts[rows]
-        )
+        return Queries(self.user[rows], self.places[rows], self.pause[rows], self.counts[rows], self.node[rows])
 
     def event_by_event(self) -> Queries:
         """One user's query as a row for each event alone, in the order of `places.indices`."""

@@ -7,7 +7,7 @@ class Split(IntEnum):
     TRAIN = 0
     VALID = 1
     TEST = 2
-    WITHHELD = 3  # source events later than the user's held-out target event
+    WITHHELD = 3  # source events later than the user's held-out target event, and the events of an update
     VALID_INPUT = 4  # the rest of a held-out window: a model's input, and never trained on
     TEST_INPUT = 5
 

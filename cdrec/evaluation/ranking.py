@@ -1,6 +1,6 @@
 """Scores to ranks. Equal scores go to the lower item number, which `prepare` assigned by a hash."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from cdrec.errors import CdrecError, DivergenceError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.negatives import Negatives
 from cdrec.models.base import DotScorer, Model, PairScorer, Scorer
+from cdrec.nn.selection import top
 
 _BLOCK = {"cpu": 1 << 22, "cuda": 1 << 27}  # scores held at once
 _PROBE_RATIO = 16
@@ -65,7 +66,7 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
         owned = seen.matrix[:, probe]
         for start in range(0, len(held_out), _PROBED_CASES):
             users, items = (column[start : start + _PROBED_CASES] for column in (held_out.user, held_out.item))
-            scores = _finite(scorer.among(*(torch.from_numpy(x).to(device) for x in (users, np.append(probe, items)))))
+            scores = finite(scorer.among(*(torch.from_numpy(x).to(device) for x in (users, np.append(probe, items)))))
             bar = scores[:, count:].diagonal() + _ROUNDING * scores.abs().amax(1)
             is_ahead = scores[:, :count] > bar[:, None]
             is_ahead[owned[users].nonzero()] = False
@@ -75,29 +76,9 @@ def leading_ranks(model: Model, cases: Cases, device: torch.device, cutoff: int)
     return ranks
 
 
-@torch.no_grad()
-def best_unseen(
-    scores_of: Callable[[np.ndarray], Tensor],
-    users: np.ndarray,
-    seen: Interactions,
-    device: torch.device,
-    depth: int,
-    barred: np.ndarray,
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Block by block: the users, their best items as `top_items` gives them, and those items' scores.
-
-    `scores_of` gives scores that may be overwritten, as `own_scores` does.
-    """
-    size = _block_size(seen, device)
-    closed = torch.from_numpy(barred).to(device)
-    for block in np.split(users, range(size, len(users), size)):
-        scores = _without_seen(scores_of(block), block, seen).index_fill_(1, closed, -torch.inf)
-        items = top_items(scores, depth)
-        yield block, items.cpu().numpy(), scores.gather(1, items.clamp(min=0)).cpu().numpy()
-
-
-def _block_size(seen: Interactions, device: torch.device) -> int:
-    return max(1, _BLOCK[device.type] // seen.n_items)
+def block_size(n_items: int, device: torch.device) -> int:
+    """The users whose scores are held at once."""
+    return max(1, _BLOCK[device.type] // n_items)
 
 
 def _rank(
@@ -116,13 +97,13 @@ def _rank(
         {sampler.count: np.zeros(len(held_out), np.int64) for sampler in negatives},
         np.zeros((len(users), min(depth, seen.n_items)), np.int32),
     )
-    size = _block_size(seen, device)
+    size = block_size(seen.n_items, device)
     for start in range(0, len(users), size):
         chosen = users[start : start + size]
-        scores = _without_seen(own_scores(scorer, chosen, seen.n_items, device), chosen, seen)
+        scores = without_seen(own_scores(scorer, chosen, seen.n_items, device), chosen, seen)
         scores.index_fill_(1, closed, -torch.inf)
         if depth:
-            ranking.top[start : start + size] = top_items(scores, ranking.top.shape[1]).cpu().numpy()
+            ranking.top[start : start + size] = top_items(scores, ranking.top.shape[1])[0]
         first, last = np.searchsorted(user_index, [start, start + size])
         for case in range(first, last, size):
             block = slice(case, min(case + size, last))
@@ -148,16 +129,16 @@ def own_scores(scorer: Scorer, users: np.ndarray, n_items: int, device: torch.de
     if scores.shape != (len(users), n_items):
         raise CdrecError(f"The model scored a {tuple(scores.shape)} block where {len(users), n_items} was due.")
     must_copy = not isinstance(scorer, DotScorer)
-    return _finite(scores.to(device, torch.float32, copy=must_copy, memory_format=torch.contiguous_format))
+    return finite(scores.to(device, torch.float32, copy=must_copy, memory_format=torch.contiguous_format))
 
 
-def _without_seen(scores: Tensor, users: np.ndarray, seen: Interactions) -> Tensor:
-    rows, items = (torch.from_numpy(index).to(scores.device) for index in seen.matrix[users].nonzero())
+def without_seen(scores: Tensor, users: np.ndarray, seen: Interactions) -> Tensor:
+    rows, items = (torch.from_numpy(index).to(scores.device) for index in seen.of_users(users))
     scores[rows, items] = -torch.inf
     return scores
 
 
-def _finite(scores: Tensor) -> Tensor:
+def finite(scores: Tensor) -> Tensor:
     if not all(bound.isfinite() for bound in scores.aminmax()):
         raise DivergenceError("The model gave NaN or infinite scores. If it was being trained, try a lower --lr.")
     return scores
@@ -180,12 +161,18 @@ def _full_rank(scores: Tensor, own: Tensor, items: Tensor) -> Tensor:
     return ahead + 1
 
 
-def top_items(scores: Tensor, depth: int) -> Tensor:
-    """Each row's best items, in the order that ranks count them. Items scored -inf become -1."""
-    values, items = scores.topk(min(depth + 1, scores.shape[1]))
-    tied = (values[:, 1:] == values[:, :-1]).any(1).nonzero()[:, 0]
-    # topk breaks ties at will, so those rows are redone on integers that hold the score, then the item number.
-    bits = (scores[tied] + 0.0).view(torch.int32)
-    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).long() << 32
-    items[tied] = keys.sub_(torch.arange(scores.shape[1], device=scores.device)).topk(items.shape[1]).indices
-    return items.masked_fill_(values == -torch.inf, -1)[:, :depth]
+def top_items(scores: Tensor, depth: int, numbers: Tensor | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best items, in the order that ranks count them, and their scores. Items scored -inf become -1.
+
+    `numbers` are the columns' items, where those are not in order.
+    """
+    values, columns = top(scores, min(depth + 1, scores.shape[1]))
+    best = values.cpu().numpy()
+    if len(tied := (best[:, 1:] == best[:, :-1]).any(1).nonzero()[0].tolist()):
+        # topk breaks ties at will, so those rows are redone on integers that hold the score, then the item number.
+        bits = (scores[tied] + 0.0).view(torch.int32)
+        keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).long() << 32
+        keys -= torch.arange(scores.shape[1], device=scores.device) if numbers is None else numbers
+        columns[tied] = top(keys, columns.shape[1])[1]
+    items = (columns if numbers is None else numbers.take(columns)).cpu().numpy()
+    return np.where(best == -np.inf, -1, items)[:, :depth], best[:, :depth]

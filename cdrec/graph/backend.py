@@ -49,6 +49,17 @@ def use_threads(count: int) -> None:
     load_dgl().utils.set_num_threads(count)
 
 
+@cache
+def use_one_thread_after_fork() -> None:
+    """A forked child lacks its parent's OpenMP threads, and would wait for them for ever."""
+
+    def in_child() -> None:
+        use_threads(1) if "dgl" in sys.modules else torch.set_num_threads(1)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=in_child)
+
+
 def _graphbolt_can_load(package: Path) -> bool:
     return any((package / "graphbolt").glob(f"*graphbolt_pytorch_{torch.__version__.split('+')[0]}.*"))
 

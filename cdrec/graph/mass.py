@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cdrec.data.arrays import binary_matrix, largest_of_rows
+from cdrec.data.arrays import binary_matrix, largest_of_rows, narrowed
 from cdrec.graph.adjacency import Adjacency
 
 REACH = 512  # the nodes that pass on a pruned walk's mass, for each user
@@ -182,8 +182,7 @@ class Edges:
 
     def __init__(self, matrix: sparse.csr_array, device: torch.device, pruned: bool, fan_out: int = FAN_OUT) -> None:
         """Wrap a matrix of senders x receivers."""
-        matrix = sparse.csr_array(matrix, dtype=np.float32)
-        matrix = sparse.csr_array((matrix.data, *sparse.safely_cast_index_arrays(matrix)), matrix.shape)
+        matrix = narrowed(sparse.csr_array(matrix))
         self.matrix = largest_of_rows(matrix, fan_out) if pruned else matrix
         self.device = device
         self.pruned = pruned
@@ -199,9 +198,7 @@ class Edges:
     def first_step(self, start: sparse.csr_array) -> SparseMass:
         """A step from a few nodes, given as users x senders."""
         start = largest_of_rows(start, REACH) if self.pruned else start
-        # With wider indices than the edges have, scipy would copy all of those.
-        start = sparse.csr_array((start.data, *sparse.safely_cast_index_arrays(start)), start.shape, dtype=np.float32)
-        return SparseMass(start @ self.matrix, self.device)
+        return SparseMass(narrowed(start) @ self.matrix, self.device)
 
     def step(self, mass: Mass, reach: int = REACH) -> Mass:
         return self.first_step(mass.largest(reach)) if self.pruned else DenseMass(self._adjacency.sum(mass.dense()))

@@ -1,6 +1,7 @@
 """Walks for a block of users at once. No matrix of users x users or items x items is dense."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from cdrec.data.arrays import narrowed
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.products import by_product, item_nodes, nodes_of, shares_products
 from cdrec.data.queries import Queries
@@ -46,7 +48,7 @@ class UserWalk:
             nodes = item_nodes(history)
             np.maximum.at(share, nodes, of_items)
             strength = np.sqrt(of_items / share[nodes].clip(1e-9)).astype(np.float32)
-            self._to_nodes = by_product(history, sparse.diags_array(strength, format="csr"))
+            self._to_nodes = narrowed(by_product(history, sparse.diags_array(strength, format="csr")))
             owned = (owned @ self._to_nodes).sorted_indices()
         users_of_item = owned.sum(axis=0)
         self.owned = owned = owned if users is None else owned[users]
@@ -97,7 +99,7 @@ class UserWalk:
 
     def without_self(self, mass: Mass, queries: Queries) -> Mass:
         """The mass without what each user's walk has on that same user."""
-        return mass if queries.of_new_users else mass.without(self._rows[queries.user])
+        return mass.without(np.where(queries.node < 0, -1, self._rows[queries.node]))
 
 
 class ItemWalk:
@@ -125,6 +127,7 @@ class UsersToItems:
 
     def __init__(self, owned: sparse.csr_array, device: torch.device) -> None:
         """Wrap the users x items weights of the events."""
+        self._owned = owned
         self.users_of_items = Adjacency.of(owned, device, weighted=bool((owned.data != 1).any()))
         degree, self.popularity = (torch.from_numpy(owned.sum(axis)[:, None]).to(device) for axis in (1, 0))
         self._root = degree.sqrt()
@@ -141,3 +144,14 @@ class UsersToItems:
 
     def items(self, portions: Tensor) -> Tensor:
         return self.users_of_items.sum(portions)
+
+    @cached_property
+    def from_everyone(self) -> Tensor:
+        """The items' mass if all users have the same."""
+        return self.items(self.portions(torch.ones_like(self._root)))
+
+    @cached_property
+    def strongest(self) -> Edges:
+        """The same step for a pruned walk, before it is normalised."""
+        weights = (self._root * self._portion).cpu().numpy()
+        return Edges(self._owned * weights, self._root.device, pruned=True)

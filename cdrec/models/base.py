@@ -1,6 +1,6 @@
 """The contract between a model and the shared training loop and evaluator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -77,8 +77,26 @@ class Model(nn.Module):
     domains = TARGET_ONLY  # the domains whose items it can score
     deterministic = False  # true if no seed can change its scores
     scores_strangers = False  # true if `scorer` needs nothing of a user but the events in its `history`
+    reads_new_items = False  # true if an event on an item without training rows tells it something, as by content
+    is_personal = True  # false if a user's items do not point to any others
     reads_order = False  # true if it predicts what follows its input, which must then come before the case
     replayable = False  # true if all steps of an epoch run the same operations on the same shapes, all on the device
+
+    _kept: dict[Hashable, Any] | None = None
+
+    def freeze(self) -> None:
+        """Declare that the weights will not change again."""
+        for part in self.modules():
+            if isinstance(part, Model):
+                part._kept = {}
+
+    def kept[Kept](self, key: Hashable, build: Callable[[], Kept]) -> Kept:
+        """What a scorer needs whoever its users are. A frozen model builds it once, and not for each new user."""
+        if self._kept is None:
+            return build()
+        if key not in self._kept:
+            self._kept[key] = build()
+        return self._kept[key]
 
     @classmethod
     def explains(cls) -> bool:

@@ -1,7 +1,7 @@
 """Items' content as numbers, which a run stores: views to compare items in, and each item's nearest."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,11 @@ class ItemContent:
         return cls(
             matrices("terms"), tensors["vectors"], tensors["topics"], tensors["stand_ins"].numpy(), matrices("nearest")
         )
+
+    def with_views_of(self, other: ItemContent) -> ItemContent:
+        """The content without the kinds that `other` lacks, and that a model of that has not learnt to read."""
+        terms = {name: matrix for name, matrix in self.terms.items() if name in other.terms}
+        return replace(self, terms=terms, vectors=self.vectors if other.vectors.shape[1] else self.vectors[:, :0])
 
     def joint(self) -> tuple[sparse.csr_array, Tensor]:
         """All views as one vector of length 1, in a sparse and a dense part."""

@@ -24,6 +24,7 @@ def dataset_table(study: StudyReport) -> Table:
         ]
         for dataset in study.datasets
         for domain in DOMAINS
+        if dataset[domain]["interactions"]
     ]
     header = [
         "Dataset",

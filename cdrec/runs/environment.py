@@ -12,6 +12,7 @@ from cdrec.graph.backend import KERNELS, kernel_for
 from cdrec.graph.dgl_wheel import dgl_version
 from cdrec.graph.heterograph import Heterograph
 from cdrec.graph.interactions import CHOSE
+from cdrec.runs.records import Environment
 from cdrec.training.device import choose_device
 
 _PACKAGES = ("torch", "numpy", "scipy", "pandas", "pyarrow", "statsmodels")
@@ -20,6 +21,15 @@ _PACKAGES = ("torch", "numpy", "scipy", "pandas", "pyarrow", "statsmodels")
 def versions() -> dict[str, str]:
     ours = {"cdrec": __version__, "python": platform.python_version(), "dgl": dgl_version() or "none"}
     return ours | {name: version(name) for name in _PACKAGES}
+
+
+def how_it_ran(device: torch.device) -> Environment:
+    return {
+        "device": str(device),
+        "kernel": kernel_for(device),
+        "threads": torch.get_num_threads(),
+        "versions": versions(),
+    }
 
 
 def diagnose(device_name: str) -> dict[str, str]:

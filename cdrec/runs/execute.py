@@ -21,9 +21,8 @@ from cdrec.evaluation.evaluator import evaluate, scorers_for
 from cdrec.evaluation.ranking import Scorers
 from cdrec.evaluation.results import STORED_NEGATIVES, Results
 from cdrec.folders import unfinished_folder
-from cdrec.graph.backend import kernel_for
 from cdrec.models.base import Model
-from cdrec.runs.environment import versions
+from cdrec.runs.environment import how_it_ran
 from cdrec.runs.migrations import released_jobs
 from cdrec.runs.probe import PROBE, take_probe
 from cdrec.runs.recipe import Recipe
@@ -162,7 +161,7 @@ def train_run(
             )
             labels.add("later events as input")
         findings = trained.findings
-        metrics = findings.valid | _accuracy(test) | _cost(model, findings.stages)
+        metrics = findings.valid | accuracy(test) | _cost(model, findings.stages)
         metrics["seconds"] = ended - started + trained.seconds_elsewhere
         metrics |= {"test_seconds": ended - test_started} if test else {}
         metrics |= {"diagnostics": findings.diagnostics} if findings.diagnostics else {}
@@ -187,10 +186,7 @@ def train_run(
                     "read": list(dataset.source_sizes) if settings.uses_source else [],
                     "settings": settings.names_of(Role.SOURCE_SWITCH, Role.PRETRAINING, Role.STORED_RUN),
                 },
-                "device": str(where),
-                "kernel": kernel_for(where),
-                "threads": torch.get_num_threads(),
-                "versions": versions(),
+                **how_it_ran(where),
                 "weights": file_digest(result / WEIGHTS),
             }
             Run(out, config, checked(RunMetrics, metrics), test).write(result)
@@ -307,7 +303,7 @@ def _seconds_elsewhere(trainer: Trainer) -> float:
     return sum(stage.seconds_elsewhere for stage in trainer.stages.values())
 
 
-def _accuracy(test: Results | None) -> dict[str, Any]:
+def accuracy(test: Results | None) -> dict[str, Any]:
     metrics: dict[str, Any] = {}
     if test is None:
         return metrics

@@ -11,18 +11,21 @@ from cdrec.data.dataset import Dataset
 from cdrec.data.split import Splits
 from cdrec.errors import CdrecError
 from cdrec.evaluation.ranking import Scorers
+from cdrec.graph.backend import use_one_thread_after_fork
 from cdrec.models.base import Model
 from cdrec.runs.environment import versions
 from cdrec.runs.execute import learnt_splits, new_trainer
 from cdrec.runs.migrations import has_probe, settings_of, splits_read, stages_of
 from cdrec.runs.probe import PROBE, probes_agree, take_probe
 from cdrec.runs.recipe import Recipe, shipped_recipes
+from cdrec.runs.records import FIRST_DATA, RunConfig, TrainedOn
 from cdrec.runs.stored import Run
+from cdrec.runs.updated_model import Trained, stages_of_update, updated_model
 from cdrec.storage import WEIGHTS, file_digest, read_table, reading
 from cdrec.training.device import choose_device, torch_for
 from cdrec.training.memory import memory_advice
 from cdrec.training.settings import TrainingSettings
-from cdrec.training.weights import load_weights
+from cdrec.training.weights import Weights, load_weights
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +33,15 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True, eq=False)
 class LoadedRun:
     run: Run
-    dataset: Dataset
+    recipe: Recipe
+    whole: Dataset
+    dataset: Dataset  # with only the sources that the run reads
     settings: TrainingSettings
     device: torch.device
     learnt: Splits
     scorers: Scorers  # on what the model reads for a test case, or for a list
+    trained: Trained  # the model before any update
+    weights: dict[str, Weights]
 
     @property
     def model(self) -> Model:
@@ -46,18 +53,28 @@ def load_model(run: Run, data: Path | None = None, recipe_file: Path | None = No
     config = run.config
     recipe = _recipe_of(run, recipe_file)
     settings = _settings_of(run, recipe)
-    dataset = run.dataset(data)
-    if config["sources"] is not None:
-        dataset = dataset.with_sources(config["sources"])
+    whole = run.dataset(data)
+    dataset = with_sources_of(config, whole)
     where = choose_device(device)
     with reading(run.path / WEIGHTS) as file:
         if file_digest(file) != config["weights"]:
             raise ValueError("it is not the file that this run wrote")
     learnt = learnt_splits(config["refit"], config["final"])
+    origin = config["update"]["trained_on"] if "update" in config else None
+    use_one_thread_after_fork()
     with torch_for(dataset), memory_advice():
-        trainer = new_trainer(recipe.name, dataset, config["seed"], where, learnt, validates=False)
+        first = _dataset_of(run, origin, whole) if origin else whole
+        first_learnt = learnt_splits(origin["refit"], origin["final"]) if origin else learnt
+        first_dataset = dataset if first is whole else with_sources_of(config, first)
+        trainer = new_trainer(recipe.name, first_dataset, config["seed"], where, first_learnt, validates=False)
         trainer.replay(*stages_of(config, load_weights(run.path)))
         model = recipe.train(trainer, settings).to(where).eval()
+        trained = Trained(model, first, first_dataset, first_learnt)
+        if origin:
+            later = new_trainer(recipe.name, dataset, config["seed"], where, learnt, validates=False)
+            later.replay(stages_of_update(trainer.weights))
+            model = updated_model(recipe, settings, trained, dataset, later)
+        model.freeze()
         scorers = Scorers(model, dataset.history(*splits_read(config, model, dataset, learnt)))
         if has_probe(config):
             _require_same_scores(run, recipe, scorers, where)
@@ -65,7 +82,21 @@ def load_model(run: Run, data: Path | None = None, recipe_file: Path | None = No
             logger.warning(
                 f"{recipe_file} differs from the recipe that trained {run.path}, so it may score differently."
             )
-    return LoadedRun(run, dataset, settings, where, learnt, scorers)
+    return LoadedRun(run, recipe, whole, dataset, settings, where, learnt, scorers, trained, trainer.weights)
+
+
+def with_sources_of(config: RunConfig, dataset: Dataset) -> Dataset:
+    return dataset if config["sources"] is None else dataset.with_sources(config["sources"])
+
+
+def _dataset_of(run: Run, origin: TrainedOn, current: Dataset) -> Dataset:
+    """The dataset that an updated run's weights were trained on."""
+    if origin["fingerprint"] == current.fingerprint:
+        return current
+    dataset = Dataset.load(run.path / FIRST_DATA)
+    if dataset.fingerprint != origin["fingerprint"]:
+        raise CdrecError(f"{run.path / FIRST_DATA} is not the dataset that {run.path} was trained on.")
+    return dataset
 
 
 def _recipe_of(run: Run, file: Path | None) -> Recipe:

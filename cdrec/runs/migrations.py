@@ -21,7 +21,12 @@ _UNSTORED_STAGES = ("similarity", "cooccurrence", "factors")
 _SIGNALS = ("neighbours", "activity", "companions", "links", "transitions", "pace", "trend", "next_item")
 _SOURCE_SWITCHES = ("use_source", "pretrain", "source_weight")
 _PRETRAINING = ("pretrained", "pretrain_epochs", "pretrain_lr", "pretrain_loss")
-_ADDED_SETTINGS = {"fusion": ("prune", "use_content"), "mifn": ("use_links",), "pgprec": ("use_links",)}
+_ADDED_SETTINGS = {
+    "fusion": ("prune", "use_content"),
+    "mifn": ("use_links",),
+    "pgprec": ("use_links",),
+    "walk": ("prune",),
+}
 _SPLITS_WITHOUT_TIME = ("random", "cold-user")
 
 
@@ -49,11 +54,11 @@ def has_probe(config: RunConfig) -> bool:
 def settings_of(config: RunConfig, known: set[str]) -> dict[str, Any]:
     """The run's settings.
 
-    In format 1, PGPRec and MIFN used links under every split, and fusion neither pruned nor read content.
+    In format 1, PGPRec and MIFN used links under every split, no walk was pruned, and fusion read no content.
     """
     settings = config["settings"]
-    if config["format_version"] == 1 and config["model"] == "fusion":
-        return settings | dict.fromkeys(known.intersection(_ADDED_SETTINGS["fusion"]), False)
+    if config["format_version"] == 1 and config["model"] in ("fusion", "walk"):
+        return settings | dict.fromkeys(known.intersection(_ADDED_SETTINGS[config["model"]]), False)
     if config["format_version"] == 1 and "use_links" in known - settings.keys():
         by_time = config["dataset"]["split"] not in _SPLITS_WITHOUT_TIME
         return settings | {"use_links": True if by_time and "item links" in config["labels"] else None}
@@ -64,7 +69,7 @@ def stages_of(config: RunConfig, weights: dict[str, Weights]) -> tuple[dict[str,
     """The run's stages, and the names of those that it may lack in part."""
     if config["format_version"] > 1:
         return weights, ()
-    from cdrec.models.fusion.model import signal_places
+    from cdrec.models.fusion.retriever import signal_places
 
     return {"signals": signal_places(_SIGNALS)} | weights, _UNSTORED_STAGES
 
@@ -84,7 +89,9 @@ def splits_read(config: RunConfig, model: Model, dataset: Dataset, learnt: Split
 def as_released(recipe: Recipe) -> Recipe | None:
     """A shipped recipe under the identity that it had in format 1, so that work finished then is still found."""
     hashes = tomllib.loads(files("cdrec.runs").joinpath("released_recipes.toml").read_text(encoding="utf-8"))
-    return replace(recipe, sha256=hashes[recipe.name]) if recipe.name in hashes and recipe.is_shipped else None
+    if recipe.name not in hashes or not recipe.is_shipped:
+        return None
+    return replace(recipe, sha256=hashes[recipe.name], unnamed=_ADDED_SETTINGS["walk"] * (recipe.name == "walk"))
 
 
 def released_jobs(recipe: Recipe, job: dict[str, Any]) -> list[dict[str, Any]]:

@@ -19,6 +19,7 @@ from cdrec.training.settings import Role, TrainingSettings
 
 if TYPE_CHECKING:
     from cdrec.models.base import Model
+    from cdrec.models.renumbered import Renumbered
     from cdrec.training.trainer import Trainer
 
 
@@ -34,6 +35,8 @@ class Recipe:
     train: Callable[[Trainer, Any], Model]
     search: Space
     sha256: str  # of the file, and of the user's own modules that it imports
+    update: Callable[[Trainer, Any, Renumbered], Model] | None = None  # takes in new rows, for `cdrec update`
+    unnamed: tuple[str, ...] = ()  # settings that its identity omits while they are unset
 
     @property
     def name(self) -> str:
@@ -42,6 +45,7 @@ class Recipe:
     def identity(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """What decides a run, beside its data and seed: the recipe, every setting, and a reused encoder's content."""
         identity = asdict(self.settings(**chosen)) | {"recipe": self.sha256}
+        identity = {name: value for name, value in identity.items() if value is not None or name not in self.unnamed}
         for name in filter(identity.get, self.settings.names_of(Role.STORED_RUN)):
             with reading(Path(identity[name]) / WEIGHTS) as file:
                 identity[name] = file_digest(file)
@@ -67,7 +71,9 @@ class Recipe:
             raise CdrecError(
                 f"{path}: put `@dataclass(frozen=True)` above `class Settings`, or its fields are ignored."
             )
-        return cls(path, module.__doc__ or "", settings, module.train, getattr(module, "SEARCH", {}), code_digest(path))
+        search = getattr(module, "SEARCH", {})
+        update = getattr(module, "update", None)
+        return cls(path, module.__doc__ or "", settings, module.train, search, code_digest(path), update)
 
     @classmethod
     def load(cls, name_or_path: str) -> Recipe:

@@ -3,10 +3,12 @@
 from typing import Any, NotRequired, TypedDict
 
 from cdrec.data.audit import DatasetFacts
+from cdrec.data.manifest import AddedCounts
 from cdrec.training.stage import EncoderOrigin
 
 FORMAT_VERSION = 2
 DATA = "data"  # the run's own copy of its dataset
+FIRST_DATA = "trained-on"  # in an updated run, the dataset that its weights were trained on
 type Scores = dict[str, float]  # by metric, such as "ndcg@10"
 
 
@@ -29,7 +31,31 @@ class SourceUse(TypedDict):
     settings: list[str]  # the names of those that switch the source, or that matter only with it
 
 
-class RunConfig(TypedDict):
+class TrainedOn(TypedDict):
+    """The rows that an updated run's weights were trained on."""
+
+    fingerprint: str
+    refit: bool
+    final: bool
+
+
+class Update(TypedDict):
+    """What the latest update of a run did."""
+
+    trained_on: TrainedOn | None  # None if the model is built from the run's own dataset
+    given: AddedCounts
+    taken_in: list[str]  # in words
+    not_taken_in: list[str]
+
+
+class Environment(TypedDict):
+    device: str
+    kernel: str
+    threads: int
+    versions: dict[str, str]
+
+
+class RunConfig(Environment):
     format_version: int
     model: str
     seed: int
@@ -44,11 +70,8 @@ class RunConfig(TypedDict):
     dataset: TrainingData
     sources: list[str] | None  # the dataset's sources that it was limited to
     source_use: SourceUse
-    device: str
-    kernel: str
-    threads: int
-    versions: dict[str, str]
     weights: str  # the SHA-256 of the weights' file
+    update: NotRequired[Update]
 
 
 class Parameters(TypedDict):

@@ -1,1 +1,1 @@
-"""Lists, explanations and vectors from a stored run."""
+"""Lists, similar items, explanations, vectors and updates of a stored run."""

@@ -1,86 +1,111 @@
-"""The events of users whom a dataset lacks, as a history over its items."""
+"""The baskets of users whom a dataset lacks, as a history over its items."""
 
 import logging
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cdrec.data.arrays import place_in_group
-from cdrec.data.dataset import Dataset
-from cdrec.data.history import DOMAINS, Domain, History, Interactions, item_ranges
-from cdrec.data.readers.ids import item_numbers
-from cdrec.errors import CdrecError
+from cdrec.data.history import Domain, History, Interactions
+from cdrec.data.readers.items import Items, listed_ids, read_history
+from cdrec.errors import CdrecError, NoRowsError
+from cdrec.serving.catalogue import Catalogue
 
 logger = logging.getLogger(__name__)
 
 NAMELESS = "new user"
+MOST_EVENTS = 100_000  # of one basket
 _DAY = 86_400
 
 
-def new_users_history(events: pd.DataFrame, dataset: Dataset, asked: Domain) -> History:
-    """The history of new users, over the dataset's items.
+class Baskets(NamedTuple):
+    """New users' events, with an entry for each in every field but the first."""
 
-    `events` has `item`, and perhaps `user`, `domain` and `time`. Without times, a user's rows are a day apart.
-    """
-    if events.empty:
-        raise CdrecError("The history is empty.")
-    events = events.assign(user=events.get("user", NAMELESS), time=events.get("time", np.nan))
-    if 0 < events["time"].isna().sum() < len(events):
+    user_ids: list[str]
+    user: np.ndarray
+    items: list[str]
+    domains: list[str] | None = None
+    times: np.ndarray | None = None
+
+    @classmethod
+    def of_one(cls, items: list[str], domains: list[str] | None = None, times: np.ndarray | None = None) -> Baskets:
+        return cls([NAMELESS], np.zeros(len(items), np.int64), items, domains, times)
+
+
+def read_baskets(source: Items, catalogue: Catalogue, date_format: str | None, encoding: str | None) -> Baskets:
+    if not isinstance(source, Path | str | pd.DataFrame):
+        return Baskets.of_one(listed_ids(source))
+    if isinstance(source, pd.DataFrame) and (baskets := _as_it_stands(source, catalogue)):
+        return baskets
+    dataset = catalogue.dataset
+    kinds = [name for name in dataset.source_sizes if dataset.provenance["source_facts"][name]["is_kind"]]
+    try:
+        events = read_history(source, dataset.provenance["reading"]["goal"], date_format, encoding, kinds)
+    except NoRowsError as error:
+        logger.warning(str(error))
+        return Baskets.of_one([])
+    times = events["time"].to_numpy() if "time" in events and events["time"].notna().any() else None
+    if times is not None and np.isnan(times).any():
         raise CdrecError("The history has times in some rows only. Give all, or none and the oldest row first.")
-    codes, user_ids = pd.factorize(events["user"])
-    events = _located(events.assign(user=codes), dataset, asked)
-    if len(empty := user_ids[np.bincount(events["user"], minlength=len(user_ids)) == 0]):
-        raise CdrecError(f"The dataset has none of the items in the history of {empty[0]!r}.")
-    events = events.sort_values(["user", "time"], kind="stable")
-    is_repeat = events.duplicated(["user", "domain", "item"])
-    if dataset.protocol.keeps_repeats:
-        is_repeat = events.duplicated(["user", "domain", "item", "time"]) & events["time"].notna()
-    events = events[~is_repeat]
-    events["order"] = place_in_group(events["user"].to_numpy())
-    if (sequence := dataset.protocol.sequence_numbers(events["user"], events["time"])) is not None:
-        events["sequence"] = sequence
-    events["time"] = events["time"].fillna(events["order"] * _DAY)
-
-    def interactions(domain: Domain) -> Interactions:
-        rows = events[events["domain"] == domain]
-        user, item, order = (rows[name].to_numpy(np.int64) for name in ("user", "item", "order"))
-        time = rows["time"].to_numpy(float)
-        sequence = rows["sequence"].to_numpy() if "sequence" in rows else None
-        return Interactions(user, item, order, time, len(user_ids), len(dataset.items[domain]), sequence)
-
-    source, target = map(interactions, DOMAINS)
-    return dataset.history_of(source, target, user_ids)
+    domains = events["domain"].fillna("").tolist() if "domain" in events else None
+    baskets = Baskets.of_one(events["item"].tolist(), domains, times)
+    if "user" not in events:
+        return baskets
+    users = events["user"].cat
+    return baskets._replace(user_ids=users.categories.tolist(), user=users.codes.to_numpy(np.int64))
 
 
-def _located(events: pd.DataFrame, dataset: Dataset, asked: Domain) -> pd.DataFrame:
-    """The rows of the dataset's items, with their domain and number."""
-    facts = dataset.provenance["source_facts"]
-    ranges = item_ranges(dataset.source_sizes)
-    columns = []  # each row's item number in each source, and then in the target; -1 where that lacks it
-    for items in ranges.values():
-        found = item_numbers(events["item"], dataset.item_ids("source")[items])
-        columns.append(np.where(found >= 0, found + items.start, -1))
-    numbers = np.stack([*columns, item_numbers(events["item"], dataset.item_ids("target"))], axis=1)
-    is_target = np.arange(numbers.shape[1]) == len(ranges)
-    has_own_ids = np.array([*(facts[name]["item_ids"] == "separate" for name in ranges), False])
-    if "domain" in events:
-        places = {"source": ~is_target, "target": is_target}
-        places[(dataset.provenance["reading"]["target_domain"] or "target").casefold()] = is_target
-        places |= {name.casefold(): np.arange(len(is_target)) == place for place, name in enumerate(ranges)}
-        is_apart = has_own_ids | np.array([*(facts[name]["joined"] for name in ranges), False])
-        # A mere cross-listing is one item, whichever domain the row names.
-        for name, allowed in places.items() if is_apart.any() else ():
-            numbers[np.ix_((events["domain"].str.casefold() == name).to_numpy(), ~allowed)] = -1
-    has = numbers >= 0
-    if (is_ambiguous := has[:, has_own_ids].sum(1) + has[:, ~has_own_ids].any(1) > 1).any():
-        raise CdrecError(
-            f"{events['item'][is_ambiguous].iloc[0]!r} is the id of one item in a source and of another elsewhere. "
-            f"Give the history as a table whose domain column says target or the source: {', '.join(ranges)}."
+def _as_it_stands(frame: pd.DataFrame, catalogue: Catalogue) -> Baskets | None:
+    """One basket whose cells need no reading, which would take longer than its list. None for any other frame."""
+    names = frame.columns.tolist()
+    if not len(frame):
+        return Baskets.of_one([])
+    if sorted(map(str, names)) not in (["item"], ["domain", "item"], ["item", "time"], ["domain", "item", "time"]):
+        return None
+    items = list(map(str, frame["item"].tolist()))
+    domains = frame["domain"].tolist() if "domain" in names else None
+    if not all(map(catalogue.has, items)) or not catalogue.labels.keys() >= set(domains or ()):
+        return None
+    if "time" not in names:
+        return Baskets.of_one(items, domains)
+    moments = frame["time"].array
+    if not isinstance(moments, pd.arrays.DatetimeArray) or moments.isna().any():
+        return None
+    return Baskets.of_one(items, domains, moments.as_unit("us").asi8 / 1e6)
+
+
+def history_of(baskets: Baskets, catalogue: Catalogue, like: History, asked: Domain) -> History:
+    """The baskets as a history. Without times, a user's rows are a day apart. Unknown items are passed over."""
+    user = baskets.user
+    if len(user) > MOST_EVENTS and np.bincount(user).max() > MOST_EVENTS:
+        raise CdrecError(f"A user's history can hold {MOST_EVENTS:,} events. Give the latest ones.")
+    in_target, item = catalogue.locate(baskets.items, baskets.domains, asked) if len(user) else (user > 0, user)
+    rows = (item >= 0).nonzero()[0]
+    if len(rows) < len(item):
+        example = baskets.items[item.argmin()][:60]
+        logger.warning(f"The dataset lacks {len(item) - len(rows):,} of the history's items, such as {example!r}.")
+    times = baskets.times
+    rows = rows[np.lexsort((user[rows],) if times is None else (times[rows], user[rows]))]
+    if times is not None or not like.protocol.keeps_repeats:
+        columns = [user, in_target, item, *([times] if like.protocol.keeps_repeats and times is not None else [])]
+        events = list(zip(*(column[rows].tolist() for column in columns), strict=True))
+        rows = rows[sorted(dict(zip(events[::-1], range(len(rows))[::-1], strict=True)).values())]  # each one's first
+    user, item, in_target = user[rows], item[rows], in_target[rows]
+    order = place_in_group(user)
+    time = np.full(len(rows), np.nan) if times is None else times[rows]
+    sequence = None
+    if like.target.sequence is not None:
+        sequence = like.protocol.sequence_numbers(pd.Series(user), pd.Series(time))
+    time = order * float(_DAY) if times is None else time
+
+    def interactions(is_own: np.ndarray, n_items: int) -> Interactions:
+        windows = None if sequence is None else sequence[is_own]
+        return Interactions(
+            user[is_own], item[is_own], order[is_own], time[is_own], len(baskets.user_ids), n_items, windows
         )
-    is_known = has.any(1)
-    if len(unknown := events["item"][~is_known]):
-        logger.warning(f"The dataset lacks {len(unknown):,} of the history's items, such as {unknown.iloc[0]!r}.")
-    # A product of several domains counts in the one that is asked for, which keeps it out of the list.
-    place = (has * (1 + (is_target == (asked == "target")))).argmax(1)
-    domain = np.where(is_target[place], "target", "source")
-    return events.assign(domain=domain, item=numbers[np.arange(len(place)), place])[is_known]
+
+    source = interactions(~in_target, like.source.n_items)
+    target = interactions(in_target, like.target.n_items)
+    return like.with_new_users(source, target, pd.RangeIndex(len(baskets.user_ids))).distinct()

@@ -58,13 +58,13 @@ def _write_trec(blocks: Blocks, file: Path) -> None:
     """Write a TREC run. Tools sort by score and break ties their own way, so it is the negated rank."""
 
     def lines(lists: pd.DataFrame) -> pd.DataFrame:
-        for ids in (lists["user"], lists["item"]):
+        for ids in (owner := lists.iloc[:, 0], lists["item"]):
             if len(spaced := ids[ids.str.contains(r"[\s\p{Z}]")]):
                 raise CdrecError(
                     f"A TREC run cannot hold the id {spaced.iloc[0]!r}, which has a space. Write CSV or Parquet."
                 )
         rank = lists["rank"].astype("str")
-        return lists["user"] + " Q0 " + lists["item"] + " " + rank + " -" + rank + " cdrec\n"
+        return owner + " Q0 " + lists["item"] + " " + rank + " -" + rank + " cdrec\n"
 
     with file.open("w", encoding="utf-8", newline="\n") as text:
         for block in blocks:

@@ -1,27 +1,28 @@
 """Who is to get lists, and what is known of them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from cdrec.data.history import DOMAINS, TARGET_ONLY, Domain, History
+from cdrec.data.history import Domain, History
 
 
-@dataclass(frozen=True, eq=False)
-class Request:
+class Request(NamedTuple):
     """A request for lists: whose, of which domain's items, and on what history."""
 
     domain: Domain
-    users: np.ndarray
+    user_ids: pa.Array
+    users: np.ndarray  # their numbers in `history`; -1 for one whom it lacks
     history: History  # the model's input
     owned: History  # what leaves the lists
     as_evaluated: bool = False
 
 
-def known_users(evidence: History, learnt: History, reads_source: bool) -> np.ndarray:
-    """Whether each user has an event on an item that the model learnt from. Other events tell it nothing."""
-    known = np.zeros(evidence.n_users, bool)
-    for domain in DOMAINS if reads_source else TARGET_ONLY:
-        events = evidence[domain]
-        known[events.user[learnt[domain].item_degree[events.item] > 0]] = True
+def users_with(events: History, is_telling: Mapping[Domain, np.ndarray]) -> np.ndarray:
+    """Whether each user has an event on one of the marked items."""
+    known = np.zeros(events.n_users, bool)
+    for domain, marked in is_telling.items():
+        known[events[domain].user[marked[events[domain].item]]] = True
     return known

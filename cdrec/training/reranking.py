@@ -8,8 +8,8 @@ import torch
 
 from cdrec.errors import TooLittleDataError
 from cdrec.evaluation.cases import Cases
-from cdrec.models.fusion.model import Retriever
 from cdrec.models.fusion.ranker import Lists, Ranker
+from cdrec.models.fusion.retriever import Retriever
 from cdrec.models.fusion.walk import USERS_AT_ONCE
 from cdrec.progress import progress
 from cdrec.training.holdouts import InnerHoldout
@@ -60,7 +60,8 @@ def _lists(retriever: Retriever, cases: Cases, made_new: np.ndarray) -> Iterator
     is_known = torch.from_numpy(has_rows | made_new if cases.domain == "target" else has_rows).to(device)
     may_be_rival = is_known | (not made_new.any())
     for user in torch.from_numpy(np.unique(held_out.user)).split(USERS_AT_ONCE):
-        candidates, chances, features, _ = retrieve(user.to(device))
+        retrieved = retrieve(user.to(device))
+        candidates = retrieved.candidates
         own = held_out.matrix[user.numpy()].tocoo()
         rows, items = (torch.from_numpy(each).to(device, torch.int64) for each in own.coords)
         case, place = ((candidates[rows] == items[:, None]) & is_known[items, None]).nonzero().unbind(1)
@@ -70,10 +71,11 @@ def _lists(retriever: Retriever, cases: Cases, made_new: np.ndarray) -> Iterator
         if not len(row):
             continue
         rivals, stands_for = (x.to(device) for x in _draw_negatives(*candidates.shape))
-        stands_for *= (~is_answer & (chances >= 0) & may_be_rival[candidates]).gather(1, rivals)
+        stands_for *= (~is_answer & (retrieved.chances >= 0) & may_be_rival[candidates]).gather(1, rivals)
         slot = is_answer.cumsum(1)[row, place] - 1
         answers = rivals.new_zeros(len(user), int(slot.max()) + 1).index_put_((row, slot), place)
-        of_rivals, of_answers = features(torch.cat([rivals, answers], dim=1)).half().tensor_split([_RIVALS], dim=1)
+        features = retrieved.features(torch.cat([rivals, answers], dim=1))
+        of_rivals, of_answers = features.half().tensor_split([_RIVALS], dim=1)
         weight = 1 / torch.from_numpy(held_out.user_degree)[user][row.cpu()]
         yield Lists(torch.cat([of_answers[row, slot, None], of_rivals[row]], 1).cpu(), stands_for[row].cpu(), weight)
 

@@ -59,6 +59,9 @@ Pretrain = Annotated[bool, Option("Start from user vectors trained on the source
 UseSource = Annotated[bool, Option("Learn from the source domain's interactions too.", role=Role.SOURCE_SWITCH)]
 UseContent = Annotated[bool, Option("Learn from items' text, attributes and vectors, where the dataset has them.")]
 UseLinks = Annotated[bool, Option("Use the dataset's item links. They can reflect held-out purchases.")]
+Prune = Annotated[
+    bool | None, Option("Walk along the strongest edges alone, at a cost that stays flat. Unless set: on large data.")
+]
 PaperLinks = Annotated[
     bool | None,
     Option("Use the dataset's item links. Unless set: not under a split by time, since links have no dates."),

@@ -8,7 +8,7 @@ import torch
 from helpers import cli, cli_error, train
 
 import cdrec
-from cdrec.models.fusion import model as fusion
+from cdrec.models.fusion import retriever as fusion
 from cdrec.models.fusion.signals import neighbours
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.serving.recommender import Recommender

@@ -1,6 +1,8 @@
 import csv
 import io
+import operator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from cdrec.runs.recipe import shipped_recipes
 from cdrec.training.weights import load_weights
 
 WITHOUT_VECTORS = {"content", "frequency", "popularity", "itemknn", "walk", "fusion", "ncf", "conet", "ppgn", "mifn"}
+IMPERSONAL = {"popularity", "frequency"}
 FOR_STRANGERS = {"content", "frequency", "popularity", "itemknn", "walk", "fusion", "ials"} | {
     "gru4rec",
     "sasrec",
@@ -70,22 +73,32 @@ def test_a_stranger_with_a_users_history_gets_much_the_same_list(name, run_of, s
 def test_lists_for_people_hold_nothing_that_they_have_and_threads_get_the_same(name, run_of, small):
     run = cdrec.load(run_of(name).path, device="cpu")
     rows = named_rows(small, "target")
-    users = small.user_ids[:24]
+    items = small.item_ids("target")
+    requests = [partial(run.recommend, user) for user in [*small.user_ids[:8], "nobody"]]
+    requests += [partial(run.recommend, history=items[:size]) for size in range(4 if name in FOR_STRANGERS else 1)]
+    requests += [partial(run.similar, item) for item in items[:4] if name not in IMPERSONAL]
     with ThreadPoolExecutor(8) as pool:  # before any other call, so that they race to load it too
-        together = list(pool.map(run.recommend, users))
-    assert all(own.equals(run.recommend(user)) for own, user in zip(together, users, strict=True))
+        together = list(pool.map(operator.call, requests))
+    assert all(own.equals(request()) for own, request in zip(together, requests, strict=True))
     lists = run.recommend(k=1000)
-    assert lists.merge(rows).empty and len(lists) + len(rows) == len(small.users) * len(small.items["target"])
+    assert lists.merge(rows).empty and len(lists) + len(rows) == len(small.users) * len(items)
+    if name not in IMPERSONAL:
+        asked = [items[0], small.item_ids("source").difference(items)[0]]
+        similar = run.warm_up().similar(asked, k=1000, allowed=items[::2])
+        assert [set(similar.query("similar_to == @item")["item"]) for item in asked] == [
+            set(items[2::2]),
+            set(items[::2]),
+        ]
 
 
 @pytest.mark.parametrize("name", ["bprmf", "lightgcn", "itemknn", "ials"])
 def test_a_user_whom_the_model_knows_nothing_about_gets_popular_items(name, run_of, small):
     run = cdrec.load(run_of(name).path, device="cpu")
     rows = named_rows(small, "target")
-    counts = rows["item"][rows["split"] == "train"].value_counts()
     user = small.user_ids.difference(rows["user"])[0]
     own = run.recommend(user, k=5)
-    assert counts[own["item"]].tolist() == counts[:5].tolist() and set(own["basis"]) == {"popular"}
+    assert own.drop(columns="user").equals(run.recommend("nobody", k=5).drop(columns="user"))
+    assert set(own["basis"]) == {"popular"}
     assert "popular items" in cli("recommend", run.path, "--user", user)
     assert set(run.recommend(rows["user"].value_counts().index[:9])["basis"]) == {"model"}
 
@@ -140,14 +153,18 @@ def test_export(run_of, tmp_path):
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("walk", ["--user", "nobody"], "no user 'nobody'"),
+        ("walk", ["--user", "nobody", "--on-unknown", "error"], "no user 'nobody'"),
         ("walk", [], "Give one of"),
         ("walk", ["--all"], "need --out"),
         ("walk", ["--all", "--out", "lists.xlsx"], "give --format"),
-        ("walk", ["--item", "nothing"], "none of the items"),
+        ("walk", ["--item", "nothing", "--on-unknown", "error"], "none of the items"),
         ("walk", ["--all", "--out", "lists.csv", "--domain", "source"], "does not score the source"),
         ("walk", ["--all", "--out", "lists.csv", "--allowed", "other.txt"], "None of the allowed ids"),
-        ("popularity", ["--history", "other.txt", "--explain"], "none of the items"),
+        ("popularity", ["--history", "other.txt", "--explain"], "cannot explain"),
+        ("popularity", ["--similar-to", "a"], "does not relate items"),
+        ("walk", ["--similar-to", "a"], "no item 'a'"),
+        ("walk", ["--user", "a", "--where", "brand"], "NAME=VALUE"),
+        ("walk", ["--user", "a", "--where", "colour=red"], "no attribute 'colour'"),
     ],
 )
 def test_bad_requests(name, arguments, message, run_of, tmp_path, monkeypatch):
@@ -216,7 +233,7 @@ def test_a_final_model_knows_every_row_and_has_no_test_metrics(name, small, smal
 )
 def test_lists_as_users_save_them(text, tmp_path):
     (tmp_path / "items").write_bytes(text.encode())
-    assert read_items(tmp_path / "items").tolist() == ["007", "#2"]
+    assert read_items(tmp_path / "items") == ["007", "#2"]
 
 
 def test_an_id_of_two_items_needs_its_domain(tmp_path):

@@ -214,3 +214,11 @@ def test_variants_that_start_from_other_weights_share_no_encoder(plain, tmp_path
     )
     plain(PLAIN.replace("dim = 8", "pretrain = true, sweep.scale = [20]"), "--trials", 0, "--seeds", 1)
     assert len(list(tmp_path.glob("out/encoders/*/*"))) == 2
+
+
+def test_a_study_needs_no_source_and_refits_on_request(tmp_path):
+    raw_files(tmp_path)
+    file = write(tmp_path / "study.toml", PLAIN.replace('source = "source.csv", ', ""))
+    result = study(file, tmp_path / "out", "--trials", 0, "--seeds", 1, "--refit")
+    assert result.exit_code == 0, result.stderr
+    assert all("refit" in model["labels"] for model in report_of(tmp_path / "out")["models"])

@@ -1,6 +1,7 @@
 """Attach content and links to a dataset's items."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +15,7 @@ from cdrec.data.prepare.descriptions import Described, item_tables, new_items
 from cdrec.data.prepare.inputs import Inputs, identify, named
 from cdrec.data.readers.asins import with_leading_zeros
 from cdrec.data.readers.ids import item_numbers
-from cdrec.data.readers.item_tables import Descriptions, read_item_table, read_vectors
+from cdrec.data.readers.item_tables import Descriptions, EarlierColumns, read_item_table, read_vectors
 from cdrec.data.readers.items import read_titles
 from cdrec.data.readers.products import Products, is_metadata, read_links, read_metadata
 from cdrec.data.readers.tables import Input, origin_of
@@ -26,7 +27,9 @@ _LEAST_ITEMS_DESCRIBED = 0.05
 _LEAST_PRODUCTS_USED = 0.5
 
 
-def build_catalogue(rows: Rows, inputs: Inputs) -> tuple[dict[Domain, pd.DataFrame], pd.DataFrame, list[InputFile]]:
+def build_catalogue(
+    rows: Rows, inputs: Inputs, earlier: EarlierColumns | None = None
+) -> tuple[dict[Domain, pd.DataFrame], pd.DataFrame, list[InputFile]]:
     """Each domain's item table, the links table, and what was read from each file. New items join `rows`."""
     reading = inputs.reading
     amazon = {
@@ -34,7 +37,7 @@ def build_catalogue(rows: Rows, inputs: Inputs) -> tuple[dict[Domain, pd.DataFra
         for _, file in named(inputs.meta)
         if is_metadata(file, reading.encoding)
     }
-    files, account = _read_tables(inputs, list(amazon))
+    files, account = _read_tables(inputs, list(amazon), earlier)
     for path, products in amazon.items():
         details = products.details.mask(products.details.map(len) == 0).rename_axis("item").reset_index()
         files.insert(0, Described(str(path), details, has_global_ids=True))
@@ -61,9 +64,15 @@ def _read_amazon(path: Path, rows: Rows, inputs: Inputs) -> Products:
     return products
 
 
-def _read_tables(inputs: Inputs, amazon: Sequence[Path]) -> tuple[list[Described], list[InputFile]]:
+def _read_tables(
+    inputs: Inputs, amazon: Sequence[Path], earlier: EarlierColumns | None
+) -> tuple[list[Described], list[InputFile]]:
     """The tables of items, titles and vectors, and the account of reading them."""
-    readers = {"meta": read_item_table, "titles": _read_titles, "vectors": read_vectors}
+    readers: dict[str, Callable[..., Descriptions]] = {
+        "meta": partial(read_item_table, earlier=earlier),
+        "titles": _read_titles,
+        "vectors": read_vectors,
+    }
     files = []
     account: list[InputFile] = []
     for role, read in readers.items():

@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from cdrec.data.dataset import Dataset
 from cdrec.data.pairs import default_raw_folder, load_pair
+from cdrec.data.prepare.additions import Additions
 from cdrec.data.prepare.c2dsr import prepare_released
-from cdrec.data.prepare.inputs import Inputs, listed
+from cdrec.data.prepare.inputs import Inputs, listed, named
 from cdrec.data.prepare.pipeline import prepare
 from cdrec.data.protocols import SPLITS
 from cdrec.data.protocols.base import protocol_of
@@ -87,14 +91,30 @@ class PrepareJob:
         return prepare(inputs, self.settings, self.name)
 
 
+def resolve_additions(given: Mapping[str, Any]) -> Additions:
+    """The additions to a dataset, from the options that a user gave for an update."""
+    options = {key: value for key, value in given.items() if value is not None}
+    columns = dict(options.pop("columns", {})) | take_columns(options)
+    _require_known(columns, ROLES, "column role", "update")
+    _require_known(options, _field_names(Additions) + _field_names(ReadSettings), "option", "update")
+    reading = ReadSettings(columns, **{key: options.pop(key) for key in _field_names(ReadSettings) if key in options})
+    files = {key: _located_sources(options.pop(key, ()), Path()) for key in ("events", "meta", "vectors")}
+    for _, file in chain.from_iterable(map(named, files.values())):
+        if not isinstance(file, Path | pd.DataFrame):
+            raise CdrecError(f"update takes files and data frames, not a {type(file).__name__}.")
+    if not any(map(named, files.values())):
+        raise CdrecError("Give events, descriptions of items, or both.")
+    return Additions(**files, **options, reading=reading)
+
+
 def _field_names(kind: type) -> list[str]:
     return [each.name for each in fields(kind) if each.name not in ("reading", "columns")]
 
 
-def _require_known(given: Iterable[str], known: Collection[str], what: str) -> None:
+def _require_known(given: Iterable[str], known: Collection[str], what: str, command: str = "prepare") -> None:
     for key in given:
         if key not in known:
-            raise CdrecError(f"prepare has no {what} {key!r}. {suggestion(key, known)}")
+            raise CdrecError(f"{command} has no {what} {key!r}. {suggestion(key, known)}")
 
 
 def _require_effect(chosen: Collection[str], settings: PrepareSettings) -> None:

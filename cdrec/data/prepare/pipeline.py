@@ -86,7 +86,7 @@ def assemble(rows: Rows, inputs: Inputs, name: str) -> Dataset:
         _require_each_split(domain, rows.frames[domain], rows.settings)
     items, links, item_files = build_catalogue(rows, inputs)
     matching.require_content(rows, {domain: is_described(table) for domain, table in items.items()})
-    events = {domain: _event_table(rows.frames.pop(domain)) for domain in DOMAINS}
+    events = {domain: event_table(rows.frames.pop(domain)) for domain in DOMAINS}
     reading = inputs.reading
     provenance: Provenance = {
         "cdrec": __version__,
@@ -128,6 +128,6 @@ def _require_each_split(domain: Domain, frame: pd.DataFrame, settings: PrepareSe
             )
 
 
-def _event_table(frame: pd.DataFrame) -> pd.DataFrame:
+def event_table(frame: pd.DataFrame) -> pd.DataFrame:
     frame["split"] = pd.Categorical.from_codes(frame["split"], SPLIT_NAMES)
     return frame.filter(["user", "item", "split", "order", "time", "review", "sequence"])

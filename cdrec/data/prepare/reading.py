@@ -16,12 +16,12 @@ from cdrec.data.readers.events import read_logs
 from cdrec.data.readers.files import RawFile
 from cdrec.data.readers.ids import has_lost_zeros, renamed, twins_but_for_zeros
 from cdrec.data.readers.parsing import Events
-from cdrec.data.readers.positives import EVERY_KIND, SIGNS, NoPositivesError, keep_positives, supporting_kinds
+from cdrec.data.readers.positives import EVERY_KIND, SIGNS, keep_positives, supporting_kinds
 from cdrec.data.readers.tables import origin_of
 from cdrec.data.readers.times import time_range
 from cdrec.data.rows import Parts, Rows
 from cdrec.data.settings import PrepareSettings
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, NoRowsError
 
 logger = logging.getLogger(__name__)
 
@@ -137,7 +137,7 @@ def _other_kinds(target: Log, file: Events, goal: Sequence[str]) -> list[_Read]:
     reads = []
     for kind in supporting_kinds(sorted(own["event"].unique()), goal):
         rows = own[own["event"] == kind]
-        with suppress(NoPositivesError):
+        with suppress(NoRowsError):
             positives = keep_positives(rows, file.columns, [kind], origin_of(target.input))
             log = Log(target.input, "source", kind, target.label)
             reads.append(_Read(log, positives.rows, len(rows), positives.left_out, None))

@@ -12,7 +12,7 @@ from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.files import RawFile
 from cdrec.data.readers.table import SAMPLE_ROWS, Batch, Positions, Sample, Table
 from cdrec.data.readers.values import as_text
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, NoRowsError
 
 type Scan = Callable[[list[str] | None, int], Iterable[pa.RecordBatch]]  # of some columns or all, in batches of a size
 _ROWS_AT_ONCE = 1 << 16
@@ -50,7 +50,7 @@ def open_columnar(file: RawFile) -> Table:
     with _explained(file):
         first = next((batch for batch in scan(None, SAMPLE_ROWS) if len(batch)), None)
     if first is None:
-        raise CdrecError(f"{file.path} has no rows.")
+        raise NoRowsError(f"{file.path} has no rows.")
     names = first.schema.names
 
     def read(positions: Positions, broken: BrokenLines) -> Iterator[Batch]:

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdrec.data.readers.archives import choose_member, is_workbook, require_sane_size
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, NoRowsError
 from cdrec.storage import digest, file_digest
 
 MAX_LINE_BYTES = 16 << 20
@@ -190,7 +190,7 @@ class RawFile:
                 f"{self.path} holds NUL bytes, so it is damaged or not {self.encoding}. {ENCODING_ADVICE}."
             )
         if not text.strip():
-            raise CdrecError(f"{self.path} is empty.")
+            raise NoRowsError(f"{self.path} is empty.")
         if text.lstrip().lower().startswith(("<!doctype", "<html", "<head", "<body", "<!--", "<?xml")):
             raise CdrecError(f"{self.path} is an HTML page, not data: a download probably saved an error page.")
         return text

@@ -123,9 +123,12 @@ def positions(wanted: pd.Index | pd.Series, ids: pd.Index) -> np.ndarray:
 def item_numbers(wanted: pd.Series, ids: pd.Index) -> np.ndarray:
     """Each id's item number, or -1. An id is also found as a spreadsheet, or a CSV of ours, changed it."""
     found = positions(wanted, ids)
-    spellings = pd.Index(wanted, dtype="str")
-    for restore in (with_leading_zeros, lambda each: each.str.removeprefix("'")):
-        if (lacking := found < 0).any():
-            found = found.copy()
-            found[lacking] = positions(restore(spellings[lacking]), ids)
+    for spellings in other_spellings(pd.Index(wanted, dtype="str")[lacking := np.flatnonzero(found < 0)]):
+        found = found.copy()
+        found[lacking] = np.where(found[lacking] < 0, positions(spellings, ids), found[lacking])
     return found
+
+
+def other_spellings(ids: pd.Index) -> list[pd.Index]:
+    """The ids before a spreadsheet took an ASIN's zeros, and before a CSV of ours guarded a formula."""
+    return [with_leading_zeros(ids), ids.str.removeprefix("'")] if len(ids) else []

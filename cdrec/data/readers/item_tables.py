@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ _OUTCOME_WORDS = re.compile(
     r"|likes?|votes?|plays|downloads|count|popularity|popular|trending|stock|inventory|quantity|qty|available|availability"
     r"|status|active|discontinued|updated|modified|last|also|related|bought)\b"
 )
-_CATEGORY_NAMES = re.compile(r"categor(y|ies)|genres?")
+CATEGORY_NAMES = re.compile(r"categor(y|ies)|genres?")
 _LIST_NAMES = re.compile(r"(genre|tag|keyword|actor|author|label)s|cast")
 _TEXT_NAMES = re.compile(r".*(desc|description|text|summary|overview|synopsis|plot|abstract|features)")
 _QUOTED = re.compile(r"""\"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
@@ -59,8 +59,32 @@ class Descriptions:
     uses: dict[str, str] = field(default_factory=dict)  # what each column was taken for
 
 
-def read_item_table(source: Input, encoding: str | None = None, skip_broken: bool = False) -> Descriptions:
-    """Read a table of items. Each column's name and values decide its use."""
+@dataclass(frozen=True)
+class EarlierColumns:
+    """How a dataset's item tables were read. A few later rows could not show what their columns are."""
+
+    uses: dict[str, str]  # by the column's name
+    attributes: list[str]  # each as name=value
+
+    def find(self, name: str) -> tuple[str, Use] | None:
+        """The column's earlier name and use."""
+        for earlier, use in self.uses.items():
+            if plain_name(earlier) == plain_name(name) and use in get_args(Use.__value__):
+                return earlier, cast(Use, use)
+        return None
+
+    def tenths(self, name: str, numbers: pd.Series) -> pd.Series | None:
+        """The earlier range that each number falls in, or is nearest to."""
+        ranges = [each for each in self.attributes if each.startswith(f"{name}=(")]
+        ends = pd.Series(ranges, [float(each.rpartition(",")[2][:-1]) for each in ranges]).sort_index()
+        places = ends.index.searchsorted(numbers).clip(max=len(ends) - 1)
+        return ends.iloc[places].set_axis(numbers.index) if ranges else None
+
+
+def read_item_table(
+    source: Input, encoding: str | None = None, skip_broken: bool = False, earlier: EarlierColumns | None = None
+) -> Descriptions:
+    """Read a table of items. Each column's name and values decide its use, unless it was read `earlier`."""
     table = open_table(source, Roles(("item",), ("title",), usual=_NAMES), encoding)
     problem = (
         f"{table.origin} is not Amazon product metadata, nor a table with an item column and others that describe "
@@ -83,8 +107,11 @@ def read_item_table(source: Input, encoding: str | None = None, skip_broken: boo
         name = table.names[place]
         column = column[~column.isin(_NO_TITLES) if place == title else ~column.str.lower().isin([*MISSING, "[]"])]
         if len(column):
-            use = uses[name] = "title" if place == title else _use_of(name, column)
-            for part, values in _values(name, column, use).items():
+            use: Use = "title" if place == title else _use_of(name, column)
+            if earlier and place != title:
+                name, use = earlier.find(name) or (name, use)
+            uses[name] = use
+            for part, values in _values(name, column, use, earlier).items():
                 parts.setdefault(part, []).append(values)
     if not parts:
         raise MissingColumnError(problem)
@@ -114,7 +141,7 @@ def _use_of(name: str, column: pd.Series) -> Use:
     # An age rating, such as PG-13, is no outcome.
     if _OUTCOME_WORDS.search(words) and (is_numeric or "rating" not in plain):
         return "left out: an outcome"
-    if _CATEGORY_NAMES.fullmatch(plain):
+    if CATEGORY_NAMES.fullmatch(plain):
         return "categories"
     if is_numeric:
         is_code = bool(re.search(r"\b(id|no|code|key|number|index)$|^(unnamed|$)", words.strip()))
@@ -135,7 +162,7 @@ def _use_of(name: str, column: pd.Series) -> Use:
     return "text" if length >= _PROSE_WORDS else "attribute"
 
 
-def _values(name: str, column: pd.Series, use: Use) -> dict[str, pd.Series]:
+def _values(name: str, column: pd.Series, use: Use, earlier: EarlierColumns | None) -> dict[str, pd.Series]:
     """A column's part of the items' descriptions, with an entry for each value and the row as its index."""
     name = name.partition(":")[0]  # RecBole's type follows
     match use:
@@ -148,8 +175,10 @@ def _values(name: str, column: pd.Series, use: Use) -> dict[str, pd.Series]:
         case "attribute":
             return {"attributes": f"{name}=" + _entries(name, column)}
         case "quantity":
-            tenths = pd.qcut(pd.Series(_numbers(column), column.index).dropna(), 10, duplicates="drop")
-            return {"attributes": f"{name}=" + tenths.astype("str")}
+            numbers = pd.Series(_numbers(column), column.index).dropna()
+            if earlier and (tenths := earlier.tenths(name, numbers)) is not None:
+                return {"attributes": tenths}
+            return {"attributes": f"{name}=" + pd.qcut(numbers, 10, duplicates="drop").astype("str")}
     return {}
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -21,7 +22,7 @@ from cdrec.data.readers.sheets import first_rows, load_sheets
 from cdrec.data.readers.table import SAMPLE_ROWS
 from cdrec.data.readers.tables import Input, find_columns, open_table
 from cdrec.data.readers.values import as_text
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, NoRowsError
 
 logger = logging.getLogger(__name__)
 
@@ -31,20 +32,22 @@ _ITEM = Roles(("item",), usual=ITEM_NAMES)
 _SEPARATORS = ",;|\t"
 
 
-def listed_ids(values: Any) -> pd.Series:
+def listed_ids(values: Any) -> list[str]:
     """One id or many as text. Numbers are read as the readers read them."""
     if isinstance(values, pd.DataFrame | Mapping):
         raise CdrecError(f"Give the ids as a list or as one column, not as a {type(values).__name__}.")
     values = list(values) if pd.api.types.is_list_like(values) else [values]
+    if all(type(each) in (int, np.int64) or (isinstance(each, str) and each.isascii()) for each in values):
+        return [str(each).strip() for each in values]
     column = pd.Series([each.encode(errors="replace").decode() if isinstance(each, str) else each for each in values])
     column = column.astype("str") if column.dtype == object else column
-    return pd.Series(as_text(pa.array(column, from_pandas=True), "The list of ids"), dtype="str")
+    return as_text(pa.array(column, from_pandas=True), "The list of ids").to_pylist()
 
 
-def read_items(source: Items, encoding: str | None = None) -> pd.Series:
+def read_items(source: Items, encoding: str | None = None) -> list[str]:
     """Item ids, from a table with an `item` column, a file with one on each line, or a list."""
     items = _read(source, (), None, encoding)
-    return items if isinstance(items, pd.Series) else items.rows["item"].dropna().astype("str")
+    return items if isinstance(items, list) else items.rows["item"].dropna().tolist()
 
 
 def read_history(
@@ -56,10 +59,11 @@ def read_history(
 ) -> pd.DataFrame:
     """As `read_items`, with a table's `user`, `domain` and `time`. Only its positives count, as in `prepare`.
 
-    Events of these `kinds`, which are sources of the dataset, get their kind as their domain.
+    Events of these `kinds`, which are sources of the dataset, get their kind as their domain. The categories of
+    `user` are all users in the order of their first rows, also those who have no positive.
     """
     events = _read(source, ("user", "domain", "time", "clock", *SIGNS), date_format, encoding)
-    if isinstance(events, pd.Series):
+    if isinstance(events, list):
         return pd.DataFrame({"item": events})
     rows = events.rows
     if kinds and "event" in rows:
@@ -67,7 +71,10 @@ def read_history(
     positives = keep_positives(rows, events.columns, [*goal, *kinds] or [EVERY_KIND], "The history", is_target=False)
     for reason, count in positives.left_out.items():
         logger.warning(f"Left out of the history: {count:,} {reason}.")
-    return positives.rows.astype({role: "str" for role in positives.rows.columns if role != "time"})
+    types: dict[str, Any] = {role: "str" for role in positives.rows.columns if role != "time"}
+    if "user" in rows:
+        types["user"] = pd.CategoricalDtype(rows["user"].dropna().astype("str").unique(), ordered=True)
+    return positives.rows.astype(types)
 
 
 def read_titles(source: Input, encoding: str | None = None, skip_broken: bool = False) -> Events:
@@ -85,7 +92,7 @@ def read_titles(source: Input, encoding: str | None = None, skip_broken: bool = 
 
 def _read(
     source: Items, optional: tuple[str, ...], date_format: str | None, encoding: str | None
-) -> Events | pd.Series:
+) -> Events | list[str]:
     if not isinstance(source, Path | str | pd.DataFrame):
         return listed_ids(source)
     if not isinstance(source, pd.DataFrame) and (cells := _one_column(RawFile(Path(source), encoding))) is not None:
@@ -119,7 +126,7 @@ def _one_column(file: RawFile) -> list[str] | None:
         raise CdrecError(f"{file.path} is not text with an id on each line: {error}") from error
 
 
-def _below_header(cells: list[str], origin: str) -> pd.Series:
+def _below_header(cells: list[str], origin: str) -> list[str]:
     """The ids, without a header and what stands above it."""
     first = next((number for number, cell in enumerate(cells[:SAMPLE_ROWS], 1) if _ITEM.find([cell])), 0)
     if any(cells[: max(0, first - 1)]):
@@ -127,5 +134,5 @@ def _below_header(cells: list[str], origin: str) -> pd.Series:
             f"{origin}: line {first}, {cells[first - 1]!r}, is taken for a header. What is above it is left out."
         )
     if not (ids := list(filter(None, cells[first:]))):
-        raise CdrecError(f"{origin} has no rows.")
-    return pd.Series(as_ids(encoded([pa.array(ids)]), origin), dtype="str")
+        raise NoRowsError(f"{origin} has no rows.")
+    return as_ids(encoded([pa.array(ids)]), origin).tolist()

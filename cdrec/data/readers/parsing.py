@@ -12,7 +12,7 @@ from cdrec.data.readers.ids import NOBODY, as_ids, encoded, renamed, without_nul
 from cdrec.data.readers.table import FREE_CELL, Batch, Positions, Table
 from cdrec.data.readers.times import numbers_to_seconds, text_to_seconds, with_clock
 from cdrec.data.readers.values import MISSING, as_numbers, as_text, text_fingerprints
-from cdrec.errors import CdrecError
+from cdrec.errors import NoRowsError
 from cdrec.progress import progress
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -50,7 +50,7 @@ def read_columns(
     broken.settle(len(rows))
     if rows.empty:
         skipped = f" {broken.count:,} broken lines were skipped." if broken.count else ""
-        raise CdrecError(f"{table.origin} has no rows.{skipped}")
+        raise NoRowsError(f"{table.origin} has no rows.{skipped}")
     names = {role: table.names[position] for role, position in positions.items()}
     return Events(table.format, rows, broken.count, names, table.encoding)
 

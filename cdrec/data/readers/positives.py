@@ -10,7 +10,7 @@ import pandas as pd
 from cdrec.data.readers.columns import Roles, plain_name, plain_names
 from cdrec.data.readers.table import Positions, Sample, Table
 from cdrec.data.readers.values import MISSING, as_numbers, filled, mostly
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, NoRowsError
 
 SIGNS = ("event", "label", "quantity", "return")
 EVERY_KIND = "all"
@@ -50,10 +50,6 @@ _REJECTION = re.compile(
     r"(?<![a-z])(remov|delet|dislik|skip|hid(e|den)|block|ignor|report|impression|expos|shown|not|no(?![a-z])|"
     r"un(?!lock)|thumbs?[ _]?down|downvot)"
 )
-
-
-class NoPositivesError(CdrecError):
-    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +166,7 @@ def keep_positives(
             left_out[reason] = count
             keep &= ~applies
     if not keep.any():
-        raise NoPositivesError(f"{origin} has only {' and '.join(left_out)}.")
+        raise NoRowsError(f"{origin} has only {' and '.join(left_out)}.")
     rows = rows.drop(columns=[role for role in rows.columns if role.split()[0] in (*SIGNS, "amount")])
     return Positives(rows if keep.all() else rows[keep], left_out, kinds)
 

@@ -20,7 +20,7 @@ from cdrec.data.readers.columns import Roles
 from cdrec.data.readers.files import CHUNK_BYTES, ENCODING_ADVICE, Chunk, RawFile
 from cdrec.data.readers.table import FREE_CELL, SAMPLE_ROWS, Batch, Positions, Sample, Table
 from cdrec.data.readers.values import EXACT_FLOATS
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, NoRowsError
 
 type Record = dict[str, Any]
 MAX_NESTING = 1000
@@ -128,7 +128,7 @@ def open_document(file: RawFile) -> Table:
             f"{file.path} is JSON, but not one array of records, nor JSON Lines with a record on each line."
         )
     if not (keys := keys_of(first := arrays[0][:SAMPLE_ROWS])):
-        raise CdrecError(f"{file.path} has no rows.")
+        raise NoRowsError(f"{file.path} has no rows.")
 
     def read(positions: Positions, broken: BrokenLines) -> Iterator[Batch]:
         for numbered in batched(enumerate(arrays[0], 1), _RECORDS_AT_ONCE, strict=False):

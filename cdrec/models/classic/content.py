@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from cdrec.data.arrays import narrowed
 from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.mass import as_columns
@@ -15,6 +16,7 @@ class ContentBased(Model):
 
     deterministic = True
     scores_strangers = True
+    reads_new_items = True
 
     def __init__(self, history: History, content: ItemContent, device: torch.device) -> None:
         super().__init__()
@@ -25,10 +27,12 @@ class ContentBased(Model):
         self.stand_ins = content.stand_ins
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        owned = self.history.input_from(history).pooled(DOMAINS)
+        owned = narrowed(self.history.input_from(history).pooled(DOMAINS))
         shown = self.stand_ins[history.pooled_items(DOMAINS, domain)]
-        terms = Adjacency(self.terms[shown], self.device, weighted=True)
-        vectors = self.vectors[shown].to(self.device)
+        terms, vectors = self.kept(
+            domain,
+            lambda: (Adjacency(self.terms[shown], self.device, weighted=True), self.vectors[shown].to(self.device)),
+        )
 
         def score(user: Tensor) -> Tensor:
             own = owned[user.cpu().numpy()]

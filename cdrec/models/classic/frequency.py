@@ -17,6 +17,7 @@ class Frequency(Model):
 
     deterministic = True
     scores_strangers = True
+    is_personal = False
 
     def __init__(self, history: History, recent_share: float) -> None:
         super().__init__()

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from cdrec.data.history import Domain, History
-from cdrec.data.products import nodes_of, owned_products
+from cdrec.data.products import nodes_of, owned_products, products_in
 from cdrec.models.base import Model, Scorer
-from cdrec.models.classic.least_squares import LeastSquares, Objective
+from cdrec.models.classic.least_squares import LeastSquares, Objective, OneRow
 from cdrec.models.layers import dot_scorer
 
 _FIRST_LENGTH = 0.1
@@ -43,10 +43,20 @@ class IALS(Model):
         self.users.copy_(users)
         return (loss + (self.of_items.penalties @ self.items.square().sum(1)).item()) / self.of_users.n_interactions
 
+    @torch.no_grad()
+    def fold_in(self) -> None:
+        """Solve for the users, and for the items whose vectors are zero. The other items stay as they are."""
+        is_new = ~self.items.any(1, keepdim=True)
+        self.items.add_(self.of_items.solve(self.of_users.solve(self.items)[0])[0] * is_new)
+        self.users.copy_(self.of_users.solve(self.items)[0])
+
     def scorer(self, domain: Domain, history: History) -> Scorer:
+        items = self.kept(domain, lambda: self.items[nodes_of(history, self.domains, domain)])
+        if history.of_new_users and history.n_users == 1:
+            solver = self.kept("one user", lambda: OneRow(self.items, self.objective))
+            return dot_scorer(solver.solve(products_in(history, self.domains)).to(items.device), items)
         users: Tensor = self.users
         owned = owned_products(history, self.domains)
         if history.of_new_users or owned.nnz != self.of_users.n_interactions:  # fold the users in
-            solver = LeastSquares(owned, self.objective, users.shape[1], users.device)
-            users = solver.solve(self.items)[0]
-        return dot_scorer(users, self.items[nodes_of(history, self.domains, domain)])
+            users = LeastSquares(owned, self.objective, users.shape[1], users.device).solve(self.items)[0]
+        return dot_scorer(users, items)

@@ -5,6 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from cdrec.data.arrays import narrowed
 from cdrec.data.history import Domain, History
 from cdrec.data.products import nodes_of, owned_products
 from cdrec.models.base import Model, Scorer
@@ -39,8 +40,9 @@ class ItemKNN(Model):
         self.similarity = similarity
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        votes = self.similarity[nodes_of(history, self.domains, domain)].T.tocsr()
-        owned = owned_products(history, self.domains)
+        nodes = nodes_of(history, self.domains, domain)
+        votes = self.kept(domain, lambda: narrowed(self.similarity[nodes].T.tocsr()))
+        owned = narrowed(owned_products(history, self.domains))
 
         def score(user: Tensor) -> Tensor:
             return torch.from_numpy((owned[user.cpu().numpy()] @ votes).toarray())

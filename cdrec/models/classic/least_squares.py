@@ -5,6 +5,7 @@ For a row with the interactions `I`, and the other side's vectors `V`, it gives
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,8 +30,23 @@ class Objective:
     penalty: float
     frequency_power: float
 
-    def penalties(self, degree: Tensor, n_others: int) -> Tensor:
+    def penalties(self, degree: Any, n_others: int) -> Any:
         return self.penalty * (degree + self.unobserved * n_others) ** self.frequency_power
+
+
+class OneRow:
+    """The plain formula, for a single row. It needs no pass over the other side's vectors."""
+
+    def __init__(self, others: Tensor, objective: Objective) -> None:
+        self.others = others.detach().cpu().numpy()
+        self.objective = objective
+        self.of_all = objective.unobserved * (self.others.T @ self.others)
+
+    def solve(self, columns: np.ndarray) -> Tensor:
+        own = self.others[columns]
+        system = own.T @ own + self.of_all
+        system.flat[:: len(system) + 1] += self.objective.penalties(len(own), len(self.others))
+        return torch.from_numpy(np.linalg.solve(system, own.sum(0))[None])
 
 
 class LeastSquares:

@@ -12,6 +12,7 @@ class Popularity(Model):
     domains = DOMAINS
     deterministic = True
     scores_strangers = True
+    is_personal = False
 
     def __init__(self, history: History) -> None:
         super().__init__()

@@ -37,22 +37,20 @@ class ContentSASRec(SASRec):
         self.of_topics = Dense(topics.shape[1], shape.dim, bias=False)
         self.table_of_terms = nn.Parameter(torch.randn(terms.shape[1], shape.dim) * 0.02)
 
-    def _compose(self) -> None:
-        """Compute the item vectors, which the input and the output then share."""
-        self._vectors = (self.of_topics(self.topics) + self.terms.sum(self.table_of_terms)).addcmul(
-            self.table, self.has_rows
-        )
+    def _compose(self) -> Tensor:
+        """The item vectors, which the input and the output share."""
+        return (self.of_topics(self.topics) + self.terms.sum(self.table_of_terms)).addcmul(self.table, self.has_rows)
 
     def loss(self, batch: SequenceBatch) -> Tensor:
-        self._compose()
+        self._vectors = self._compose()
         return super().loss(batch)
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        self._compose()
+        self._vectors = self.kept("vectors", self._compose)
         return super().scorer(domain, history)
 
     def states(self, items: Tensor, at: Prefixes) -> Tensor:
         return F.normalize(at.of(self.encoder(embed(self._vectors, items)))) * _SHARPNESS
 
     def outputs(self) -> list[Output]:
-        return self.tied(F.normalize(self._vectors))
+        return self.kept("outputs", lambda: self.tied(F.normalize(self._vectors)))

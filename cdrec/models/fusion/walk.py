@@ -22,8 +22,15 @@ _LINK_STEPS = 2
 _TRANSITION_STEPS = 3
 _BACKWARDS = 0.5  # the weight of a transition against the flow of time
 _FLOOR = 1e-4  # mass on everyone, so that popularity orders what no walk reaches
+_LARGE_TARGET = 400_000  # events and items
+_LARGE_SOURCE = 2_000_000  # events
 _REASONS = 3
 _LEAST_SHARE = 0.005
+
+
+def is_large(history: History) -> bool:
+    """Whether pruned walks cost clearly less than whole ones. Those skip much of a large source by themselves."""
+    return len(history.target) + history.target.n_items > _LARGE_TARGET or len(history.source) > _LARGE_SOURCE
 
 
 @dataclass(frozen=True)
@@ -87,26 +94,37 @@ class Walk(Model):
     scores_strangers = True
 
     def __init__(
-        self, history: History, links: sparse.csr_array | None, device: torch.device, *, steps: int, recency: float
+        self,
+        history: History,
+        links: sparse.csr_array | None,
+        device: torch.device,
+        *,
+        steps: int,
+        recency: float,
+        pruned: bool = False,
     ) -> None:
         super().__init__()
         self.history = history
         self.device = device
         self.steps = steps
         self.recency = recency
+        self.pruned = pruned
         self.domains = history.next_domains
         self.mixture = Mixture()
         self.reads_own = history.protocol.keeps_repeats or (history.by_time and shares_products(history))
-        self.links = None if links is None else ItemWalk(links + links.T, device)
+        self.links = None if links is None else ItemWalk(links + links.T, device, pruned)
         self.transitions = None
         if history.has_times:
             later = product_transitions(history)
-            self.transitions = ItemWalk(later + _BACKWARDS * later.T, device)
+            self.transitions = ItemWalk(later + _BACKWARDS * later.T, device, pruned)
 
     def user_walk(self, domain: Domain, mixture: Mixture) -> tuple[UserWalk, UsersToItems]:
         other = list(mixture.sources) if mixture.sources and domain == "target" else mixture.other_domain
-        walk = UserWalk(self.history, {domain: 1, other_than(domain): other}, self.device)
+        walk = UserWalk(self.history, {domain: 1, other_than(domain): other}, self.device, pruned=self.pruned)
         return walk, UsersToItems.of(walk, self.history, domain)
+
+    def _own_walk(self, domain: Domain) -> tuple[UserWalk, UsersToItems]:
+        return self.kept(domain, lambda: self.user_walk(domain, self.mixture))
 
     def parts(
         self,
@@ -124,8 +142,7 @@ class Walk(Model):
         history = self.history
         own = history.pooled_items(DOMAINS, domain)
         nodes = nodes_of(history, DOMAINS, domain)
-        floor = to_items.portions(torch.ones_like(walk.scale)) * _FLOOR
-        users = [to_items.portions(mass.dense(), shares).add_(floor) for mass in walk.steps(queries, self.steps)]
+        masses = list(walk.steps(queries, self.steps))
         links = []
         transitions = []
         if self.links and domain == "target":
@@ -140,11 +157,18 @@ class Walk(Model):
             )
             events = by_product(history, events) if history.by_time else events
             again = [shares(as_columns(events[:, nodes], self.device))]
-        users = [to_items.items(each) for each in ([mixture.along(users)] if mixture else users)]
+        if self.pruned:
+            users = [shares(to_items.strongest.step(mass).dense()) for mass in masses]
+        else:
+            users = [to_items.portions(mass.dense(), shares) for mass in masses]
+        users = [mixture.along(users)] if mixture else users
+        users = [
+            (each if self.pruned else to_items.items(each)).add_(to_items.from_everyone, alpha=_FLOOR) for each in users
+        ]
         return Parts(users, links, transitions, again, to_items.popularity.clamp(min=1))
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        walk = self.user_walk(domain, self.mixture)
+        walk = self._own_walk(domain)
         queries = Queries.of(self.history.input_from(history))
 
         def score(user: Tensor) -> Tensor:
@@ -157,9 +181,10 @@ class Walk(Model):
 
         Given the totals by which the whole walk is normalised, a score is a sum over the user's events.
         """
-        walk = self.user_walk(domain, self.mixture)
+        walk = self._own_walk(domain)
         totals = list[Tensor]()
-        whole = Queries.of(self.history.input_from(history))[np.array([user])]
+        whole = Queries.of(self.history.input_from(history.of_one(user)))
+        whole = replace(whole, node=np.array([-1 if history.of_new_users else user]))
 
         def scores(queries: Queries) -> Tensor:
             steps = count()

@@ -116,7 +116,7 @@ class C2DSR(SequenceModel):
 
     def after_latest(self, domain: Domain, history: History, read: Callable[[Tensor, Prefixes], Tensor]) -> Scorer:
         of_users = super().after_latest(domain, history, read)
-        vectors = self.item_vectors()
+        vectors = self.kept("item vectors", self.item_vectors)
 
         def with_vectors(user: Tensor) -> Tensor:
             self._for_ranking = vectors

@@ -90,7 +90,7 @@ def test_items_that_are_not_retrieved_follow_in_the_order_of_retrieval(small):
     model, trainer = fit("fusion", small, epochs=2, cases=500, candidates=20)
     users = torch.arange(50)
     with torch.no_grad():
-        candidates, _, _, chances = model.retriever.for_users("target", trainer.history)(users)
+        candidates, _, chances, *_ = model.retriever.for_users("target", trainer.history)(users)
         order = model.scorer("target", trainer.history)(users).argsort(dim=1, descending=True, stable=True)
     assert order[:, :20].sort().values.equal(candidates.sort().values) and not order[:, :20].equal(candidates)
     assert (chances.gather(1, order[:, 20:]).diff() <= 0).all()

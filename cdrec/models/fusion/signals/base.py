@@ -1,9 +1,9 @@
 """The interface of fusion's signals."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from scipy import sparse
@@ -30,6 +30,13 @@ class SignalContext:
     device: torch.device
     pruned: bool = False  # walks follow their strongest edges alone
     content: ItemContent | None = None
+    shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    def kept[Kept](self, key: Hashable, build: Callable[[], Kept]) -> Kept:
+        """What does not depend on `known`, built once for all of these training rows' users and baskets."""
+        if (self.domain, key) not in self.shared:
+            self.shared[self.domain, key] = build()
+        return self.shared[self.domain, key]
 
     @cached_property
     def to_items(self) -> UsersToItems:
@@ -55,6 +62,7 @@ class Signal:
     """
 
     reads_known = False  # true if it reads `context.known`, and so must be built anew for other users
+    reason = ""  # in an explanation: how it leads from one of the user's items to the candidate, if it does
 
     def __init__(self, context: SignalContext) -> None:
         raise NotImplementedError

@@ -18,6 +18,8 @@ _MOST_PAIRED_ITEMS = 300  # a longer history says little about any pair, and cos
 class Companions(Signal):
     """Co-occurrence counts of the candidate with the user's items of one domain, for pairs seen more than once."""
 
+    reason = "often chosen together"
+
     @classmethod
     def fit(cls, history: History, device: torch.device) -> dict[str, Tensor]:
         fitted: dict[str, Tensor] = {}

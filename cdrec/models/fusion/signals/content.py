@@ -22,6 +22,8 @@ class Content(Signal):
     None of it needs the candidate's own events, so it also ranks new items.
     """
 
+    reason = "the two are described alike"
+
     @classmethod
     def applies(cls, context: SignalContext) -> bool:
         return context.content is not None

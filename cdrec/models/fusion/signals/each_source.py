@@ -22,6 +22,8 @@ class EachSource(Signal):
     ranker also gets the user's activity in the source, and a product's popularity there.
     """
 
+    reason = "people with like tastes chose this"
+
     @classmethod
     def instances(cls, context: SignalContext) -> list[Signal]:
         history = context.history
@@ -58,7 +60,7 @@ class EachSource(Signal):
     def __call__(self, queries: Queries) -> Evidence:
         weights = queries.weights()
         similar = self.to_users.first_step(by_product(self.history, weights))
-        similar = similar if queries.of_new_users else similar.without(queries.user)
+        similar = similar.without(queries.node)
         steps = [each.first_step(similar.rows) for each in self.to_items]
         activity = np.log1p(np.stack([weights[:, self.columns].sum(axis=1), similar.rows.sum(axis=1)], 1))
         users = torch.from_numpy(activity).to(self.device, torch.float32)

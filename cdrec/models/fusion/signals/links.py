@@ -13,6 +13,8 @@ from cdrec.models.layers import take
 class Links(Signal):
     """Walks from the user's items along the links, against them, and both ways."""
 
+    reason = "the two are linked"
+
     @classmethod
     def applies(cls, context: SignalContext) -> bool:
         return context.links is not None

@@ -35,6 +35,8 @@ type _Reached = tuple[list[Mass], Callable[[Candidates], Tensor]]  # chances, an
 class Neighbours(Signal):
     """Popularity among similar users: those a few steps away, and those nearby in the walk's leading eigenvectors."""
 
+    reason = "people with like tastes chose this"
+
     @classmethod
     def fit(cls, history: History, device: torch.device) -> dict[str, Tensor]:
         walks = (_user_walks(history, domain, device, _visited(history, domain)) for domain in history.next_domains)

@@ -13,6 +13,7 @@ from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
 class NextItem(Signal):
     """A sequence model's next-item probabilities, and its confidence."""
 
+    reason = "often chosen next"
     reads_known = True
 
     @classmethod

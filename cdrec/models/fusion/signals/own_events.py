@@ -16,6 +16,7 @@ from cdrec.models.layers import take
 
 _DAY = 86_400
 _HALF_LIVES = (1, 7, 30, 120)  # in days
+_RETRIEVING = _HALF_LIVES.index(30)
 _VISIT_DECAY = 0.7
 _PRIOR_USERS = 5
 
@@ -27,6 +28,7 @@ class OwnEvents(Signal):
     the rest would tell the ranker which items are not the answer.
     """
 
+    reason = "the user has shown interest in this very product"
     reads_known = True
 
     @classmethod
@@ -46,16 +48,14 @@ class OwnEvents(Signal):
 
         self.device = context.device
         events = events_of(context.known)
-        pairs, users = _describe(events, _present(context))
+        keys, pairs, users = _describe(events, _present(context))
         self.numbers = sparse.csr_array(
-            (np.arange(1, len(pairs) + 1), divmod(pairs.index.to_numpy(), 1 << 32)), (events.n_users, events.n_items)
+            (np.arange(1, len(keys) + 1), divmod(keys, 1 << 32)), (events.n_users, events.n_items)
         )
-        self.pairs, self.users = (self._tensor(each.to_numpy()) for each in (pairs, users))
-        self.retrieval = pairs[f"decayed {_HALF_LIVES[2]}"].to_numpy(np.float32) + np.float32(0.1)
-        learnt = events_of(context.history)
-        returns = np.unique(learnt.pairs[pd.Index(learnt.pairs).duplicated()]) & 0xFFFFFFFF
-        rate = np.bincount(returns, minlength=learnt.n_items) / (learnt.distinct().item_degree + _PRIOR_USERS)
-        self.items = self._tensor(rate[:, None])
+        self.pairs = self._tensor(pairs)
+        self.users = self._tensor(users)
+        self.retrieval = pairs[:, _RETRIEVING].astype(np.float32) + np.float32(0.1)
+        self.items = context.kept((OwnEvents, source), lambda: self._tensor(_return_rates(events_of(context.history))))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device)
@@ -76,6 +76,12 @@ class OwnEvents(Signal):
         return Evidence([mass(self.retrieval[rows]).shares()], features)
 
 
+def _return_rates(events: Interactions) -> np.ndarray:
+    """The share of each item's users who came back to it, as a column."""
+    returns = np.unique(events.pairs[pd.Index(events.pairs).duplicated()]) & 0xFFFFFFFF
+    return (np.bincount(returns, minlength=events.n_items) / (events.distinct().item_degree + _PRIOR_USERS))[:, None]
+
+
 def _present(context: SignalContext) -> np.ndarray:
     """The moment at which each user is asked: that of the user's last event, or of the data's if it ends at one."""
     known = context.known
@@ -86,12 +92,14 @@ def _present(context: SignalContext) -> np.ndarray:
         return last
     if not known.of_new_users:
         return np.full(known.n_users, last.max())
-    times = context.history.target.time  # a new user's events may have no real times, or be later than all of these
-    return np.where(last < times.min(), last, np.maximum(last, times.max()))
+    # A new user's events may have no real times, or be later than all training rows.
+    times = context.history.target.time
+    start, end = context.kept("period", lambda: (times.min(), times.max()))
+    return np.where(last < start, last, np.maximum(last, end))
 
 
-def _describe(events: Interactions, present: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The features of each pair of user and item, by `Interactions.pairs`, and of each user.
+def _describe(events: Interactions, present: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct `Interactions.pairs`, the features of each, and those of each user.
 
     A visit is a user's events of one time, such as the lines of an order.
     """
@@ -101,16 +109,15 @@ def _describe(events: Interactions, present: np.ndarray) -> tuple[pd.DataFrame, 
     starts[1:] = (np.diff(user) != 0) | (np.diff(days) != 0)
     visits = np.bincount(user[starts], minlength=events.n_users)
     visits_ago = np.cumsum(visits)[user] - np.cumsum(starts)
-    columns = {f"decayed {life}": 0.5 ** (days / life) for life in _HALF_LIVES} | {"recent": _VISIT_DECAY**visits_ago}
-    by_pair = pd.DataFrame(columns | {"days": days, "visits_ago": visits_ago}).groupby(events.pairs)
-    count = by_pair.size()
-    last, first = by_pair["days"].min(), by_pair["days"].max()
-    pause = (first - last) / (count - 1).clip(lower=1)
-    pairs = by_pair[list(columns)].sum()
-    pairs = pairs.assign(count=count, last=last, first=first, pause=pause, visits_ago=by_pair["visits_ago"].min())
-    pairs = np.log1p(pairs).assign(has=1, share=count / visits[count.index.to_numpy(np.int64) >> 32])
+    keys, first, pair, count = np.unique(events.pairs, return_index=True, return_inverse=True, return_counts=True)
+    last = np.zeros(len(keys), int)
+    last[pair] = np.arange(len(pair))
+    weights = [*(0.5 ** (days / life) for life in _HALF_LIVES), _VISIT_DECAY**visits_ago]
+    decayed = [np.bincount(pair, each, len(keys)) for each in weights]
+    pause = (days[first] - days[last]) / (count - 1).clip(1)
+    logs = np.log1p([*decayed, count, days[last], days[first], pause, visits_ago[last]])
+    pairs = np.stack([*logs, np.ones(len(keys)), count / visits[keys >> 32]], axis=1)
     idle = np.zeros(events.n_users)
     idle[user] = days
-    distinct = events.distinct().user_degree
-    users = {"visits": np.log1p(visits), "idle": np.log1p(idle), "novelty": (distinct + 1) / (events.user_degree + 1)}
-    return pairs, pd.DataFrame(users)
+    novelty = (np.bincount(keys >> 32, minlength=events.n_users) + 1) / (events.user_degree + 1)
+    return keys, pairs, np.stack([np.log1p(visits), np.log1p(idle), novelty], axis=1)

@@ -18,6 +18,8 @@ class Successors(Signal):
     Unlike `Transitions` it gives counts, so that the ranker can tell a habit from a coincidence.
     """
 
+    reason = "often chosen next"
+
     @classmethod
     def applies(cls, context: SignalContext) -> bool:
         return context.history.by_time

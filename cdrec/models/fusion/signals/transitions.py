@@ -16,6 +16,8 @@ _LAST_DOZEN = 0.8
 class Transitions(Signal):
     """Walks from the user's latest items along the item-to-item transitions, forwards and backwards in time."""
 
+    reason = "often chosen around the same time"
+
     @classmethod
     def applies(cls, context: SignalContext) -> bool:
         return context.history.has_times
