@@ -1,9 +1,13 @@
 """The manual's examples are run on small synthetic files, and its links are followed."""
 
+import json
 import re
 import shlex
 import shutil
+from contextlib import closing
 from pathlib import Path
+from wsgiref.util import setup_testing_defaults
+from wsgiref.validate import validator
 
 import pandas as pd
 import pytest
@@ -18,7 +22,7 @@ from cdrec.training import loop
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These install, start servers or take timings.
-NOT_RUN = ("make ", "source ", "pip ", "ray ", "recbole/", "python3.12 -m venv", "python tools/benchmark.py")
+NOT_RUN = ("make ", "source ", "pip ", "ln ", "ray ", "recbole/", "python3.12 -m venv", "python tools/benchmark.py")
 PLACEHOLDERS = {"MODEL": "lightgcn", "SEED": "0", "DATA": "data", "/shared/": ""}
 # test_cli.py checks that the scripts are these commands.
 SCRIPTS = {
@@ -51,6 +55,7 @@ def files(tmp_path_factory):
         "films.links.tsv phones.links.tsv.gz": world.links().apply(renamed, prefix="film-"),
         "log.csv": pd.concat([books.assign(domain="books"), films.assign(domain="films")]),
         "events.csv": pd.concat([films.assign(event="purchase"), films.assign(event="view", time=films["time"] - 60)]),
+        "orders.csv": films[:20].assign(user="u999"),
         "segments.csv": films[["user"]].assign(segment="all of them"),
         "items.csv": world.descriptions().assign(item=[f"{kind}-{n}" for kind in ("book", "film") for n in range(40)]),
         "titles.csv stock.txt": films[["item"]].assign(title="A film"),
@@ -115,6 +120,23 @@ def test_examples(page, files, tmp_path, monkeypatch):
         for line in re.split(r"\n| && ", code.replace("\\\n", "")):
             if line and not line.startswith(("#", *NOT_RUN)):
                 run_command(line)
+
+
+def test_the_web_handler(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = cdrec.train("itemknn", files / "data", out="runs/current", final=True)
+    names = {}
+    exec(re.search(r"# app.py\n(.*?)```", (ROOT / "docs/recommending.md").read_text(), re.DOTALL)[1], names)
+    best = run.recommend("u17")["item"][0]
+    for query, expected in (
+        (f"user=u17&not={best}", run.recommend("u17", k=11)[1:]),
+        ("item=film-3&item=film-8", run.recommend(history=["film-3", "film-8"])),
+        ("user=films.csv", run.recommend("nobody")),
+        ("", run.recommend("nobody")),
+    ):
+        setup_testing_defaults(environ := {"QUERY_STRING": query})
+        with closing(validator(names["application"])(environ, lambda status, headers: None)) as body:
+            assert [row["item"] for row in json.loads(b"".join(body))] == expected["item"].tolist()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -5,9 +5,11 @@ import os
 import shutil
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 import pandas as pd
 from containers import CONTAINERS, random_log
 from timing import TOOLS, peer, run_python, train
@@ -66,6 +68,8 @@ AT_ANY_SIZE = {"fusion": "--cases 1000", "disencdr": "--warm-up 0"} | dict.fromk
     SEQUENCE_MODELS, "--sampled-softmax 1024"
 )
 ON_ANY_DATA = [name for name in shipped_recipes() if name != "content"]
+serving = partial(peer, script="serving.py")
+_NEARLY = 0.98
 _RECBOLE_STEPS = 5
 _TESTED_USERS = 250
 device_option = click.option("--device", default="cpu", show_default=True, help="cpu or cuda.")
@@ -243,17 +247,69 @@ def whole(scratch: Path, data: Path, device: str, only: tuple[str, ...]) -> None
 @click.option("--data", type=Path, multiple=True, help="A prepared dataset. Repeatable.")
 @click.option("--generate", "generated", metavar="USERS,ITEMS,ROWS", multiple=True, help="Of each domain. Repeatable.")
 @device_option
+@click.option("--only", type=click.Choice(list(shipped_recipes())), multiple=True, help="A model to time. Repeatable.")
 @click.pass_obj
-def fusion(scratch: Path, data: tuple[Path, ...], generated: tuple[str, ...], device: str) -> None:
-    """What a user costs fusion: among a thousand, and alone through `run.recommend`."""
-    rows = []
-    for number, each in enumerate((*data, *generated)):
+def lists(
+    scratch: Path, data: tuple[Path, ...], generated: tuple[str, ...], device: str, only: tuple[str, ...]
+) -> None:
+    """Every model's lists, from Python and from the command line, after one step of training."""
+    for each in (*data, *generated):
         folder = each if isinstance(each, Path) else generate(scratch, str(each))[0]
-        run = scratch / f"fusion-{number}"
-        train("fusion", sampled(scratch, folder)[0], run, f"--cases 1000 --epochs 1 --device {device}", None)
-        rows.append([read_json(folder / MANIFEST)["name"], *(f"{1000 * x:.1f}" for x in peer("lists", run, device))])
-    header = ["data", "ms a user of many", "one known user", "one new user"]
-    print_table(f"Fusion's lists on {device}; single users at the 95th percentile", header, rows)
+        copies = sampled(scratch, folder)
+        user = Dataset.load(folder).user_ids[0]
+        rows = []
+        for model in only or ON_ANY_DATA:
+            options = f"{AT_ANY_SIZE.get(model, '')} --epochs 1 --valid-users 50 --device {device}"
+            train(model, copies[model in SEQUENCE_MODELS], run := scratch / model, options, 1)
+            milliseconds = [f"{1000 * x:.2f}" if x else "" for x in serving("lists", run, device)]
+            command = run_python("-m", "cdrec", "recommend", run, "--user", user, "--device", device)
+            rows.append([model, *milliseconds, f"{command.seconds:.1f}"])
+            note(" ".join(rows[-1]))
+            shutil.rmtree(run)
+        header = ["model", "ms a user of many", "known user", "new user", "similar items", "s of the command"]
+        print_table(
+            f"Lists on {read_json(folder / MANIFEST)['name']}, {device}; single ones in ms at the 95th percentile",
+            header,
+            rows,
+        )
+
+
+@benchmark.command(cls=Command)
+@click.option("--data", type=Path, help="A prepared dataset.  [default: generated, of cloth_sport's size]")
+@click.pass_obj
+def implicit(scratch: Path, data: Path | None) -> None:
+    """Lists from the same vectors beside `implicit`, and the time to the validation score that both reach."""
+    if importlib.util.find_spec("implicit") is None:
+        raise click.ClickException('The benchmark needs implicit: pip install -e ".[benchmark]"')
+    data = data or generate(scratch, "9928,39008,95369")[0]
+    times = {}
+    for model in ("ials", "bprmf"):
+        train(model, data, scratch / model, "--device cpu --valid-users 1000000", None)
+        epochs = pd.DataFrame(read_json(scratch / model / "history.json")["epochs"])
+        ours = np.stack([epochs["seconds"].cumsum(), epochs["valid"]], axis=1)
+        curves = np.reshape(serving("implicit-training", data, model), (-1, 2)), ours
+        goal = _NEARLY * min(curve[:, 1].max() for curve in curves)
+        bests = " and ".join(f"{curve[:, 1].max():.4f}" for curve in curves)
+        times[f"{model} to NDCG@10 {goal:.4f}; the bests are {bests}"] = [
+            curve[curve[:, 1] >= goal, 0].min() for curve in curves
+        ]
+    pairs = np.reshape(serving("beside-implicit", scratch / "ials"), (-1, 2)).tolist()
+    times |= dict(zip(("All test users", "One known user", "One new user"), pairs, strict=True))
+    rows = [
+        [name, f"{1000 * theirs:.2f}", f"{1000 * own:.2f}", f"{theirs / own:.1f}x"]
+        for name, (theirs, own) in times.items()
+    ]
+    print_table(f"Beside implicit on {read_json(data / MANIFEST)['name']}", ["", "its ms", "our ms", "speed-up"], rows)
+
+
+@benchmark.command(cls=Command)
+@click.argument("run", type=Path)
+@click.option("--requests", default=100_000, show_default=True)
+def load(run: Path, requests: int) -> None:
+    """Eight threads' mixed requests to a run: whether they get one thread's answers, and whether memory stays flat."""
+    wrong, early, late = serving("load", run, requests)
+    header = ["requests", "wrong answers", "MB after a tenth", "MB at the end"]
+    print_table(f"{run} under load", header, [[requests, int(wrong), round(early / 1e6), round(late / 1e6)]], 0)
 
 
 @benchmark.command(cls=Command)

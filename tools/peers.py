@@ -15,7 +15,6 @@ import click
 import numpy as np
 import pandas as pd
 
-import cdrec
 from cdrec.data.dataset import Dataset
 from cdrec.data.history import DOMAINS
 from cdrec.data.sequences import Sequences
@@ -112,21 +111,6 @@ def ranking(run: Path, data: Path, device: str) -> None:
     started = time.perf_counter()
     rank_cases(Scorers(loaded.model, cases.input)["target"], cases, loaded.device)
     click.echo(time.perf_counter() - started)
-
-
-@peers.command()
-@click.argument("run", type=Path)
-@click.argument("device")
-def lists(run: Path, device: str) -> None:
-    """Our own lists: a user's share of a thousand, then the 95th percentile for one known and one new user."""
-    loaded = cdrec.load(run, device=device)
-    events = cdrec.Data(run / "data").events().assign(domain="target")
-    users = events["user"].unique()[:1000]
-    baskets = [events[events["user"] == user][["item", "domain"]] for user in users[:100]]
-    click.echo(median_seconds(partial(loaded.recommend, users), 1) / len(users))
-    for name, values in (("users", users[:100]), ("history", baskets)):
-        seconds = [median_seconds(partial(loaded.recommend, **{name: each}), 1) for each in values]
-        click.echo(np.percentile(seconds, 95))
 
 
 @peers.command()

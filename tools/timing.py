@@ -30,8 +30,8 @@ def run_python(*arguments: object, python: Path | str = sys.executable) -> Finis
     return Finished(output, time.perf_counter() - started, peak_bytes / 1e9)
 
 
-def peer(*arguments: object) -> list[float]:
-    return [float(figure) for figure in run_python("-W", "ignore", TOOLS / "peers.py", *arguments).output.split()]
+def peer(*arguments: object, script: str = "peers.py") -> list[float]:
+    return [float(figure) for figure in run_python("-W", "ignore", TOOLS / script, *arguments).output.split()]
 
 
 def train(model: str, data: Path, out: Path, options: str, steps: int | None) -> tuple[dict[str, Any], Finished]:

@@ -1,5 +1,6 @@
 """Array operations on rows that are sorted into groups."""
 
+from copy import copy
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,22 @@ def narrowed(matrix: sparse.csr_array) -> sparse.csr_array:
     if matrix.indices.dtype == np.int32 and matrix.dtype == np.float32:
         return matrix
     return sparse.csr_array((matrix.data, *sparse.safely_cast_index_arrays(matrix)), matrix.shape, dtype=np.float32)
+
+
+def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    """A matrix with the same entries' places, which the two then share. It skips scipy's checks of those."""
+    other = copy(matrix)
+    other.data = values
+    return other
+
+
+def rows_of(matrix: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+    """`matrix[rows]`. For a single row, scipy's indexing would take longer than most steps of a walk."""
+    if len(rows) != 1:
+        return matrix[rows]
+    start, stop = matrix.indptr[rows[0] : rows[0] + 2]
+    ends = np.array([0, stop - start], matrix.indptr.dtype)
+    return sparse.csr_array((matrix.data[start:stop], matrix.indices[start:stop], ends), (1, matrix.shape[1]))
 
 
 def place_in_group(groups: np.ndarray) -> np.ndarray:

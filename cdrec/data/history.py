@@ -61,6 +61,9 @@ class Interactions:
 
     def of_users(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """These users' events: for each its user's place in `users`, and its item. User -1 has none."""
+        if len(users) == 1:  # as in most requests
+            start, stop = self.user.searchsorted((users[0], users[0] + 1))
+            return np.zeros(stop - start, np.int64), self.item[start:stop]
         counts = self.user_degree[users] * (users >= 0)
         places = np.arange(len(users)).repeat(counts)
         return places, self.item[np.arange(len(places)) + (self._ends[users] - counts.cumsum())[places]]

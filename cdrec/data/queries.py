@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from cdrec.data.arrays import narrowed
+from cdrec.data.arrays import narrowed, rows_of, with_values
 from cdrec.data.history import History
 
 
@@ -16,7 +16,7 @@ class Queries:
     user: np.ndarray
     places: sparse.csr_array  # 1 for the user's latest item, 2 for the one before, and so on
     pause: np.ndarray  # seconds between the latest two events; NaN without them
-    counts: sparse.csr_array  # the user's events on each item
+    all_counts: sparse.csr_array  # the events of every user of the history on each item
     node: np.ndarray  # the user's number in the training rows, which no walk may pass through; -1 for a new user
 
     @classmethod
@@ -27,14 +27,21 @@ class Queries:
         shape = (history.n_users, history.n_items)
         times[events.user[age < 2], age[age < 2]] = events.time[age < 2]
         places = sparse.csr_array((age.astype(np.float32) + 1, (events.user, events.item)), shape)
-        events = history.every_event.timeline() if history.with_repeats else events
-        counts = sparse.csr_array((np.ones(len(events), np.float32), (events.user, events.item)), shape)
+        counts = with_values(places, np.ones_like(places.data))
+        if history.with_repeats:
+            events = history.with_repeats.timeline()
+            counts = sparse.csr_array((np.ones(len(events), np.float32), (events.user, events.item)), shape)
         user = np.arange(history.n_users)
         node = np.full_like(user, -1) if history.of_new_users else user
         return cls(user, narrowed(places), times[:, 0] - times[:, 1], counts, node)
 
     def __getitem__(self, rows: np.ndarray) -> Queries:
-        return Queries(self.user[rows], self.places[rows], self.pause[rows], self.counts[rows], self.node[rows])
+        return Queries(self.user[rows], rows_of(self.places, rows), self.pause[rows], self.all_counts, self.node[rows])
+
+    @property
+    def counts(self) -> sparse.csr_array:
+        """Each user's events on each item."""
+        return rows_of(self.all_counts, self.user)
 
     def event_by_event(self) -> Queries:
         """One user's query as a row for each event alone, in the order of `places.indices`."""
@@ -45,6 +52,4 @@ class Queries:
 
     def weights(self, recency: float = 1) -> sparse.csr_array:
         """The users x items weights of the events, each of which counts `recency` times as much as the next."""
-        weights = self.places.copy()
-        weights.data = np.maximum(recency ** (weights.data - 1), np.float32(1e-6))
-        return weights
+        return with_values(self.places, np.maximum(recency ** (self.places.data - 1), np.float32(1e-6)))

@@ -32,8 +32,9 @@ class Adjacency:
     ) -> None:
         """Wrap a matrix of receivers x senders. An edge that it repeats counts each time."""
         # The kernels read 32-bit indices, and so need no copy of them.
-        indices = (each.astype(np.int32, copy=False) for each in (matrix.indices, matrix.indptr))
-        self._matrix = sparse.csr_array((matrix.data, *indices), matrix.shape)
+        if matrix.indices.dtype != np.int32:
+            matrix = sparse.csr_array((matrix.data, *sparse.safely_cast_index_arrays(matrix)), matrix.shape)
+        self._matrix = matrix
         self.device = device
         self._weighted = weighted
         self._symmetric = symmetric

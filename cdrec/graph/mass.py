@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cdrec.data.arrays import binary_matrix, largest_of_rows, narrowed
+from cdrec.data.arrays import binary_matrix, largest_of_rows, narrowed, with_values
 from cdrec.graph.adjacency import Adjacency
 
 REACH = 512  # the nodes that pass on a pruned walk's mass, for each user
@@ -47,8 +47,10 @@ class Candidates:
 
     @cached_property
     def union(self) -> tuple[np.ndarray, Tensor]:
-        """The distinct items, and each candidate's row in a table of those items x users."""
+        """All users' items together, and each candidate's row in a table of those items x users."""
         items = self.items.cpu().numpy()
+        if len(items) == 1:
+            return items[0], torch.arange(items.shape[1], device=self.items.device)[None]
         is_among = np.zeros(self.n_items, bool)
         is_among[items] = True
         rows = (np.cumsum(is_among) - 1)[items] * len(items) + np.arange(len(items))[:, None]
@@ -91,7 +93,8 @@ class DenseMass:
 
     def without(self, nodes: np.ndarray) -> DenseMass:
         """Zero in place each user's mass on one node, unless that is -1."""
-        self.values[torch.from_numpy(nodes[nodes >= 0]), torch.from_numpy(np.flatnonzero(nodes >= 0))] = 0
+        values = self.values.numpy() if self.values.is_cpu else self.values  # whose indexing costs far less
+        values[nodes[nodes >= 0].tolist(), np.flatnonzero(nodes >= 0).tolist()] = 0
         return self
 
     def add_to(self, total: Tensor) -> Tensor:
@@ -114,9 +117,7 @@ class SparseMass:
         return np.repeat(np.arange(self.rows.shape[0]), np.diff(self.rows.indptr))
 
     def _with(self, values: np.ndarray) -> SparseMass:
-        rows = sparse.csr_array(self.rows)
-        rows.data = values.astype(np.float32, copy=False)
-        return SparseMass(rows, self.device)
+        return SparseMass(with_values(self.rows, values.astype(np.float32, copy=False)), self.device)
 
     def dense(self) -> Tensor:
         return as_columns(self.rows, self.device)
@@ -125,7 +126,9 @@ class SparseMass:
         return largest_of_rows(self.rows, count)
 
     def _totals(self) -> np.ndarray:
-        return self.rows.sum(axis=1).astype(np.float32, copy=False)
+        return (self.rows.data.sum(keepdims=True) if self.rows.shape[0] == 1 else self.rows.sum(axis=1)).astype(
+            np.float32, copy=False
+        )
 
     def totals(self) -> Tensor:
         return torch.from_numpy(self._totals()).to(self.device)
@@ -207,6 +210,8 @@ class Edges:
         """What a whole step from each of the masses brings to the candidates, as [users, candidates, masses]."""
         items, rows = candidates.union
         into_items = Adjacency(self._by_receiver[items], self.device, weighted=True)
+        if len(candidates.items) == 1:  # a sum of several columns costs about as much as one of a single column
+            return into_items.sum(torch.cat([mass.dense() for mass in masses], dim=1))[rows]
         return torch.stack([into_items.sum(mass.dense()).take(rows) for mass in masses]).permute(1, 2, 0)
 
 

@@ -24,7 +24,7 @@ class RoundTrip:
         self.diagonal = torch.from_numpy(diagonal[:, None]).to(device, torch.float32)
 
     def __call__(self, users: Tensor) -> Tensor:
-        return SelfAdjoint.apply(users, self._product)
+        return SelfAdjoint.apply(users, self._product) if users.requires_grad else self._product(users)
 
     def _product(self, users: Tensor) -> Tensor:
         returned = self.to_bridges.reversed.sum(self.to_bridges.sum(users).mul_(self._weights))

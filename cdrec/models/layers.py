@@ -26,6 +26,8 @@ def beside(x: Tensor, other: Tensor) -> Tensor:
 
 def take(vectors: Tensor, rows: Tensor) -> Tensor:
     """An embedding lookup, `vectors[rows]`, with a gradient that is faster and, on the CPU, repeats exactly."""
+    if rows.dim() == 1:
+        return vectors.index_select(0, beside(rows, vectors))
     return vectors.index_select(0, beside(rows, vectors).flatten()).unflatten(0, rows.shape)
 
 

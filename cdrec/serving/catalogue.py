@@ -18,6 +18,7 @@ from cdrec.data.readers.ids import other_spellings
 from cdrec.data.readers.item_tables import CATEGORY_NAMES
 from cdrec.data.readers.items import Items, listed_ids, read_items
 from cdrec.errors import CdrecError
+from cdrec.serving.tables import ListTables
 from cdrec.spelling import suggestion
 
 logger = logging.getLogger(__name__)
@@ -45,7 +46,10 @@ class Catalogue:
         self.dataset = dataset
         ranges = item_ranges(dataset.source_sizes)
         facts = [dataset.provenance["source_facts"][name] for name in ranges]
-        source_ids, target_ids = (dataset.item_ids(domain).tolist() for domain in DOMAINS)
+        self.ids, self.titles = (
+            {domain: dataset.items[domain][column].to_numpy(object) for domain in DOMAINS} for column in ("id", "title")
+        )
+        source_ids, target_ids = (self.ids[domain] for domain in DOMAINS)
         self._numbers = [{source_ids[item]: item for item in range(own.start, own.stop)} for own in ranges.values()]
         self._numbers.append({id_: item for item, id_ in enumerate(target_ids)})
         self._is_target = np.arange(len(ranges) + 1) == len(ranges)
@@ -55,6 +59,9 @@ class Catalogue:
         self.labels |= dict(zip(map(str.casefold, ranges), np.eye(len(ranges) + 1, dtype=bool), strict=False))
         # A mere cross-listing is one item, whichever domain a row names.
         self._are_apart = self._has_own_ids.any() or any(each["joined"] for each in facts)
+
+    def tables(self, domain: Domain, first: str) -> ListTables:
+        return ListTables(self.ids[domain], self.titles[domain], first)
 
     def has(self, id_: str) -> bool:
         return any(id_ in own for own in self._numbers)

@@ -59,13 +59,13 @@ def read_baskets(source: Items, catalogue: Catalogue, date_format: str | None, e
 
 def _as_it_stands(frame: pd.DataFrame, catalogue: Catalogue) -> Baskets | None:
     """One basket whose cells need no reading, which would take longer than its list. None for any other frame."""
-    names = frame.columns.tolist()
+    names = list(frame.columns)
     if not len(frame):
         return Baskets.of_one([])
     if sorted(map(str, names)) not in (["item"], ["domain", "item"], ["item", "time"], ["domain", "item", "time"]):
         return None
-    items = list(map(str, frame["item"].tolist()))
-    domains = frame["domain"].tolist() if "domain" in names else None
+    items = list(map(str, frame["item"].array))
+    domains = list(frame["domain"].array) if "domain" in names else None
     if not all(map(catalogue.has, items)) or not catalogue.labels.keys() >= set(domains or ()):
         return None
     if "time" not in names:

@@ -30,7 +30,7 @@ def reasons(recommender: Recommender, request: Request, lists: pd.DataFrame) -> 
     if lists["rank"].max() > MOST_EXPLAINED:
         raise CdrecError(f"Lists of up to {MOST_EXPLAINED:,} items can be explained. Give a smaller k.")
     dataset = loaded.dataset
-    numbers = dict(zip(request.user_ids.to_pylist(), request.users.tolist(), strict=True))
+    numbers = dict(zip(request.user_ids.tolist(), request.users.tolist(), strict=True))
     ids = dataset.items[request.domain]["id"].array
     rows = []
     for user, own in lists.groupby("user", sort=False):

@@ -1,12 +1,11 @@
 """A stored run's model, asked for lists and vectors under the original ids."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import torch
 from torch.nn import functional as F
 
@@ -22,8 +21,7 @@ from cdrec.runs.recipe import recipes_that
 from cdrec.runs.stored import Run
 from cdrec.serving.catalogue import Catalogue, ItemFilter
 from cdrec.serving.new_users import history_of, read_baskets
-from cdrec.serving.request import Request, users_with
-from cdrec.serving.tables import as_arrow
+from cdrec.serving.request import Request
 from cdrec.serving.view import DomainView
 from cdrec.training.memory import memory_advice
 
@@ -41,7 +39,7 @@ class Recommender:
         self.loaded = loaded
         self.run = loaded.run
         self.name = loaded.run.config["model"]
-        self.history: Callable[..., History] = cache(loaded.dataset.history)
+        self.everything = loaded.dataset.history(*EVERYTHING)
         self._views: dict[Domain, DomainView] = {}
 
     @classmethod
@@ -56,12 +54,19 @@ class Recommender:
     def _user_numbers(self) -> dict[str, int]:
         return {id_: user for user, id_ in enumerate(self.loaded.dataset.user_ids.tolist())}
 
+    @cached_property
+    def _before_test(self) -> History:
+        dataset = self.loaded.dataset
+        return dataset.history(*dataset.protocol.known_before(Split.TEST))
+
     def view(self, domain: Domain) -> DomainView:
         if domain not in self._views:
             if domain not in self.loaded.model.domains or self.loaded.dataset.items[domain].empty:
                 raise CdrecError(f"This run of {self.name} does not score the {domain}.")
             with torch.no_grad(), memory_advice():
-                self._views[domain] = DomainView(self.loaded, domain, self.history(*EVERYTHING))
+                self._views[domain] = DomainView(
+                    self.loaded, domain, self.everything, self.catalogue.tables(domain, "user")
+                )
         return self._views[domain]
 
     def request(
@@ -86,13 +91,13 @@ class Recommender:
             return Request(domain, ids, np.arange(new.n_users), new, new, as_evaluated)
         dataset = self.loaded.dataset
         if users is None:
-            ids, numbers = as_arrow(dataset.user_ids), np.arange(len(dataset.users))
+            ids, numbers = dataset.user_ids.to_numpy(object), np.arange(len(dataset.users))
         else:
             ids, numbers = self._known_users(list(dict.fromkeys(listed_ids(users))), must_know)
-        owned = self.history(*(dataset.protocol.known_before(Split.TEST) if as_evaluated else EVERYTHING))
+        owned = self._before_test if as_evaluated else self.everything
         return Request(domain, ids, numbers, self.loaded.scorers.history, owned, as_evaluated)
 
-    def _known_users(self, ids: list[str], must_know: bool) -> tuple[pa.Array, np.ndarray]:
+    def _known_users(self, ids: list[str], must_know: bool) -> tuple[np.ndarray, np.ndarray]:
         if not ids:
             raise CdrecError("No user was given.")
         numbers = [self._user_numbers.get(each, -1) for each in ids]
@@ -104,18 +109,18 @@ class Recommender:
                 f"The dataset has no user {ids[numbers.index(-1)]!r}. Its ids look like "
                 f"{self.loaded.dataset.user_ids[0]!r}. {advice}"
             )
-        return as_arrow(ids), np.array(numbers)
+        return np.array(ids, object), np.array(numbers)
 
     def _new_users(
         self, source: Items, domain: Domain, must_know: bool, date_format: str | None, encoding: str | None
-    ) -> tuple[pa.Array, History]:
+    ) -> tuple[np.ndarray, History]:
         baskets = read_baskets(source, self.catalogue, date_format, encoding)
         if baskets.items and not self.loaded.model.scores_strangers:
             raise CdrecError(
                 f"{self.name} knows only the users that it was trained on. These take a new user's history: "
                 f"{_for_new_users()}."
             )
-        history = history_of(baskets, self.catalogue, self.history(*EVERYTHING), domain)
+        history = history_of(baskets, self.catalogue, self.everything, domain)
         if must_know and not (counts := history.source.user_degree + history.target.user_degree).all():
             who = baskets.user_ids[counts.argmin()]
             raise CdrecError(
@@ -123,38 +128,21 @@ class Recommender:
                 if baskets.items
                 else "The history is empty."
             )
-        return as_arrow(baskets.user_ids), history
+        return np.array(baskets.user_ids, object), history
 
-    @torch.no_grad()
     def lists(self, request: Request, k: int, chosen: ItemFilter = _ALL_ITEMS) -> Iterator[pd.DataFrame]:
         """The lists, in blocks of users, with the columns user, rank, item, title, score and basis."""
-        domain, ids, all_users, history, owned_history, as_evaluated = request
-        view = self.view(domain)
-        owned = owned_history.barred(domain)
-        is_open = self.catalogue.is_open(domain, chosen) if chosen else None
-        if as_evaluated and len(closed := owned_history.closed(domain)):
+        view = self.view(request.domain)
+        is_open = self.catalogue.is_open(request.domain, chosen) if chosen else None
+        if request.as_evaluated and len(closed := request.owned.closed(request.domain)):
             is_open = np.isin(np.arange(view.n_items), closed, invert=True) & (True if is_open is None else is_open)
-        is_known = users_with(history, view.is_telling) if history.of_new_users else view.is_known
-        has_list = (is_known[all_users] | as_evaluated) & (all_users >= 0)
+        lists_of = view.lister(request, is_open, k)
         size = view.users_at_once(k)
-        with memory_advice(), progress("Recommending", len(all_users)) as show:
-            scorer = view.scorer
-            if history.of_new_users and has_list.any():
-                scorer = self.loaded.model.scorer(domain, history)
-            for start in range(0, len(all_users), size):
-                users = all_users[start : start + size]
-                items = np.empty((len(users), min(k, view.n_items)), np.int64)
-                scores = np.empty(items.shape, np.float32)
-                is_popular = ~has_list[start : start + size]
-                if len(rows := (~is_popular).nonzero()[0]):
-                    items[rows], scores[rows], is_blank = view.best(scorer, users[rows], owned, is_open, k)
-                    is_popular[rows] = is_blank & (not as_evaluated)  # or the list would be a random one
-                if len(rows := is_popular.nonzero()[0]):
-                    items[rows], scores[rows], _ = view.popular(users[rows], owned, is_open, k)
-                yield view.tables(
-                    ids[start : start + size], items, scores, is_popular[:, None].repeat(items.shape[1], 1)
-                )
-                show(start + len(users), f"{start + len(users):,} users")
+        return (
+            iter([lists_of(slice(None))])
+            if len(request.users) <= size
+            else _in_blocks(lists_of, len(request.users), size)
+        )
 
     @torch.no_grad()
     def vectors(self, domain: Domain = "target") -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -177,6 +165,13 @@ class Recommender:
         if isinstance(model := self.loaded.model, Renumbered):
             return of_users[(model.old.users >= 0) | model.scores_strangers], of_items[model.old.items[domain] >= 0]
         return of_users, of_items
+
+
+def _in_blocks(lists_of: Callable[[slice], pd.DataFrame], count: int, size: int) -> Iterator[pd.DataFrame]:
+    with memory_advice(), progress("Recommending", count) as show:
+        for start in range(0, count, size):
+            show(start, f"{start:,} of {count:,} users")
+            yield lists_of(slice(start, start + size))
 
 
 def _for_new_users() -> str:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from cdrec.data.history import Domain, History
 
@@ -13,7 +12,7 @@ class Request(NamedTuple):
     """A request for lists: whose, of which domain's items, and on what history."""
 
     domain: Domain
-    user_ids: pa.Array
+    user_ids: np.ndarray
     users: np.ndarray  # their numbers in `history`; -1 for one whom it lacks
     history: History  # the model's input
     owned: History  # what leaves the lists

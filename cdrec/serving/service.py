@@ -7,14 +7,11 @@ from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from cdrec.data.history import Domain
-from cdrec.data.split import EVERYTHING
 from cdrec.runs.stored import Run
 
 if TYPE_CHECKING:
     from cdrec.serving.recommender import Recommender
     from cdrec.serving.similar import SimilarItems
-
-_SERVICES: WeakSet[Service] = WeakSet()
 
 
 class Service:
@@ -65,10 +62,13 @@ class Service:
             list(recommender.lists(recommender.request(domain, dataset.user_ids[:1]), 1))
             if model.scores_strangers:
                 with torch.no_grad():
-                    model.scorer(domain, recommender.history(*EVERYTHING).of_one(0))
+                    model.scorer(domain, recommender.everything.of_one(0))
             for of, items in examples.items():
                 if items and recommender.loaded.trained.model.is_personal:
                     self.similar(domain)(items, of, 1, ItemFilter(), must_know=False)
+
+
+_SERVICES: WeakSet[Service] = WeakSet()
 
 
 def _free_turns() -> None:

@@ -12,14 +12,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cdrec.data.history import DOMAINS, Domain, Interactions
-from cdrec.data.split import EVERYTHING
 from cdrec.errors import CdrecError
 from cdrec.evaluation.ranking import block_size, own_scores, top_items
 from cdrec.models.base import DotScorer
 from cdrec.nn.linear import linear
 from cdrec.serving.catalogue import ItemFilter
 from cdrec.serving.recommender import Recommender
-from cdrec.serving.tables import ListTables, as_arrow
 from cdrec.spelling import suggestion
 from cdrec.training.memory import memory_advice
 
@@ -41,8 +39,8 @@ class SimilarItems:
         self.model = recommender.loaded.model
         self.domain = domain
         self.view = recommender.view(domain)
-        self.tables = ListTables(recommender.loaded.dataset.items[domain], "similar_to")
-        self.everything = recommender.history(*EVERYTHING)
+        self.tables = recommender.catalogue.tables(domain, "similar_to")
+        self.everything = recommender.everything
         popularity = torch.from_numpy(self.view.popularity).to(self.view.device)
         self.popularity = popularity / (popularity.max() + 1)
 
@@ -90,7 +88,7 @@ class SimilarItems:
             scores[rows.tolist(), columns.tolist()] = -torch.inf
         best, values = top_items(scores, k)
         is_popular = is_blank.gather(1, torch.from_numpy(best.clip(0)).to(device)).cpu().numpy()
-        return self.tables(as_arrow(ids), best, values, is_popular)
+        return self.tables(np.array(ids, object), best, values, is_popular)
 
     @cached_property
     def _unlearnt(self) -> Tensor | None:

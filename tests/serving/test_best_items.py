@@ -6,7 +6,7 @@ from helpers import interactions
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cdrec.serving.best_items import LongestFirst, best_by_scores
+from cdrec.serving.best_items import Best, LongestFirst, best_by_scores
 
 
 @given(
@@ -36,6 +36,8 @@ def test_lists_are_those_of_a_full_sort(seed, n_items, depth, with_biases, open_
 
     rest = np.arange(5), interactions(has), is_open, depth
     index = LongestFirst(floats(items), floats(biases) if with_biases else None)
-    for best in (index.best(floats(users), *rest), best_by_scores(floats(scores), *rest)):
+    one_by_one = [index.best(floats(users[[user]]), np.array([user]), *rest[1:]) for user in range(5)]
+    joined = Best(*map(np.concatenate, zip(*one_by_one, strict=True)))
+    for best in (index.best(floats(users), *rest), joined, best_by_scores(floats(scores), *rest)):
         assert np.array_equal(best.items, expected)
         assert np.array_equal(best.scores[expected >= 0], np.take_along_axis(scores, expected, 1)[expected >= 0])

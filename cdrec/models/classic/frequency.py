@@ -29,7 +29,7 @@ class Frequency(Model):
         self.recent = torch.from_numpy(levels / (levels.max() + 1)).float()
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
-        counts = Queries.of(history).counts[:, history.source.n_items :]
+        counts = Queries.of(history).all_counts[:, history.source.n_items :]
 
         def score(user: Tensor) -> Tensor:
             return torch.from_numpy(counts[user.cpu().numpy()].toarray()) + self.recent
