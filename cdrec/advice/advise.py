@@ -16,7 +16,7 @@ from cdrec.errors import CdrecError
 from cdrec.evaluation.results import segment_groups
 from cdrec.folders import replaced_folder, require_workable, working_folder
 from cdrec.progress import progress
-from cdrec.report.render import FIGURES
+from cdrec.report.render import PARTS
 from cdrec.spelling import flag_of
 from cdrec.training.device import choose_device
 
@@ -58,7 +58,7 @@ def advise_on(
         trials.train_final(best_on_validation(trials))
         show(min(trials.spent, trials.seconds), "writing the report")
         decision = decide(trials, segment_groups(table))
-        with replaced_folder(out, outdated=FIGURES) as scratch:
+        with replaced_folder(out, outdated=PARTS) as scratch:
             write_advice(decision, scratch)
     return decision
 

@@ -21,6 +21,7 @@ class InputFile(TypedDict, total=False):
     columns: dict[str, str]
     uses: dict[str, str]  # of an item table's columns, by name
     kinds: dict[str, int]
+    date_order: str | None  # such as "dmy/"
     earliest: str | None
     latest: str | None
     links_kept: int

@@ -49,6 +49,8 @@ class Sequences:
 
     def latest(self, users: np.ndarray, most: int) -> np.ndarray:
         """The last events of each user's last sequence. A user without one gets padding alone."""
+        if not len(self.item):
+            return np.full((len(users), 1), PADDING)
         last = np.searchsorted(self.user, users, side="right") - 1
         return self.padded(self.end[last], np.minimum(self.length[last], most) * (self.user[last] == users))
 

@@ -2,18 +2,20 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 
 import jinja2
 
 from cdrec import __version__
 from cdrec.report import escaping
-from cdrec.report.document import Document, Plot
+from cdrec.report.document import Document, Plot, Table
 from cdrec.report.style import VERDICT_COLOURS, plot_style
 from cdrec.storage import write_json
 
 FORMAT_VERSION = 1
-FIGURES = r"figures/\d+\.(pdf|svg)"
+_NAME_LENGTH = 80
+PARTS = r"figures/\d+\.(pdf|svg)|tables/\d+-[a-z0-9-]*\.tex"
 
 
 def write_document(document: Document, record: dict[str, object], folder: Path) -> None:
@@ -27,6 +29,18 @@ def write_document(document: Document, record: dict[str, object], folder: Path) 
     for suffix in ("html", "md", "tex"):
         text = _template(suffix).render(context, version=__version__)
         (folder / f"report.{suffix}").write_text(text, encoding="utf-8", errors="replace")
+    tables = [block for section in document.sections for block in section.blocks if isinstance(block, Table)]
+    _write_tabulars(tables, folder / "tables")
+
+
+def _write_tabulars(tables: list[Table], folder: Path) -> None:
+    """Write each table as a bare `tabular`, to be input into a paper."""
+    folder.mkdir(exist_ok=True)
+    template = _template("tex", "tabular")
+    for number, table in enumerate(tables, 1):
+        name = "-".join(re.findall("[a-z0-9]+", table.title.lower()))[:_NAME_LENGTH]
+        text = template.render(block=table, rows=table.rows)
+        (folder / f"{number:02}-{name}.tex").write_text(text, encoding="utf-8", errors="replace")
 
 
 def _write_plot(plot: Plot, stem: Path) -> str:
@@ -40,7 +54,7 @@ def _write_plot(plot: Plot, stem: Path) -> str:
     return base64.b64encode(svg.getvalue()).decode()
 
 
-def _template(suffix: str) -> jinja2.Template:
+def _template(suffix: str, name: str = "report") -> jinja2.Template:
     """The Jinja template of a format, which escapes every value that it prints."""
     escape = {"md": escaping.markdown, "tex": escaping.latex}.get(suffix)
     environment = jinja2.Environment(
@@ -59,4 +73,4 @@ def _template(suffix: str) -> jinja2.Template:
         comment_start_string="<#",
         comment_end_string="#>",
     )
-    return environment.get_template(f"report.{suffix}.jinja")
+    return environment.get_template(f"{name}.{suffix}.jinja")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -17,7 +18,7 @@ from cdrec.data.readers.columns import plain_name
 from cdrec.data.readers.ids import other_spellings
 from cdrec.data.readers.item_tables import CATEGORY_NAMES
 from cdrec.data.readers.items import Items, listed_ids, read_items
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, NoRowsError
 from cdrec.serving.tables import ListTables
 from cdrec.spelling import suggestion
 
@@ -129,7 +130,9 @@ class Catalogue:
             self.has(source.strip()) or not (Path(source).suffix[1:].isalpha() or Path(source).is_file())
         ):
             return listed_ids(source)
-        return read_items(source, encoding)
+        with suppress(NoRowsError):
+            return read_items(source, encoding)
+        return []
 
     def _among(self, numbers: np.ndarray, domain: Domain) -> np.ndarray:
         numbers = numbers[:, self.labels[domain]]
@@ -140,11 +143,10 @@ class Catalogue:
     def _allowed(self, ids: list[str], domain: Domain) -> np.ndarray:
         numbers = self.numbers(ids)
         unknown = np.flatnonzero(numbers[:, self.labels[domain]].max(1) < 0)
-        if len(unknown) == len(ids):
-            example = f", such as {ids[0][:60]!r}," if ids else ""
+        if ids and len(unknown) == len(ids):
             raise CdrecError(
-                f"None of the allowed ids{example} is an item of the {domain}, whose ids look like "
-                f"{self.dataset.item_ids(domain)[0]!r}. Give one id on each line, or a table with a column named item."
+                f"None of the allowed ids, such as {ids[0][:60]!r}, is an item of the {domain}, whose ids look like "
+                f"{self.ids[domain][0]!r}. Give one id on each line, or a table with a column named item."
             )
         if len(unknown):
             logger.warning(f"The {domain} lacks {len(unknown):,} of the allowed ids, such as {ids[unknown[0]][:60]!r}.")

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 
 from cdrec.data.audit import audit
 from cdrec.folders import replaced_folder, working_folder
-from cdrec.report.render import FIGURES
+from cdrec.report.render import PARTS
 from cdrec.report.study import StudyReport
 from cdrec.report.study_document import write_study
 from cdrec.study.executors import Executor
@@ -37,7 +37,7 @@ def run_study(plan: Plan, start_executor: Callable[[], AbstractContextManager[Ex
             logger.info("Every run is finished already.")
         report = build_report(plan, schedule, list(audits.values()))
         folder = plan.out / "report"
-        with replaced_folder(folder, outdated=FIGURES) as scratch:
+        with replaced_folder(folder, outdated=PARTS) as scratch:
             write_study(report, scratch)
             shutil.copyfile(plan.file, scratch / "study.toml")
     return report

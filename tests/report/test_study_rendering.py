@@ -41,6 +41,13 @@ def test_the_page_has_the_papers_tables_and_figures_and_names_stay_text(whole):
     assert len(images) == len(list(whole.glob("report/figures/*.pdf"))) == 10
 
 
+def test_each_table_is_a_bare_tabular_too(whole):
+    document = (whole / "report/report.tex").read_text(encoding="utf-8")
+    main = min(whole.glob("report/tables/*-main-results-full-ranking*.tex")).read_text(encoding="utf-8")
+    assert main.startswith(r"\begin{tabular}") and main.strip().endswith(r"\end{tabular}%") and r"\textbf" in main
+    assert main in document
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(whole):
     assert_compiles(whole / "report")

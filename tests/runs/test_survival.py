@@ -15,7 +15,7 @@ from cdrec.data.dataset import Dataset
 from cdrec.data.synthetic import World
 from cdrec.errors import CdrecError, WriteError
 from cdrec.folders import new_folder, replaced_folder, unfinished_folder
-from cdrec.report.render import FIGURES
+from cdrec.report.render import PARTS
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.runs.stored import Run
 from cdrec.training import checkpoints, loop, trainer
@@ -238,7 +238,7 @@ def test_a_crashs_leftovers_do_not_expose_a_users_files(tiny, tmp_path):
 
 def test_a_replaced_report_keeps_what_the_user_added(tmp_path):
     for names in (("1.pdf", "2.pdf", "mine.pdf"), ("1.pdf",)):
-        with replaced_folder(tmp_path / "report", FIGURES) as scratch:
+        with replaced_folder(tmp_path / "report", PARTS) as scratch:
             (scratch / "figures").mkdir()
             for name in names:
                 (scratch / "figures" / name).touch()

@@ -112,7 +112,8 @@ def test_filters(name, user, run_on_shop, tmp_path):
     assert [row["item"] for row in answer["recommendations"] if row["item"] in FILMS[:100]] == expected[2:]
     with pytest.raises(cdrec.CdrecError, match="misspelt"):
         run.recommend(user, exclude="misspelt.csv")
-    assert run.recommend(user, where={"brand": "none such"}).empty
+    assert run.recommend(user, where={"brand": "none such"}).empty and run.recommend(user, allowed=[]).empty
+    assert run.recommend(user, exclude=pd.DataFrame({"item": []})).equals(run.recommend(user))
 
 
 @pytest.mark.parametrize("name", ["fusion", "ials", "itemknn", "lightgcn", "walk"])

@@ -16,17 +16,33 @@ from cdrec.data.synthetic import World
 from cdrec.runs.recipe import shipped_recipes
 from cdrec.training.weights import load_weights
 
-WITHOUT_VECTORS = {"content", "frequency", "popularity", "itemknn", "walk", "fusion", "ncf", "conet", "ppgn", "mifn"}
-IMPERSONAL = {"popularity", "frequency"}
-FOR_STRANGERS = {"content", "frequency", "popularity", "itemknn", "walk", "fusion", "ials"} | {
-    "gru4rec",
-    "sasrec",
-    "srgnn",
-    "pinet",
-    "psjnet",
+CLOSED_FORMS = {"ease", "gfcf", "rp3beta"}
+WITHOUT_VECTORS = CLOSED_FORMS | {
+    "content",
+    "frequency",
+    "popularity",
+    "itemknn",
+    "walk",
+    "fusion",
+    "ncf",
+    "conet",
+    "ppgn",
     "mifn",
-    "c2dsr",
 }
+IMPERSONAL = {"popularity", "frequency"}
+FOR_STRANGERS = (
+    CLOSED_FORMS
+    | {"content", "frequency", "popularity", "itemknn", "walk", "fusion", "ials"}
+    | {
+        "gru4rec",
+        "sasrec",
+        "srgnn",
+        "pinet",
+        "psjnet",
+        "mifn",
+        "c2dsr",
+    }
+)
 
 
 def events_of(dataset, *splits):

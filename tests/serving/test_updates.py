@@ -13,7 +13,7 @@ import cdrec
 from cdrec.runs.recipe import shipped_recipes
 from cdrec.storage import file_digest
 
-BUILT_ANEW = {"content", "frequency", "itemknn", "popularity", "walk", "fusion", "ials"}
+BUILT_ANEW = {"content", "frequency", "itemknn", "popularity", "walk", "fusion", "ials", "ease", "gfcf", "rp3beta"}
 LATER = START + 250 * DAY
 FILMS = shop(150, "u", 1, items=60, item_name="film-{}".format)
 BOOKS = shop(150, "u", 2, items=40, item_name="book-{}".format)
@@ -124,6 +124,7 @@ def test_fusion_lists_a_new_item_by_its_content(tmp_path):
     new = run.update(meta=items[3:4].assign(description="A kind of content that no item had"), out=tmp_path / "new")
     new = new.update(FILMS[FILMS["item"] == "film-3"], out=tmp_path / "newer")
     shutil.rmtree(tmp_path / "run")
+    assert len(new.similar("film-3")) == len(new.explain(history=["film-3"]).drop_duplicates("item")) == 10
     ranks = [
         new.recommend(history=[f"film-{number}"], k=60).set_index("item")["rank"]["film-3"] for number in range(4, 60)
     ]
@@ -142,6 +143,84 @@ def test_kinds_columns_and_zeros_are_as_in_prepare(tmp_path):
         assert events_of(new, domain).drop(columns="split").equals(whole.events(domain).drop(columns="split"))
     views = log.query("event == 'view'")[:3].assign(who="9999")  # a night without purchases
     assert len(events_of(new.update(views, out=tmp_path / "views"), "source")) == len(whole.events("source")) + 3
+
+
+def updated(folder, first, later, source=None, **options):
+    """The events that an update with a file adds to a dataset of the `first` rows."""
+    data = cdrec.prepare(source, first, out=folder / "data", **options)
+    run = cdrec.train("popularity", data, out=folder / "run")
+    (folder / "later.csv").write_text(later)
+    new = run.update(folder / "later.csv", out=folder / "new")
+    added = events_of(new).query("split == 'withheld'")
+    assert len(added) == new.config["update"]["given"]["new_events"]
+    return list(zip(added["user"], added["item"], added["time"].dt.strftime("%Y-%m-%d"), strict=True))
+
+
+FIRST = FILMS[:300]
+ONE = [("x", "film-1", "2021-10-03")]
+ALTERNATING = np.arange(len(FIRST)) % 4
+
+
+@pytest.mark.parametrize(
+    ("first", "options", "later", "expected"),
+    [
+        (FIRST.assign(rating=ALTERNATING.clip(max=1)), {}, "user,item,time,rating\nx,film-1,2021-10-03,0", []),
+        (FIRST.assign(type="purchase"), {}, "user,item,time,type\nx,film-1,2021-10-03,unsubscribe", []),
+        (FIRST.assign(event="purchase"), {}, "user,item,time,event\nx,film-1,2021-10-03,view", []),
+        (FIRST.assign(quantity=1), {}, "user,item,time,quantity\nx,film-1,2021-10-03,-1", []),
+        (
+            FIRST.assign(ok=1, qq=1),
+            {"label_column": "ok", "quantity_column": "qq"},
+            "user,item,time,ok\nx,film-1,2021-10-03,1\ny,film-1,2021-10-03,0",
+            ONE,
+        ),
+        (
+            FIRST.assign(time=pd.to_datetime(FIRST["time"], unit="s").dt.strftime("%d/%m/%Y")),
+            {},
+            "user,item,time\nx,film-1,03/10/2021",
+            ONE,
+        ),
+        (
+            FIRST.assign(category="Books"),
+            {"source": {"books": BOOKS}},
+            "user,item,time,category\nx,film-1,2021-10-03,Books",
+            ONE,
+        ),
+        (
+            FIRST[["item", "user", "time"]],
+            {"user_column": 2, "item_column": 1},
+            "user,item,time\nx,film-1,2021-10-03",
+            ONE,
+        ),
+        (
+            FIRST.assign(user=FIRST["user"].str[1:].str.zfill(4)),
+            {},
+            "user,item,time\n777,film-1,2021-10-03",
+            [("0777", *ONE[0][1:])],
+        ),
+    ],
+    ids=[
+        "ratings of 0",
+        "unusual kind",
+        "other kind",
+        "return",
+        "fewer columns",
+        "day first",
+        "category",
+        "header",
+        "zeros",
+    ],
+)
+def test_a_nights_few_rows_are_read_as_the_whole_log_was(first, options, later, expected, tmp_path):
+    assert updated(tmp_path, first, later, **options) == expected
+
+
+def test_a_sources_rows_keep_their_domain_and_their_kinds(tmp_path):
+    books = BOOKS.assign(event="read").replace({"book-1": "film-1"})
+    films = FILMS.assign(event=np.where(FILMS.index % 3, "purchase", "view"))
+    data = cdrec.prepare({"books": books}, films, goal="purchase", item_ids="separate", out=tmp_path / "data")
+    run = cdrec.train("popularity", data, out=tmp_path / "run", final=True)
+    assert run.update([books, films], meta=ITEMS[:0], out=tmp_path / "new").config["update"]["given"]["new_events"] == 0
 
 
 def test_repeats_count_once_for_each_time(tmp_path):
@@ -165,7 +244,9 @@ def test_new_events_join_a_users_latest_window(tmp_path):
     ("events", "message"),
     [
         (FILMS.drop(columns="time"), "have none"),
-        (pd.concat([FILMS, BOOKS]), "'film-3' could be any"),
+        (pd.concat([FILMS, BOOKS]), "whose 'film-3' is"),
+        (pd.concat([BOOKS[:9], FILMS[:1].assign(item="film-new")]), "whose 'film-new' is"),
+        (pd.concat([BOOKS.assign(domain="books"), FILMS.assign(domain="movies")]), "'movies', which is no domain"),
         ({"music": FILMS}, "no domain"),
         (FILMS.drop(columns="user"), "no user column"),
         (None, "Give events"),

@@ -11,7 +11,7 @@ from cdrec.data.content.sentences import SentenceEncoder
 from cdrec.data.dataset import LINK_COLUMNS
 from cdrec.data.history import DOMAINS, Domain
 from cdrec.data.manifest import InputFile
-from cdrec.data.prepare.descriptions import Described, item_tables, new_items
+from cdrec.data.prepare.descriptions import Described, item_tables, new_items, report_unplaced
 from cdrec.data.prepare.inputs import Inputs, identify, named
 from cdrec.data.readers.asins import with_leading_zeros
 from cdrec.data.readers.ids import item_numbers
@@ -20,7 +20,7 @@ from cdrec.data.readers.items import read_titles
 from cdrec.data.readers.products import Products, is_metadata, read_links, read_metadata
 from cdrec.data.readers.tables import Input, origin_of
 from cdrec.data.rows import Rows
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, NoRowsError
 
 # Another category's metadata still describes the few cross-listed items, so a match this thin is a wrong file.
 _LEAST_ITEMS_DESCRIBED = 0.05
@@ -41,7 +41,10 @@ def build_catalogue(
     for path, products in amazon.items():
         details = products.details.mask(products.details.map(len) == 0).rename_axis("item").reset_index()
         files.insert(0, Described(str(path), details, has_global_ids=True))
-    rows.add_target_items(new_items(rows, files, inputs.target_name))
+    added = new_items(rows, files, inputs.target_name)
+    rows.add_target_items(added)
+    if earlier:
+        report_unplaced(rows, [file for file in files if file.may_add_items], added)
     items = item_tables(rows, files, inputs.target_name)
     if inputs.encoder:
         _encode(items, inputs.encoder)
@@ -79,7 +82,12 @@ def _read_tables(
         for domain, source in named(getattr(inputs, role)):
             if role == "meta" and not isinstance(source, pd.DataFrame) and Path(source) in amazon:
                 continue
-            table = read(source, inputs.reading.encoding, inputs.reading.skip_broken)
+            try:
+                table = read(source, inputs.reading.encoding, inputs.reading.skip_broken)
+            except NoRowsError:
+                if not earlier:
+                    raise
+                continue  # nothing new was described
             files.append(
                 Described(
                     origin_of(source),

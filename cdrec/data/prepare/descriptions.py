@@ -123,6 +123,24 @@ def new_items(rows: Rows, files: list[Described], target_name: str) -> pd.Index:
     return ids
 
 
+def report_unplaced(rows: Rows, files: list[Described], added: pd.Index) -> None:
+    """For an update, whose few rows seldom show their domain: say what became of the items without events."""
+    ids = rows.item_ids["source"].append(rows.item_ids["target"])
+    may_be_foreign = not all(source.joined for source in rows.sources.values())
+    for file in files:
+        items = file.rows["item"]
+        if len(left_out := items[item_numbers(items, ids) < 0]):
+            logger.warning(
+                f"{len(left_out):,} items of {file.origin} have no events, and are not added, such as "
+                f"{left_out.iloc[0]!r}. If they are the target's, give --meta target=FILE."
+            )
+        if may_be_foreign and not file.domain and "domain" not in file.rows and len(new := items[items.isin(added)]):
+            logger.warning(
+                f"{len(new):,} items of {file.origin} have no events, and are taken for the target's, such as "
+                f"{new.iloc[0]!r}. If they are a source's, give --meta NAME=FILE."
+            )
+
+
 def item_tables(rows: Rows, files: list[Described], target_name: str) -> dict[Domain, pd.DataFrame]:
     """Each domain's items with their content. A later file's title, text or vector wins, and lists add up."""
     spaces = IdSpaces(rows, target_name)

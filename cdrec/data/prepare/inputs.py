@@ -76,7 +76,7 @@ class Inputs:
 
     @property
     def target_name(self) -> str:
-        return self.target_domain or _name_of(self.target, "target")
+        return self.target_domain or name_of(self.target, "target")
 
     def logs(self) -> list[Log]:
         """The logs that the user named: the sources, then the target, each followed by its given cases."""
@@ -148,14 +148,14 @@ def _key(source: Input) -> object:
 
 def _names(files: list[tuple[str | None, Input]]) -> list[str]:
     """The sources' names: the user's, or their files', or where those are alike their folders'."""
-    own = [_name_of(file, f"source{number if len(files) > 1 else ''}") for number, (_, file) in enumerate(files, 1)]
+    own = [name_of(file, f"source{number if len(files) > 1 else ''}") for number, (_, file) in enumerate(files, 1)]
     return [
         given or (name if own.count(name) == 1 else Path(str(file)).resolve().parent.name)
         for name, (given, file) in zip(own, files, strict=True)
     ]
 
 
-def _name_of(source: Input, of_frame: str) -> str:
+def name_of(source: Input, of_frame: str) -> str:
     if isinstance(source, pd.DataFrame):
         return of_frame
     path = Path(source).resolve()

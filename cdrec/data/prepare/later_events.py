@@ -1,25 +1,29 @@
 """Read the events that are to be added to a dataset, and find the domain of each."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from cdrec.data.dataset import Dataset
-from cdrec.data.history import item_ranges
-from cdrec.data.prepare.inputs import Sources, named
-from cdrec.data.readers.columns import MissingColumnError
-from cdrec.data.readers.events import ReadSettings, read_events
-from cdrec.data.readers.ids import has_lost_zeros, item_numbers, twins_but_for_zeros
-from cdrec.data.readers.parsing import Events
-from cdrec.data.readers.positives import EVERY_KIND, SIGNS, keep_positives
-from cdrec.data.readers.tables import Input, origin_of
+from cdrec.data.history import DOMAINS, item_ranges
+from cdrec.data.manifest import InputFile
+from cdrec.data.prepare.inputs import Sources, name_of, named
+from cdrec.data.readers.columns import USUAL_NAMES, Roles, chosen_position, plain_name
+from cdrec.data.readers.events import ReadSettings
+from cdrec.data.readers.ids import item_numbers
+from cdrec.data.readers.parsing import Events, read_columns
+from cdrec.data.readers.positives import EVERY_KIND, SIGNS, counted_kinds, keep_positives
+from cdrec.data.readers.tables import Input, find_columns, open_table, origin_of
 from cdrec.errors import CdrecError, NoRowsError
 from cdrec.spelling import suggestion
 
 logger = logging.getLogger(__name__)
 
+_MOST_COLLIDING = 0.05  # of a source's ids; with more, the id of a new target item may well be one of them
 _NO_EVENTS = pd.DataFrame({"user": [], "item": [], "time": [], "place": []}).astype(
     {"user": "str", "item": "str", "place": int}
 )
@@ -34,26 +38,97 @@ def ids_by_place(dataset: Dataset) -> list[pd.Index]:
 
 
 def read_later_events(files: Sources, dataset: Dataset, reading: ReadSettings) -> pd.DataFrame:
-    """The files' positive events, read as the dataset's were: user and item ids, time, and `place`."""
+    """The files' positive events: user and item ids, time, and `place`.
+
+    A night's few rows could not show what their columns, dates and kinds mean, so they are read as the dataset's were.
+    """
     parts = [_NO_EVENTS]
     for label, file in named(files):
-        try:
-            parts.append(_read(file, label, dataset, reading))
-        except NoRowsError as error:  # a quiet night
-            logger.warning(str(error))
-    return pd.concat(parts, ignore_index=True)
+        with _may_be_empty():
+            events = _read_as_before(file, dataset, reading)
+            places = _places(events.rows, label, file, dataset)
+            for place in np.unique(places[places >= 0]).tolist():
+                with _may_be_empty():
+                    own = replace(events, rows=events.rows[places == place])
+                    parts.append(_positives(own, place, dataset, reading, origin_of(file)))
+    rows = pd.concat(parts, ignore_index=True)
+    rows["user"] = _with_zeros(rows["user"], dataset.user_ids)
+    for place, ids in enumerate(ids_by_place(dataset)):
+        if (is_own := rows["place"] == place).any():
+            found = item_numbers(items := _with_zeros(rows["item"][is_own], ids), ids)
+            rows.loc[is_own, "item"] = items.where(found < 0, ids[found])
+    return rows
 
 
-def _read(file: Input, label: str | None, dataset: Dataset, reading: ReadSettings) -> pd.DataFrame:
-    origin = origin_of(file)
-    events = _read_as_before(file, dataset, reading)
-    facts = dataset.provenance["source_facts"]
-    goal = reading.goal or dataset.provenance["reading"]["goal"]
-    kinds = [name for name in dataset.source_sizes if facts[name]["is_kind"]]
-    rows = events.rows.assign(kind=events.rows.get("event", ""))
-    positives = keep_positives(
-        rows, events.columns, [*goal, *kinds], origin, is_target=bool(goal) and EVERY_KIND not in goal
+@contextmanager
+def _may_be_empty() -> Iterator[None]:
+    try:
+        yield
+    except NoRowsError as error:  # a quiet night
+        logger.warning(str(error))
+
+
+def _first_logs(dataset: Dataset) -> list[InputFile]:
+    """The accounts of the logs that the dataset was prepared from, the target's first."""
+    return sorted(
+        (each for each in dataset.provenance["inputs"] if each["role"] in DOMAINS),
+        key=lambda each: each["role"] != "target",
     )
+
+
+def _read_as_before(file: Input, dataset: Dataset, given: ReadSettings) -> Events:
+    """Read a file with the columns of the first log that it is most like, where it has them."""
+    stored = dataset.provenance["reading"]
+    logs = _first_logs(dataset) or [InputFile(role="target")]
+    ignored = {role for role, name in {**stored["columns"], **given.columns}.items() if name.lower() == "none"}
+    optional = tuple(role for role in ("time", "rating", "domain", *SIGNS) if role not in ignored)
+    optional += ("clock",) * ("time" in optional)
+    # `category` is a domain's column only where it was one before.
+    usual = USUAL_NAMES | {"domain": "domain"}
+    for role in ("user", "item"):  # by which a header is told from the titles above it
+        names = (plain_name(log.get("columns", {}).get(role, "")) for log in logs)
+        usual[role] += "".join(f" {name}" for name in names if not name.isdecimal())
+    chosen = {role: name for role, name in given.columns.items() if role in ("user", "item", *optional)}
+    roles = Roles(("user", "item"), optional, chosen, usual)
+    table = open_table(file, roles, given.encoding)
+
+    def columns_of(log: InputFile) -> dict[str, str]:
+        columns = log.get("columns", {})
+        if columns.get("label", "") == columns.get("rating"):
+            columns = {role: name for role, name in columns.items() if role != "rating"}
+        return {
+            role: name
+            for role, name in columns.items()
+            if role in ("user", "item", *optional)
+            and chosen_position(name, table.names, by_number=table.header is None) is not None
+            and not ("clock" in columns and role in ("time", "clock"))  # found again as a pair
+        }
+
+    log = max(logs, key=lambda each: len(columns_of(each)))
+    positions = find_columns(table, replace(roles, chosen={**columns_of(log), **chosen}))
+    date_format = given.date_format or stored["date_format"]
+    skip_broken = given.skip_broken or stored["skip_broken"]
+    return read_columns(table, positions, date_format, skip_broken, date_order=log.get("date_order"))
+
+
+def _positives(events: Events, place: int, dataset: Dataset, given: ReadSettings, origin: str) -> pd.DataFrame:
+    """One place's rows of the kinds that counted there. The target's other kinds go to their sources."""
+    names = list(dataset.source_sizes)
+    is_target = place == len(names)
+    is_kind = [dataset.provenance["source_facts"][name]["is_kind"] for name in names]
+    goal = list(given.goal or dataset.provenance["reading"]["goal"])
+    own = (
+        log
+        for log in _first_logs(dataset)
+        if (log["role"] == "target" if is_target else log.get("name") == names[place])
+    )
+    if not is_target and is_kind[place]:
+        goal = [names[place]]
+    elif (first_kinds := next(own, InputFile(role="")).get("kinds")) and not given.goal and EVERY_KIND not in goal:
+        goal = counted_kinds(first_kinds, goal, origin, is_target=False)
+    supporting = {name: number for number, name in enumerate(names) if is_kind[number] and is_target}
+    rows = events.rows.assign(kind=events.rows.get("event", ""))
+    positives = keep_positives(rows, events.columns, [*goal, *supporting], origin, is_whole=False)
     rows = positives.rows
     left_out = positives.left_out
     if (least := dataset.settings.min_rating) is not None and "rating" in rows and rows["rating"].notna().any():
@@ -62,55 +137,25 @@ def _read(file: Input, label: str | None, dataset: Dataset, reading: ReadSetting
     for reason, count in left_out.items():
         if count:
             logger.warning(f"Left out of {origin}: {count:,} {reason}.")
-    place = _places(rows, label, dataset, origin)
-    for kind in kinds:
-        place[(rows["kind"] == kind).to_numpy() & (place == len(dataset.source_sizes))] = list(
-            dataset.source_sizes
-        ).index(kind)
-    rows = rows.reindex(columns=["user", "item", "time"]).astype({"user": "str", "item": "str"}).assign(place=place)
-    rows = rows[place >= 0].reset_index(drop=True)
-    rows["user"] = _with_zeros(rows["user"], dataset.user_ids)
-    for number, ids in enumerate(ids_by_place(dataset)):
-        if (is_own := rows["place"] == number).any():
-            found = item_numbers(items := _with_zeros(rows["item"][is_own], ids), ids)
-            rows.loc[is_own, "item"] = items.where(found < 0, ids[found])
-    return rows
-
-
-def _read_as_before(file: Input, dataset: Dataset, given: ReadSettings) -> Events:
-    """Read with the options that `prepare` had. Its columns count only if the file has them."""
-    stored = dataset.provenance["reading"]
-    reading = replace(
-        given,
-        date_format=given.date_format or stored["date_format"],
-        skip_broken=given.skip_broken or stored["skip_broken"],
-    )
-    optional = ("time", "rating", "domain", *SIGNS)
-    try:
-        return read_events(file, replace(reading, columns={**stored["columns"], **given.columns}), optional=optional)
-    except MissingColumnError:
-        ignored = {role: name for role, name in stored["columns"].items() if name.lower() == "none"}
-        return read_events(file, replace(reading, columns={**ignored, **given.columns}), optional=optional)
+    places = rows["kind"].astype("str").map(supporting).fillna(place).astype(int)
+    return rows.reindex(columns=["user", "item", "time"]).astype({"user": "str", "item": "str"}).assign(place=places)
 
 
 def _with_zeros(ids: pd.Series, known: pd.Index) -> pd.Series:
-    """The ids with the leading zeros that a spreadsheet has plainly taken from them."""
-    own = pd.Index(ids.unique())
-    if (twins := twins_but_for_zeros(known, own)).empty or not has_lost_zeros(known, own):
+    """The ids with the leading zeros that a spreadsheet took, where the known numbers are padded to one width."""
+    numbers = known[known.str.isdecimal()]
+    if not numbers.str.startswith("0").any() or (widths := numbers.str.len()).min() < widths.max():
         return ids
-    return ids.where(~ids.str.isdecimal(), ids.str.zfill(len(twins.iloc[0])))
+    return ids.where(~ids.str.isdecimal(), ids.str.zfill(widths.max()))
 
 
-def _places(rows: pd.DataFrame, label: str | None, dataset: Dataset, origin: str) -> np.ndarray:
-    """Each row's place: by the file's name, its domain column, or else its item. -1 for a domain that is not here."""
+def _places(rows: pd.DataFrame, label: str | None, file: Input, dataset: Dataset) -> np.ndarray:
+    """Each row's place: by the label, the domain column, the file's name, or else its item. -1 for another domain."""
+    origin = origin_of(file)
     target = len(dataset.source_sizes)
     target_domain = dataset.provenance["reading"]["target_domain"]
     names = {"source": 0} if target == 1 else {}
-    names |= {
-        each["name"].casefold(): target
-        for each in dataset.provenance["inputs"]
-        if each["role"] == "target" and "name" in each
-    }
+    names |= {log.get("name", "target").casefold(): target for log in _first_logs(dataset) if log["role"] == "target"}
     names |= {name.casefold(): place for place, name in enumerate(dataset.source_sizes)}
     names |= dict.fromkeys(("target", (target_domain or "target").casefold()), target)
     if label is not None:
@@ -119,27 +164,40 @@ def _places(rows: pd.DataFrame, label: str | None, dataset: Dataset, origin: str
         return np.full(len(rows), names[label.casefold()])
     if "domain" in rows:
         labels = rows["domain"].astype("str")
-        place = labels.str.casefold().map(names).fillna(-1).to_numpy(int, copy=True)
-        if target_domain or (place >= 0).any():  # else it is some other column, such as the items' category
-            if len(others := labels[place < 0]):
-                logger.warning(f"Left out of {origin}: {len(others):,} rows of domains such as {others.iloc[0]!r}.")
+        place = labels.str.casefold().map(names).fillna(-1).to_numpy(int)
+        if len(others := labels[place < 0]) and target_domain:
+            logger.warning(f"Left out of {origin}: {len(others):,} rows of domains such as {others.iloc[0]!r}.")
+        elif 0 < len(others) < len(rows):
+            raise CdrecError(
+                f"{origin} has rows of {others.iloc[0]!r}, which is no domain. {suggestion(others.iloc[0], names)}"
+            )
+        if target_domain or not len(others):
             return place
+    if (name := name_of(file, "").casefold()) in names:
+        return np.full(len(rows), names[name])
     return _places_by_items(rows["item"].astype("str"), dataset, origin)
 
 
 def _places_by_items(items: pd.Series, dataset: Dataset, origin: str) -> np.ndarray:
-    """The target, but for the items of a source whose products are its own and whose ids the target does not use."""
+    """The target, unless a source with products of its own alone has some of the items. Then no row may be in doubt."""
     *of_sources, of_target = ids_by_place(dataset)
-    target = len(of_sources)
-    place = np.where(item_numbers(items, of_target) >= 0, target, -1)
-    for number, (name, ids) in enumerate(zip(dataset.source_sizes, of_sources, strict=True)):
-        facts = dataset.provenance["source_facts"][name]
-        if not facts["joined"] and (facts["item_ids"] == "shared" or not ids.isin(of_target).any()):
-            place[(place < 0) & (item_numbers(items, ids) >= 0)] = number
-    found = np.unique(place[place >= 0])
-    if len(found) > 1 and (place < 0).any():
+    facts = [dataset.provenance["source_facts"][name] for name in dataset.source_sizes]
+    has = np.stack([item_numbers(_with_zeros(items, ids), ids) >= 0 for ids in (*of_sources, of_target)], axis=1)
+    has[:, :-1] &= np.array([not each["joined"] for each in facts], bool)
+    if not len(foreign := np.flatnonzero(has[~has[:, -1]].any(0))):
+        return np.full(len(items), len(facts))
+    if (
+        len(foreign) == 1
+        and has[:, foreign[0]].all()
+        and of_sources[foreign[0]].isin(of_target).mean() < _MOST_COLLIDING
+    ):
+        return np.full(len(items), foreign[0])
+    if (is_doubtful := (has.sum(1) != 1) & items.notna().to_numpy()).any() or any(
+        of_sources[each].isin(of_target).mean() >= _MOST_COLLIDING for each in foreign
+    ):
         raise CdrecError(
-            f"{origin} has items of several domains, so the new item {items[place < 0].iloc[0]!r} could be any one's. "
-            "Give a domain column, or a file for each domain, as in --events target=FILE."
+            f"{origin} has items of a source, so it is unclear whose {items.iloc[is_doubtful.argmax()]!r} is. "
+            "Give a domain column, or name each file's domain, as in --events target=FILE or "
+            f"{list(dataset.source_sizes)[foreign[0]]}=FILE."
         )
-    return np.where(place < 0, found[0] if len(found) else target, place)
+    return has.argmax(1)

@@ -109,6 +109,7 @@ def _positives(logs: list[Log], events: list[Events], inputs: Inputs) -> list[_R
             "encoding": file.encoding,
             "columns": file.columns,
             "kinds": positives.kinds,
+            "date_order": file.date_order,
             "earliest": earliest,
             "latest": latest,
         }

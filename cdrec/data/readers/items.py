@@ -68,7 +68,9 @@ def read_history(
     rows = events.rows
     if kinds and "event" in rows:
         rows = rows.assign(domain=rows["event"].astype("str").where(rows["event"].isin(kinds), rows.get("domain", "")))
-    positives = keep_positives(rows, events.columns, [*goal, *kinds] or [EVERY_KIND], "The history", is_target=False)
+    positives = keep_positives(
+        rows, events.columns, [*goal, *kinds] or [EVERY_KIND], "The history", is_target=False, is_whole=False
+    )
     for reason, count in positives.left_out.items():
         logger.warning(f"Left out of the history: {count:,} {reason}.")
     types: dict[str, Any] = {role: "str" for role in positives.rows.columns if role != "time"}

@@ -10,7 +10,7 @@ from cdrec.data.readers.asins import are_asins, are_reviewers, with_leading_zero
 from cdrec.data.readers.broken import BrokenLines
 from cdrec.data.readers.ids import NOBODY, as_ids, encoded, renamed, without_nulls
 from cdrec.data.readers.table import FREE_CELL, Batch, Positions, Table
-from cdrec.data.readers.times import numbers_to_seconds, text_to_seconds, with_clock
+from cdrec.data.readers.times import DateOrder, numbers_to_seconds, text_to_seconds, with_clock
 from cdrec.data.readers.values import MISSING, as_numbers, as_text, text_fingerprints
 from cdrec.errors import NoRowsError
 from cdrec.progress import progress
@@ -29,10 +29,16 @@ class Events:
     skipped: int
     columns: dict[str, str]  # the name of each role's column
     encoding: str | None
+    date_order: str | None = None  # as `DateOrder` has it
 
 
 def read_columns(
-    table: Table, positions: Positions, date_format: str | None = None, skip_broken: bool = False, can_skip: bool = True
+    table: Table,
+    positions: Positions,
+    date_format: str | None = None,
+    skip_broken: bool = False,
+    can_skip: bool = True,
+    date_order: str | None = None,
 ) -> Events:
     broken = BrokenLines(table.origin, table.unit, skip_broken, can_skip)
     pieces: dict[str, list] = {}
@@ -44,15 +50,16 @@ def read_columns(
             line_pieces.append(batch.lines.astype(np.uint32))
             show(0, f"{table.unit} {batch.lines.max(initial=0):,}")
     rows = pd.DataFrame()
+    order = DateOrder(date_order)
     if sum(map(len, line_pieces)):
-        rows = _assembled(pieces, np.concatenate(line_pieces), date_format, broken)
+        rows = _assembled(pieces, np.concatenate(line_pieces), date_format, order, broken)
     pa.default_memory_pool().release_unused()
     broken.settle(len(rows))
     if rows.empty:
         skipped = f" {broken.count:,} broken lines were skipped." if broken.count else ""
         raise NoRowsError(f"{table.origin} has no rows.{skipped}")
     names = {role: table.names[position] for role, position in positions.items()}
-    return Events(table.format, rows, broken.count, names, table.encoding)
+    return Events(table.format, rows, broken.count, names, table.encoding, order.known)
 
 
 def _pieces(batch: Batch, origin: str) -> dict[str, pa.Array | np.ndarray]:
@@ -73,7 +80,7 @@ def _pieces(batch: Batch, origin: str) -> dict[str, pa.Array | np.ndarray]:
 
 
 def _assembled(
-    pieces: dict[str, list], lines: np.ndarray, date_format: str | None, broken: BrokenLines
+    pieces: dict[str, list], lines: np.ndarray, date_format: str | None, order: DateOrder, broken: BrokenLines
 ) -> pd.DataFrame:
     columns = {}
     is_whole = np.ones(len(lines), bool)
@@ -90,7 +97,7 @@ def _assembled(
         elif role.startswith(FREE_CELL):
             columns[role] = pd.array(pa.chunked_array(pieces.pop(role)), dtype="str")
         elif role in ("time", "rating"):
-            columns[role], unreadable, cause = _measure(role, pieces.pop(role), date_format, broken.origin)
+            columns[role], unreadable, cause = _measure(role, pieces.pop(role), date_format, order, broken.origin)
             report(unreadable, cause)
         else:
             columns[role] = column = encoded(pieces.pop(role))
@@ -111,7 +118,7 @@ def _assembled(
 
 
 def _measure(
-    role: str, pieces: list[pa.Array], date_format: str | None, origin: str
+    role: str, pieces: list[pa.Array], date_format: str | None, order: DateOrder, origin: str
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """The column as floats, which rows could not be read, and why."""
     kind = pieces[0].type
@@ -124,7 +131,7 @@ def _measure(
     column = encoded([as_text(piece, f"{origin}: the {role} column", exact=False) for piece in pieces])
     text = column.categories
     if role == "time":
-        values = text_to_seconds(text, date_format, origin)
+        values = text_to_seconds(text, date_format, origin, order)
     else:
         values = as_numbers(
             text.where(~text.str.lower().isin(["true", "false"]), text.str.lower().map({"true": "1", "false": "0"}))

@@ -122,11 +122,17 @@ def _is_return(name: str, column: Sample) -> bool:
 
 
 def keep_positives(
-    rows: pd.DataFrame, names: dict[str, str], goal: Sequence[str], origin: str, is_target: bool = True
+    rows: pd.DataFrame,
+    names: dict[str, str],
+    goal: Sequence[str],
+    origin: str,
+    is_target: bool = True,
+    is_whole: bool = True,
 ) -> Positives:
     """The rows that are positives, and why the others were left out.
 
-    `names` are the columns' own. A source that has none of the goal's kinds keeps those that it has.
+    `names` are the columns' own. A source that has none of the goal's kinds keeps those that it has. Unless the rows
+    are a whole log, most of them can be returns.
     """
     reasons = {
         f"rows without {'a user' if role == 'user' else 'an item'}": rows[role].isna().to_numpy()
@@ -140,7 +146,7 @@ def keep_positives(
         reasons["rows labelled as negative"] = ~(_numbers(rows["label"], names["label"], origin) > 0)
     for role in rows.columns.intersection(["quantity", "amount"]):
         quantity = _numbers(rows[role], names[role], origin, strict=False)
-        if (quantity < 0).mean() > 0.5:
+        if is_whole and (quantity < 0).mean() > 0.5:
             raise CdrecError(
                 f"{origin}: most values of {names[role]} are negative, which would make the rows returns. "
                 "If they are not, give --quantity-column none."
@@ -154,7 +160,7 @@ def keep_positives(
         is_return |= says_so[rows[role].cat.codes]
     if "event" in rows:
         kinds = rows["event"][has_ids].value_counts().loc[lambda counts: counts > 0].to_dict()
-        counted = _counted_kinds(kinds, goal, f"{origin}: {names['event']}", is_target)
+        counted = counted_kinds(kinds, goal, f"{origin}: {names['event']}", is_target)
         is_other = ~rows["event"].isin(counted).to_numpy()
         of_return_kind = rows["event"].isin(list(filter(_names_a_return, kinds))).to_numpy()
         is_return = np.where(of_return_kind, is_other, is_return)
@@ -200,7 +206,7 @@ def _numbers(column: pd.Series, name: str, origin: str, strict: bool = True) -> 
     return numbers[column.cat.codes]
 
 
-def _counted_kinds(kinds: dict[str, int], goal: Sequence[str], column: str, is_target: bool) -> list[str]:
+def counted_kinds(kinds: dict[str, int], goal: Sequence[str], column: str, is_target: bool) -> list[str]:
     ordinary = [kind for kind in kinds if not _names_a_return(kind)]
     wanted = [kind for kind in kinds if kind in goal]
     listed = ", ".join(f"{count:,} {kind}" for kind, count in list(kinds.items())[:_MOST_KINDS])
@@ -212,5 +218,5 @@ def _counted_kinds(kinds: dict[str, int], goal: Sequence[str], column: str, is_t
             f"{ordinary[-1]!r}, or give --goal all. If they are no kinds of events, give --event-column none."
         )
     if goal and is_target and not wanted:
-        raise CdrecError(f"{column} has no {' or '.join(goal)} events. It has: {listed}.")
+        raise NoRowsError(f"{column} has no {' or '.join(goal)} events. It has: {listed}.")
     return wanted or ordinary

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -33,6 +34,13 @@ _REWRITES = [
 _TELLING_DAYS = 10
 _SPREADSHEET_DAY_OF_EPOCH = 25_569
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
+
+
+@dataclass
+class DateOrder:
+    """The order in dates such as 03/02/23, with their mark: "dmy/". A file sets it, or follows it if it is set."""
+
+    known: str | None = None
 
 
 def numbers_to_seconds(numbers: np.ndarray, origin: str) -> np.ndarray:
@@ -83,7 +91,7 @@ def with_clock(days: pa.Array, clocks: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(days, ""), days, pc.utf8_rtrim(pc.binary_join_element_wise(days, clocks, " "), " "))
 
 
-def text_to_seconds(text: pd.Index, date_format: str | None, origin: str) -> np.ndarray:
+def text_to_seconds(text: pd.Index, date_format: str | None, origin: str, order: DateOrder | None = None) -> np.ndarray:
     """Dates as Unix seconds, with NaN for what cannot be read. One without a zone is taken as UTC."""
     if date_format:
         return _as_told(text, date_format)
@@ -93,7 +101,7 @@ def text_to_seconds(text: pd.Index, date_format: str | None, origin: str) -> np.
     left = np.isnan(seconds) & text.str.match(r"\d{4}(-\d\d$|-\d\d?-\d|\d{4}[T ]\d)")
     seconds[left] = _parse(text[left], "ISO8601")
     left = np.flatnonzero(np.isnan(seconds) & (text.str.len() < 80))
-    text = _year_first(_in_plain_form(text[left]), origin)
+    text = _year_first(_in_plain_form(text[left]), origin, order or DateOrder())
     is_date = text.str.contains(_WHOLE_DATE) & ~text.str.match(_TIME_OF_DAY)  # pandas would put a clock on today
     for spelling in ("ISO8601", None, "mixed"):  # fastest first; None is the spelling of the first value
         unread = is_date & np.isnan(seconds[left]) & (text.str.match(r"\d{4}") if spelling == "ISO8601" else True)
@@ -142,14 +150,16 @@ def _in_plain_form(text: pd.Index) -> pd.Index:
     return pd.Index(values, dtype="str")
 
 
-def _year_first(text: pd.Index, origin: str) -> pd.Index:
+def _year_first(text: pd.Index, origin: str, order: DateOrder) -> pd.Index:
     """Rewrite dates such as 03/02/23 as 2023-02-03. One order holds for the whole file."""
     values = pa.array(text, pa.string())
     matches = pc.extract_regex(values, _PARTS).drop_null()
     if not len(matches):
         return text
-    order = _order_of(pa.table(pa.RecordBatch.from_struct_array(matches)).to_pandas().drop_duplicates(), origin)
-    groups = dict(zip(order, (r"\1", r"\3", r"\4"), strict=True))
+    parts = pa.table(pa.RecordBatch.from_struct_array(matches)).to_pandas().drop_duplicates()
+    if order.known is None or order.known[-1] != parts["mark"].iloc[0]:
+        order.known = _order_of(parts, origin) + parts["mark"].iloc[0]
+    groups = dict(zip(order.known[:3], (r"\1", r"\3", r"\4"), strict=True))
     values = pc.replace_substring_regex(values, _PARTS + ",?", f"@{groups['y']}-{groups['m']}-{groups['d']}")
     for year, replacement in ((r"^@(\d{4})-", r"\1-"), (r"^@([0-6]\d)-", r"20\1-"), (r"^@(\d\d)-", r"19\1-")):
         values = pc.replace_substring_regex(values, year, replacement)

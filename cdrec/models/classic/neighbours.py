@@ -12,16 +12,21 @@ _PAIRS_AT_ONCE = 1 << 19
 
 
 def nearest_items(
-    owned: sparse.csr_array, count: int, similarity: Callable[[sparse.coo_array], np.ndarray], pooled: bool = False
+    owned: sparse.csr_array,
+    count: int,
+    similarity: Callable[[sparse.coo_array], np.ndarray],
+    pooled: bool = False,
+    user_weights: np.ndarray | None = None,
 ) -> sparse.csr_array:
     """A matrix of items x items with each item's `count` highest similarities.
 
-    `similarity` gets the numbers of common users.
+    `similarity` gets the numbers of common users, or the sums of their `user_weights`.
     """
     by_item = owned.T.tocsr()
+    weighted = owned if user_weights is None else (owned * user_weights[:, None]).tocsr()
     blocks = []
     for block in row_blocks(by_item @ owned.sum(axis=1, dtype=np.int64), _PAIRS_AT_ONCE):
-        together = (by_item[block] @ owned).tocoo()
+        together = (by_item[block] @ weighted).tocoo()
         row = together.row + block.start
         other = row != together.col
         pairs = sparse.coo_array((together.data[other], (row[other], together.col[other])), (owned.shape[1],) * 2)

@@ -14,7 +14,7 @@ from cdrec.errors import CdrecError
 from cdrec.runs.recipe import Recipe, shipped_recipes
 
 WORLD = World(users=120, items=80, tastes=4)
-WITH_THE_SOURCE = {name: {"use_source": True} for name in ("itemknn", "bprmf", "ials")} | {
+WITH_THE_SOURCE = {name: {"use_source": True} for name in ("itemknn", "bprmf", "ials", "ease", "gfcf", "rp3beta")} | {
     name: {"pretrain": True} for name in ("lightgcn", "ngcf")
 }
 
