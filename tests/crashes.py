@@ -5,7 +5,6 @@ Arguments: the fault, a folder, and the command without --out. Each attempt is a
 
 import errno
 import gc
-import importlib
 import os
 import signal
 import sys
@@ -49,9 +48,8 @@ def attempt(out, fault=None, at=0):
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     checkpoints._LEAST_SECONDS_APART = checkpoints._WORK_FOR_A_SAVE = 0
-    for name in ("cdrec.runs.execute", "cdrec.data.prepare.job", "pydantic.type_adapter", "torch._dynamo"):
-        importlib.import_module(name)  # the commands import these late
     use_threads(1)
+    main([*sys.argv[3:], "--out", f"{sys.argv[2]}/warm-up"], standalone_mode=False)  # for its late imports and caches
     gc.freeze()  # or each fork would copy every page, to collect garbage
     for number in count(1):
         out = Path(sys.argv[2]) / str(number)

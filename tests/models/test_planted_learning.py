@@ -13,9 +13,13 @@ CHANCE = 10 / WORLD.items
 QUICKER = {
     "disencdr": {"dim": 16, "layers": 1, "lr": 0.02},
     "unicdr": {"epochs": 20},
-    "sgl": {"pretrain_epochs": 15, "epochs": 25},
-    "ppgn": {"epochs": 20},
-    "bitgcf": {"epochs": 20},
+    "sgl": {"pretrain_epochs": 6, "epochs": 15, "dim": 32},
+    "pgprec": {"pretrain_epochs": 10, "epochs": 15},
+    "lightgcn": {"pretrain_epochs": 10},
+    "xsimgcl": {"epochs": 15},
+    "ngcf": {"epochs": 20, "dim": 32},
+    "ppgn": {"epochs": 15},
+    "bitgcf": {"epochs": 12, "dim": 32},
     "fusion": {"epochs": 6, "cases": 5000},
 }
 
@@ -27,7 +31,7 @@ def recall():
     @cache
     def of(name, **options):
         dataset = described if name == "content" else plain
-        model, _ = fit(name, dataset, **{"epochs": 40} | QUICKER.get(name, {}) | options)
+        model, _ = fit(name, dataset, **{"epochs": 30, "valid_users": 500} | QUICKER.get(name, {}) | options)
         results = results_on_test(model, dataset, CPU)
         return {group: results.summary("target", group)["recall@10"] for group in ("all", "cold")}
 

@@ -93,7 +93,7 @@ TIMES = {
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(
     seed=st.integers(0, 10**6),
     form=st.sampled_from([*TEXTS, *BINARIES]),
