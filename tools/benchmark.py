@@ -22,7 +22,7 @@ from cdrec.data.readers.events import ReadSettings, read_events
 from cdrec.data.readers.products import read_metadata
 from cdrec.data.synthetic import World, write_metadata, write_reviews
 from cdrec.runs.recipe import shipped_recipes
-from cdrec.storage import WEIGHTS, read_json
+from cdrec.storage import WEIGHTS, read_json, read_table
 
 WORKLOADS = TOOLS / "workloads.py"
 # Seconds of peers that do not install beside cdrec, measured on data of STATED_STEPS steps an epoch, on a machine where
@@ -67,7 +67,8 @@ SEQUENCE_MODELS = {"sasrec": "SASRec", "gru4rec": "GRU4Rec", "srgnn": "SRGNN"} |
 AT_ANY_SIZE = {"fusion": "--cases 1000", "disencdr": "--warm-up 0"} | dict.fromkeys(
     SEQUENCE_MODELS, "--sampled-softmax 1024"
 )
-ON_ANY_DATA = [name for name in shipped_recipes() if name != "content"]
+# One needs descriptions, and the other's fitting is quadratic. --only still takes them.
+ON_ANY_DATA = [name for name in shipped_recipes() if name not in ("content", "ease")]
 serving = partial(peer, script="serving.py")
 _NEARLY = 0.98
 _RECBOLE_STEPS = 5
@@ -248,30 +249,34 @@ def whole(scratch: Path, data: Path, device: str, only: tuple[str, ...]) -> None
 @click.option("--generate", "generated", metavar="USERS,ITEMS,ROWS", multiple=True, help="Of each domain. Repeatable.")
 @device_option
 @click.option("--only", type=click.Choice(list(shipped_recipes())), multiple=True, help="A model to time. Repeatable.")
+@click.option("--keep", type=Path, help="A folder for the runs, in which they are found again.")
 @click.pass_obj
 def lists(
-    scratch: Path, data: tuple[Path, ...], generated: tuple[str, ...], device: str, only: tuple[str, ...]
+    scratch: Path,
+    data: tuple[Path, ...],
+    generated: tuple[str, ...],
+    device: str,
+    only: tuple[str, ...],
+    keep: Path | None,
 ) -> None:
     """Every model's lists, from Python and from the command line, after one step of training."""
     for each in (*data, *generated):
-        folder = each if isinstance(each, Path) else generate(scratch, str(each))[0]
-        copies = sampled(scratch, folder)
-        user = Dataset.load(folder).user_ids[0]
-        rows = []
-        for model in only or ON_ANY_DATA:
+        name = Path(str(each)).name
+        runs = {model: (keep or scratch) / f"{name} runs" / model for model in only or ON_ANY_DATA}
+        if lacking := [model for model, run in runs.items() if not run.exists()]:
+            copies = sampled(scratch, each if isinstance(each, Path) else generate(scratch, str(each))[0])
+        for model in lacking:
             options = f"{AT_ANY_SIZE.get(model, '')} --epochs 1 --valid-users 50 --device {device}"
-            train(model, copies[model in SEQUENCE_MODELS], run := scratch / model, options, 1)
-            milliseconds = [f"{1000 * x:.2f}" if x else "" for x in serving("lists", run, device)]
+            train(model, copies[model in SEQUENCE_MODELS], runs[model], options, 1)
+        rows = []
+        for (model, run), seconds in zip(
+            runs.items(), np.reshape(serving("lists", device, *runs.values()), (len(runs), -1)), strict=True
+        ):
+            user = read_table(run / "ranks.parquet")["user"][0]
             command = run_python("-m", "cdrec", "recommend", run, "--user", user, "--device", device)
-            rows.append([model, *milliseconds, f"{command.seconds:.1f}"])
-            note(" ".join(rows[-1]))
-            shutil.rmtree(run)
+            rows.append([model, *(f"{1000 * x:.2f}" if x else "" for x in seconds), f"{command.seconds:.1f}"])
         header = ["model", "ms a user of many", "known user", "new user", "similar items", "s of the command"]
-        print_table(
-            f"Lists on {read_json(folder / MANIFEST)['name']}, {device}; single ones in ms at the 95th percentile",
-            header,
-            rows,
-        )
+        print_table(f"Lists on {name}, {device}; single ones in ms at the 95th percentile", header, rows)
 
 
 @benchmark.command(cls=Command)

@@ -60,15 +60,16 @@ def requests_of(run: cdrec.Run, count: int) -> dict[str, list[Call]]:
 
 
 @serving.command()
-@click.argument("folder", type=Path)
 @click.argument("device")
-def lists(folder: Path, device: str) -> None:
-    """A user's share of 512, then the 95th percentile of a known user, a new one and similar items; 0 for a refusal."""
-    run = cdrec.load(folder, device=device).warm_up()
-    users = baskets_of(run, 0)[0][:512]
-    click.echo(min(seconds_of([partial(run.recommend, users)] * 2)) / len(users))
-    for calls in requests_of(run, _SINGLES // 2).values():
-        click.echo(np.percentile(seconds_of(calls), 95) if calls else 0)
+@click.argument("folders", type=Path, nargs=-1)
+def lists(device: str, folders: tuple[Path, ...]) -> None:
+    """A user's share of 512, and the 95th percentile of a known user, a new one and similar items; 0 for a refusal."""
+    for folder in folders:
+        run = cdrec.load(folder, device=device).warm_up()
+        users = baskets_of(run, 0)[0][:512]
+        click.echo(seconds_of([partial(run.recommend, users)])[0] / len(users))
+        for calls in requests_of(run, _SINGLES // 2).values():
+            click.echo(np.percentile(seconds_of(calls), 95) if calls else 0)
 
 
 @serving.command()

@@ -31,7 +31,7 @@ def print_results(run: Run, results: Results, negatives: int | None = None, cuto
 
 def print_run(run: Run) -> None:
     if run.is_final:
-        note("This final model has seen every row, so it has no test metrics.")
+        note("This final model learnt from every row, so it has no test metrics.")
     else:
         print_results(run, run.test)
 
@@ -61,7 +61,10 @@ def print_update(run: Run) -> None:
     print_table("Update", ["", ""], [[name.replace("_", " "), count] for name, count in update["given"].items()])
     for line in update["taken_in"]:
         note(f"Taken in: {line}")
-    print_run(run)
+    if run.is_final:
+        note("The new run is a final model, so it has no test metrics.")
+    else:
+        print_results(run, run.test)
 
 
 def _print_filled(title: str, table: pd.DataFrame) -> None:

@@ -29,7 +29,7 @@ def best_by_scores(
     scores: Tensor, users: np.ndarray, owned: Interactions, is_open: np.ndarray | None, depth: int
 ) -> Best:
     """The plain way, and the evaluator's. It overwrites the scores."""
-    is_blank = torch.eq(*scores.aminmax(dim=1)).cpu().numpy()
+    is_blank = (scores.amin(1) == scores.amax(1)).cpu().numpy()  # `aminmax` of rows takes ten times as long
     if is_open is not None:
         scores.masked_fill_(torch.from_numpy(~is_open).to(scores.device), -torch.inf)
     return Best(*top_items(without_seen(scores, users, owned), depth), is_blank)

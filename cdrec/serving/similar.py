@@ -21,7 +21,8 @@ from cdrec.serving.recommender import Recommender
 from cdrec.spelling import suggestion
 from cdrec.training.memory import memory_advice
 
-_AUDIENCE = 32  # of an item's users, whose scores are averaged
+_AUDIENCE = 64  # of an item's users, whose scores are averaged
+_COSTLY_AUDIENCE = 8  # where each one needs a pass over all items
 _REFERENCE_USERS = 256
 
 
@@ -116,16 +117,16 @@ class SimilarItems:
         everything = self.everything
         users = np.arange(len(items))
         own = Interactions(users, items, np.zeros_like(users), np.zeros(len(users)), len(users), everything[of].n_items)
-        events = {each: replace(own.select(users[:0]), n_items=everything[each].n_items) for each in DOMAINS} | {
-            of: own
-        }
+        events = {each: replace(own.select(users[:0]), n_items=everything[each].n_items) for each in DOMAINS}
+        events[of] = own
         baskets = everything.with_new_users(events["source"], events["target"], pd.RangeIndex(len(users))).distinct()
         scores = own_scores(self.model.scorer(self.domain, baskets), users, self.view.n_items, self.view.device)
         return scores.mul_(torch.from_numpy(self.view.is_telling[of][items, None]).to(scores))
 
     def _for_audience(self, of: Domain, item: int) -> Tensor:
         audiences = self._audiences[of]
-        users = audiences.indices[audiences.indptr[item] : audiences.indptr[item + 1]][:_AUDIENCE]
+        users = audiences.indices[audiences.indptr[item] : audiences.indptr[item + 1]]
+        users = users[: _AUDIENCE if isinstance(self.view.scorer, DotScorer) else _COSTLY_AUDIENCE]
         return self._mean_scores(users) - self._usual if len(users) else torch.zeros_like(self._usual)
 
     @cached_property
@@ -142,7 +143,9 @@ class SimilarItems:
 
     def _mean_scores(self, users: np.ndarray) -> Tensor:
         view = self.view
-        blocks = np.array_split(users.astype(np.int64), -(-len(users) // block_size(view.n_items, view.device)))
-        return sum(own_scores(view.scorer, block, view.n_items, view.device).sum(0) for block in blocks) / torch.tensor(
-            len(users)
-        )
+        users = users.astype(np.int64)
+        if isinstance(view.scorer, DotScorer):  # biases would cancel against `_usual`
+            return view.scorer.items @ view.scorer.users(torch.from_numpy(users).to(view.device)).mean(0)
+        blocks = np.array_split(users, -(-len(users) // block_size(view.n_items, view.device)))
+        sums = [own_scores(view.scorer, block, view.n_items, view.device).sum(0) for block in blocks]
+        return torch.stack(sums).sum(0) / len(users)

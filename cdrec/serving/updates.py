@@ -60,32 +60,28 @@ def update_run(loaded: LoadedRun, additions: Additions, out: Path) -> Run:
         model, weights, trained_on = _update_model(loaded, added, dataset, learnt)
         scorers = Scorers(model, dataset.history()) if final else scorers_for(model, dataset, Split.TEST, learnt)
         test_started = time.perf_counter()
-        test = (
-            None
-            if final
-            else evaluate(scorers, dataset, Split.TEST, device, STORED_NEGATIVES, domains=old.test.domains)
-        )
+        test = None
+        if not final:
+            test = evaluate(scorers, dataset, Split.TEST, device, STORED_NEGATIVES, domains=old.test.domains)
         ended = time.perf_counter()
         write_table(folder / PROBE, take_probe(scorers, device))
         save_weights(weights, folder)
         taken_in, not_taken_in = _account(loaded, model, dataset, learnt)
         update = Update(trained_on=trained_on, given=added.counts, taken_in=taken_in, not_taken_in=not_taken_in)
-        config = (
-            old.config
-            | how_it_ran(device)
-            | {
-                "format_version": FORMAT_VERSION,
-                "refit": refit,
-                "final": final,
-                "recipe": {"shipped": loaded.recipe.is_shipped, "sha256": loaded.recipe.sha256},
-                "settings": asdict(loaded.settings),
-                "job": digest([old.config["job"], added.dataset.fingerprint, learnt], 64),
-                "labels": sorted({*old.config["labels"], _LABEL}),
-                "dataset": {"path": str(out.resolve() / DATA), **describe(added.dataset)},
-                "weights": file_digest(folder / WEIGHTS),
-                "update": update,
-            }
-        )
+        config = {
+            **old.config,
+            **how_it_ran(device),
+            "format_version": FORMAT_VERSION,
+            "refit": refit,
+            "final": final,
+            "recipe": {"shipped": loaded.recipe.is_shipped, "sha256": loaded.recipe.sha256},
+            "settings": asdict(loaded.settings),
+            "job": digest([old.config["job"], added.dataset.fingerprint, learnt], 64),
+            "labels": sorted({*old.config["labels"], _LABEL}),
+            "dataset": {"path": str(out.resolve() / DATA), **describe(added.dataset)},
+            "weights": file_digest(folder / WEIGHTS),
+            "update": update,
+        }
         metrics = {key: value for key, value in old.metrics.items() if "test" not in key} | accuracy(test)
         metrics |= {"seconds": ended - started} | ({"test_seconds": ended - test_started} if test else {})
         Run(out, checked(RunConfig, config), checked(RunMetrics, metrics), test).write(folder)
@@ -147,11 +143,10 @@ def _account(loaded: LoadedRun, model: Model, dataset: Dataset, learnt: Splits) 
     users = int((old.users < 0).sum())
     events = sum(len(history.every_event[domain]) - len(old.history.every_event[domain]) for domain in read)
     taken_in = ["what users have, which leaves their lists, and what is popular lately."]
-    lacking = [
-        f"{items:,} new items. {name} has no vectors for them, and lists them only after training again."
-    ] * bool(items)
+    lacking = {f"new items. {name} has no vectors for them, and lists them only after training again.": items}
     if model.scores_strangers:
-        return ["all users, and their events on the items that it knows.", *taken_in], lacking
-    lacking += [f"{users:,} new users. {name} has no vectors for them, so they get popular items."] * bool(users)
-    lacking += [f"{events:,} events. {name}'s vectors learn from them only by training again."] * bool(events)
-    return taken_in, lacking
+        taken_in.insert(0, "all users, and their events on the items that it knows.")
+    else:
+        lacking[f"new users. {name} has no vectors for them, so they get popular items."] = users
+        lacking[f"events. {name}'s vectors learn from them only by training again."] = events
+    return taken_in, [f"{count:,} {what}" for what, count in lacking.items() if count]

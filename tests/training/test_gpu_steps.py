@@ -15,9 +15,8 @@ from cdrec.nn import softmax
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.training import loop, steps, trainer
 
-BY_GRADIENT = [
-    name for name in shipped_recipes() if name not in ("popularity", "frequency", "content", "itemknn", "walk", "ials")
-]
+WITHOUT_GRADIENTS = ("popularity", "frequency", "content", "itemknn", "walk", "ials", "ease", "gfcf", "rp3beta")
+BY_GRADIENT = [name for name in shipped_recipes() if name not in WITHOUT_GRADIENTS]
 OF_FIXED_SHAPE = [name for name in BY_GRADIENT if not reads_sequences(name)]
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from cdrec.data.history import DOMAINS, Domain, History, other_than
 from cdrec.data.products import by_product, nodes_of, shares_products
 from cdrec.data.queries import Queries
-from cdrec.graph.mass import as_columns, as_shares
+from cdrec.graph.mass import Mass, as_columns, as_shares
 from cdrec.graph.walks import ItemWalk, Shares, UsersToItems, UserWalk, product_transitions
 from cdrec.models.base import Model, Reason, Scorer
 
@@ -31,6 +31,12 @@ _LEAST_SHARE = 0.005
 def is_large(history: History) -> bool:
     """Whether pruned walks cost clearly less than whole ones. Those skip much of a large source by themselves."""
     return len(history.target) + history.target.n_items > _LARGE_TARGET or len(history.source) > _LARGE_SOURCE
+
+
+def in_blocks(score: Scorer) -> Scorer:
+    return lambda user: (
+        score(user) if len(user) <= USERS_AT_ONCE else torch.cat([score(block) for block in user.split(USERS_AT_ONCE)])
+    )
 
 
 @dataclass(frozen=True)
@@ -63,11 +69,15 @@ class Mixture:
 
     def along(self, steps: list[Tensor]) -> Tensor:
         """The mean of a walk's steps, in which step `k` weighs `step_ratio^k`."""
-        weights = float(self.step_ratio) ** np.arange(len(steps))
-        total = steps[0] * float(1 / weights.sum())
-        for weight, mass in zip(weights[1:] / weights.sum(), steps[1:], strict=True):
+        first, *weights = self.step_weights(len(steps))
+        total = steps[0] * first
+        for weight, mass in zip(weights, steps[1:], strict=True):
             total.add_(mass, alpha=weight)
         return total
+
+    def step_weights(self, count: int) -> list[float]:
+        weights = float(self.step_ratio) ** np.arange(count)
+        return (weights / weights.sum()).tolist()
 
 
 class Parts(NamedTuple):
@@ -143,13 +153,23 @@ class Walk(Model):
         own = history.pooled_items(DOMAINS, domain)
         nodes = nodes_of(history, DOMAINS, domain)
         masses = list(walk.steps(queries, self.steps))
+
+        def on_items(steps: list[Mass]) -> list[Tensor]:
+            if not (self.pruned and mixture and shares is as_shares):
+                return [shares(mass.dense()) for mass in steps]
+            # Sparse steps are summed before they fill a table of all items.
+            total = torch.zeros(history[domain].n_items, len(queries.user), device=self.device)
+            for mass, weight in zip(steps, mixture.step_weights(len(steps)), strict=True):
+                mass.shares(weight).add_to(total)
+            return [total]
+
         links = []
         transitions = []
         if self.links and domain == "target":
-            links = [shares(mass.dense()) for mass in self.links.steps(queries.weights()[:, own], _LINK_STEPS)]
+            links = on_items(list(self.links.steps(queries.weights()[:, own], _LINK_STEPS)))
         if self.transitions:
             start = by_product(history, queries.weights(self.recency if history.by_time else 1))
-            transitions = [shares(mass.dense()[nodes]) for mass in self.transitions.steps(start, _TRANSITION_STEPS)]
+            transitions = on_items([mass.on(nodes) for mass in self.transitions.steps(start, _TRANSITION_STEPS)])
         again = []
         if self.reads_own:
             events = (
@@ -158,10 +178,10 @@ class Walk(Model):
             events = by_product(history, events) if history.by_time else events
             again = [shares(as_columns(events[:, nodes], self.device))]
         if self.pruned:
-            users = [shares(to_items.strongest.step(mass).dense()) for mass in masses]
+            users = on_items([to_items.strongest.step(mass) for mass in masses])
         else:
             users = [to_items.portions(mass.dense(), shares) for mass in masses]
-        users = [mixture.along(users)] if mixture else users
+        users = [mixture.along(users)] if mixture and len(users) > 1 else users
         users = [
             (each if self.pruned else to_items.items(each)).add_(to_items.from_everyone, alpha=_FLOOR) for each in users
         ]
@@ -174,7 +194,7 @@ class Walk(Model):
         def score(user: Tensor) -> Tensor:
             return self.mixture.combine(self.parts(domain, walk, queries[user.cpu().numpy()], self.mixture)).T
 
-        return lambda user: torch.cat([score(block) for block in user.split(USERS_AT_ONCE)])
+        return in_blocks(score)
 
     def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:
         """The user's events, or popularity, that give the largest shares of each item's score.

@@ -109,3 +109,14 @@ def test_a_refit_keeps_the_weights_and_takes_in_the_validation_rows(small_folder
     refit = train("walk", small_folder, tmp_path / "run", refit=True)
     assert refit.metrics["diagnostics"] == run_of("walk").metrics["diagnostics"]
     assert not refit.test.ranks["rank"].equals(run_of("walk").test.ranks["rank"])
+
+
+def test_a_pruned_walk_is_the_whole_one_where_nothing_is_cut(monkeypatch):
+    monkeypatch.setattr("cdrec.graph.walks.REACH", 10_000)
+    dataset = planted_dataset(World(users=60, items=40, tastes=2))
+    data = dataset.history()
+    whole, pruned = (
+        Walk(data, dataset.target_links(), CPU, steps=3, recency=0.7, pruned=each) for each in (False, True)
+    )
+    whole.mixture = pruned.mixture = Mixture(step_ratio=0.5, popularity_power=-0.2)
+    assert_close(*(each.scorer("target", data)(torch.arange(20)) for each in (pruned, whole)))
