@@ -82,7 +82,7 @@ def test_a_cell_can_be_run_again_but_overwrites_nothing(tmp_path):
         (lambda run, out: run.recommend(k=0), "k must be"),
         (lambda run, out: run.recommend([]), "No user"),
         (lambda run, out: run.recommend(7, on_unknown="error"), "no user '7'"),
-        (lambda run, out: run.recommend(allowed=[]), "None of the allowed"),
+        (lambda run, out: run.recommend(allowed=["nothing"]), "None of the allowed"),
         (lambda run, out: run.recommend(domain="films"), "source or target"),
     ],
 )

@@ -78,13 +78,25 @@ def lists(device: str, folders: tuple[Path, ...]) -> None:
 def load(folder: Path, count: int) -> None:
     """Eight threads' mixed requests: the answers that differ from one thread's, and bytes held early and late."""
     run = cdrec.load(folder, device="cpu").warm_up()
-    calls = [call for kind in requests_of(run, _SINGLES).values() for call in kind]
+    kinds = requests_of(run, _SINGLES)
+    # A frame that is read again and again gathers references of its own, so each request makes a new one.
+    baskets = [basket.to_dict("list") for basket in baskets_of(run, len(kinds["new"]))[1]]
+
+    def for_visitor(basket: dict[Any, list[str]], **options: Any) -> pd.DataFrame:
+        return run.recommend(history=pd.DataFrame(basket), **options)
+
+    calls: list[Call] = [*kinds["known"], *kinds["similar"], *(partial(for_visitor, basket) for basket in baskets)]
     calls += [partial(run.recommend, f"stranger {number}") for number in range(_SINGLES // 2)]
     calls += [partial(call, k=50, exclude=call()["item"][:3].tolist()) for call in calls[::8]]
-    serial = [call() for call in calls]
+
+    def answer(call: Call) -> tuple[list[str], list[float]]:
+        lists = call()
+        return list(lists["item"].array), lists["score"].to_numpy().tolist()
+
+    serial = list(map(answer, calls))
 
     def wrong_answers(picks: np.ndarray) -> int:
-        return sum(not calls[pick]().equals(serial[pick]) for pick in picks)
+        return sum(answer(calls[pick]) != serial[pick] for pick in picks)
 
     wrong = 0
     held = []
