@@ -11,7 +11,7 @@ from cdrec.models.sequential.c2dsr import C2DSR, Losses, Objective
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
 from cdrec.training.search import Range
-from cdrec.training.settings import SEQUENCE_SEARCH, Layers, Option, SequenceSettings
+from cdrec.training.settings import SEQUENCE_SEARCH, Layers, Option, SequenceSettings, TiedOutput
 from cdrec.training.trainer import Trainer
 
 
@@ -23,6 +23,7 @@ class Settings(SequenceSettings):
     loss_window: Annotated[int, Option("The last slots of a sequence whose predictions count.", 1)] = 50
     own_edges: Annotated[bool, Option("Keep a batch's own transitions in the graphs, as the authors do.")] = False
     binary_edges: Annotated[bool, Option("Count a transition once, however often it occurs.")] = False
+    tied_output: TiedOutput = False
 
     needs_source = True
 
@@ -39,6 +40,7 @@ def train(trainer: Trainer, settings: Settings) -> C2DSR:
         trainer.device,
         layers=settings.layers,
         binary_edges=settings.binary_edges,
+        tied=settings.tied_output,
     )
     return trainer.fit(model, SequenceSampler(trainer.history, settings.max_length), settings)
 

@@ -10,7 +10,7 @@ from cdrec.models.transfer.cmf import CMF
 from cdrec.runs.script import main
 from cdrec.training.sampling import TwoDomainSampler
 from cdrec.training.search import Range
-from cdrec.training.settings import Dim, LearningRate, Option, Role, TrainingSettings, TrainNegatives
+from cdrec.training.settings import Dim, LearningRate, Option, SourceWeight, TrainingSettings, TrainNegatives
 from cdrec.training.trainer import Trainer
 
 
@@ -19,7 +19,7 @@ class Settings(TrainingSettings):
     lr: LearningRate = 0.003
     dim: Dim = 64
     train_negatives: TrainNegatives = 8
-    source_weight: Annotated[float, Option("The source domain's share of the loss.", 0, 1, Role.SOURCE_SWITCH)] = 0.1
+    source_weight: SourceWeight = 0.1
     norm_penalty: Annotated[float, Option("Weight of the unsquared norms of the batch's vectors.", 0)] = 0.3
 
     needs_source = True

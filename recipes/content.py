@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cdrec.errors import CdrecError
 from cdrec.models.classic.content import ContentBased
 from cdrec.runs.script import main
-from cdrec.training.content import item_content
+from cdrec.training.content import required_content
 from cdrec.training.settings import TrainingSettings, UseContent, UseSource
 from cdrec.training.trainer import Trainer
 
@@ -24,9 +24,7 @@ def train(trainer: Trainer, settings: Settings) -> ContentBased:
         raise CdrecError("Without content, this model has nothing to read. The baseline is then popularity.")
     if not settings.use_source:
         trainer.ignore_source()
-    if (content := item_content(trainer)) is None:
-        raise CdrecError("The target's items have no content in common. Prepare the data with --meta or --vectors.")
-    return ContentBased(trainer.history, content, trainer.device)
+    return ContentBased(trainer.history, required_content(trainer), trainer.device)
 
 
 if __name__ == "__main__":

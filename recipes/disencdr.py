@@ -7,11 +7,12 @@ SIGIR 2022.
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from cdrec.models.transfer.disencdr import Depth, DisenCDR
+from cdrec.models.transfer.disencdr import DisenCDR
+from cdrec.models.transfer.variational import Depth
 from cdrec.runs.script import main
 from cdrec.training.sampling import TwoDomainSampler
 from cdrec.training.search import Range
-from cdrec.training.settings import Dim, Dropout, LearningRate, Option, TrainingSettings, TrainNegatives
+from cdrec.training.settings import Dim, Dropout, Hops, KlWeight, LearningRate, Option, TrainingSettings, TrainNegatives
 from cdrec.training.trainer import Trainer
 
 
@@ -19,11 +20,11 @@ from cdrec.training.trainer import Trainer
 class Settings(TrainingSettings):
     lr: LearningRate = 0.005
     dim: Dim = 64
-    layers: Annotated[int, Option("Blocks of two hops.", 1, 64)] = 2
+    layers: Hops = 2
     dropout: Dropout = 0.3
     train_negatives: TrainNegatives = 4
     beta: Annotated[float, Option("Ties the shared part to each domain's view, in place of the prior.", 0, 1)] = 0.9
-    kl_weight: Annotated[float, Option("Weight of all KL terms.", 0)] = 0.001
+    kl_weight: KlWeight = 0.001
     warm_up: Annotated[int, Option("First epochs without the shared part.", 0)] = 2
 
     needs_source = True

@@ -7,14 +7,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal
 
+import torch
 from torch import Tensor
 
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.graph.prompts import PromptGraph
 from cdrec.models.graph.graph_model import GraphModel
 from cdrec.models.graph.sgl import Contrast, ContrastOnly
-from cdrec.models.pgprec.hard_prompts import PromptRanking, choose_hard_prompts, cooccurrence_links
-from cdrec.models.pgprec.model import PGPRec, freeze, new_encoder
+from cdrec.models.pgprec.hard_prompts import (
+    PromptRanking,
+    choose_hard_prompts,
+    cooccurrence_links,
+    prompts_from_source_neighbours,
+)
+from cdrec.models.pgprec.model import PGPRec, PromptRates, freeze, new_encoder
 from cdrec.runs.script import main
 from cdrec.training.pretraining import pretrain
 from cdrec.training.sampling import TripleSampler
@@ -55,6 +61,15 @@ class Settings(PretrainingSettings):
     prompt_ranking: Annotated[PromptRanking, Option("Rank candidates by equation 9, or by their number of links.")] = (
         "dot"
     )
+    new_user_prompts: Annotated[
+        int, Option("Hard prompts of a user without target items, from neighbours in the source.", 0)
+    ] = 5
+    value_lr: Annotated[float, Option("The learning rate of P_V.", 0)] = 0.001
+    soft_lr: Annotated[float, Option("The learning rate of the soft prompts.", 0)] = 0.001
+    frozen_users: Annotated[
+        Literal["table", "output"],
+        Option("Freeze the source encoder's first layer, or its output.", role=Role.PRETRAINING),
+    ] = "table"
     use_links: PaperLinks = None
     cooccurrence: Annotated[bool, Option("Link items by training co-occurrence even if the dataset has links.")] = False
     tune: Annotated[Literal["prompts", "items"], Option("Tune the hard-prompt items, or every target item.")] = (
@@ -86,7 +101,8 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
 
     ranks = settings.pretrain_loss == "bpr"
     objective = f"{settings.encoder} with {'BPR' if ranks else 'InfoNCE'}"
-    pretrained = pretrain(trainer, source_model, settings, objective, ranks) if settings.pretrain else None
+    encoded = settings.frozen_users == "output"
+    pretrained = pretrain(trainer, source_model, settings, objective, ranks, encoded) if settings.pretrain else None
     encoder = new_encoder(settings.encoder, settings.layers, settings.dim)
     plain_graph = InteractionGraph(target, trainer.device)
     frozen = freeze(plain_graph, encoder, pretrained, dim=settings.dim, user_norm=settings.user_norm)
@@ -98,11 +114,16 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
             links = cooccurrence_links(target)
             trainer.labels += ["co-occurrence prompts"] if settings.hard_prompts else []
         _, items = frozen.encode_all()
-        return choose_hard_prompts(target, links, items, settings.hard_prompts, settings.prompt_ranking)
+        chosen = choose_hard_prompts(target, links, items, settings.hard_prompts, settings.prompt_ranking)
+        if not (settings.pretrain and settings.hard_prompts):
+            return chosen
+        of_new_users = prompts_from_source_neighbours(trainer.history, settings.new_user_prompts)
+        return {name: torch.cat([chosen[name], of_new_users[name]]) for name in chosen}
 
     prompts = trainer.remember("prompts", partial(choose_prompts, frozen))
     graph = PromptGraph(target, trainer.device, prompts["user"].numpy(), prompts["item"].numpy(), settings.soft_prompts)
-    model = PGPRec(frozen, graph, contrast, tune_items=settings.tune == "items", l2=settings.l2)
+    rates = PromptRates(settings.value_lr, settings.soft_lr)
+    model = PGPRec(frozen, graph, contrast, tune_items=settings.tune == "items", l2=settings.l2, rates=rates)
     del pretrained, frozen, plain_graph  # or their memory would be held throughout tuning
     return trainer.fit(model, TripleSampler(target), settings, "tune")
 

@@ -89,3 +89,53 @@ def plain_split_join(bridge, events, others):
         bridge.over_roles,
         [join(bridge.over_time, gru(bridge.transfer, role)[1:]) for role in zip(*steps[1:], strict=True)],
     )
+
+
+def post_norm_attention(layer, x):
+    """By torch's own multi-head attention."""
+    later = torch.ones(len(x), len(x), dtype=torch.bool).triu(1)
+    theirs = torch.nn.MultiheadAttention(x.shape[1], layer.heads)
+    weights = {"in_proj_weight": layer.inputs.weight, "in_proj_bias": layer.inputs.bias}
+    weights |= {f"out_proj.{name}": each for name, each in layer.projection.named_parameters()}
+    return layer.norm(x + torch.func.functional_call(theirs, weights, (x, x, x), {"attn_mask": later})[0])
+
+
+def plain_abxi(model, prefix, own_items, side):
+    def swiglu(network, h):
+        first, second = network.inner.weight.chunk(2)
+        return network.outer.weight @ (F.silu(second @ h) * (first @ h))
+
+    def adapted(residual, network, h):
+        ((down, up),) = residual.own
+        return residual.norm(h + swiglu(network, h) + up.weight @ down.weight @ h)
+
+    def encoded(items, residual):
+        attended = post_norm_attention(model.attention, model.table[items] + model.positions[: len(items)])
+        return adapted(residual, model.network, attended[-1])
+
+    own = encoded(own_items, model.own[side]) if own_items else torch.zeros(model.shape.dim)
+    specific = model.specific[side]
+    invariant = adapted(model.invariant[side], model.invariant_network, encoded(prefix, model.mixed))
+    return (invariant + specific.norm(own + swiglu(specific.own[0], own))) / 0.75
+
+
+def plain_unisrec(model, prefix, with_ids=True):
+    """The prefix's direction, and every item's."""
+    experts = model.experts
+    vectors = torch.stack(
+        [
+            sum(
+                gate * weight @ (text - shift)
+                for gate, weight, shift in zip(
+                    (experts.gates @ text).softmax(0), experts.weights, experts.shifts, strict=True
+                )
+            )
+            for text in model.text
+        ]
+    )
+    vectors = vectors + model.table * with_ids
+    x = model.first[0](vectors[prefix] + model.positions[: len(prefix)])
+    for block in model.blocks:
+        x = post_norm_attention(block.attention, x)
+        x = block.norm(x + block.network[2](F.gelu(block.network[0](x))))
+    return x[-1] / x[-1].norm(), F.normalize(vectors)

@@ -22,7 +22,17 @@ from cdrec.training import loop
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These install, start servers or take timings.
-NOT_RUN = ("make ", "source ", "pip ", "ln ", "ray ", "recbole/", "python3.12 -m venv", "python tools/benchmark.py")
+NOT_RUN = (
+    "make ",
+    "echo ",
+    "source ",
+    "pip ",
+    "ln ",
+    "ray ",
+    "recbole/",
+    "python3.12 -m venv",
+    "python tools/benchmark.py",
+)
 PLACEHOLDERS = {"MODEL": "lightgcn", "SEED": "0", "DATA": "data", "/shared/": ""}
 # test_cli.py checks that the scripts are these commands.
 SCRIPTS = {

@@ -30,12 +30,25 @@ class _InterruptedError(Exception):
 
 
 def download_pair(pair: Pair, folder: Path, base_url: str | None = None, metadata: bool = True) -> None:
-    base_url = base_url or pair.base_url
-    if not (isinstance(base_url, str) and base_url.lower().startswith(("http://", "https://"))):
+    """Download the pair's files from `base_url`, or else each from the first of the pair's hosts that has it."""
+    hosts = [base_url] if base_url else [pair.base_url, *pair.mirrors]
+    if not all(isinstance(host, str) and host.lower().startswith(("http://", "https://")) for host in hosts):
         raise CdrecError("Downloading needs an http or https address: base_url in the definition, or --base-url.")
     folder.mkdir(parents=True, exist_ok=True)
     for name in pair.files(metadata):
-        download(f"{base_url.rstrip('/')}/{quote(name)}", folder / name)
+        _download_from_any([f"{str(host).rstrip('/')}/{quote(name)}" for host in hosts], folder / name)
+
+
+def _download_from_any(urls: list[str], path: Path) -> None:
+    failures = []
+    for url in urls:
+        if failures:
+            logger.warning(f"{failures[-1]} Trying {url}")
+        try:
+            return download(url, path)
+        except CdrecError as error:
+            failures.append(str(error))
+    raise CdrecError("\n".join(failures))
 
 
 def download(url: str, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Declarative definitions of dataset pairs: which files, from where, and with which filters."""
 
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
@@ -33,6 +34,7 @@ class Pair:
     target: Category
     settings: PrepareSettings
     base_url: str | None = None
+    mirrors: Sequence[str] = ()  # tried in turn where `base_url` fails
 
     @property
     def name(self) -> str:

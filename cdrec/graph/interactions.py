@@ -1,9 +1,8 @@
 """User-item graphs and linear propagation over them."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from cdrec.data.history import DOMAINS, History, Interactions
 from cdrec.graph.adjacency import Adjacency, SelfAdjoint
 from cdrec.graph.heterograph import Heterograph
 from cdrec.graph.user_layers import UserLayers
+from cdrec.memo import Memo
 
 CHOSE = ("user", "chose", "item")
 
@@ -69,15 +69,10 @@ class InteractionGraph:
     def user_layers(self) -> UserLayers:
         return UserLayers(self.interactions, self.device)
 
-    def keep[Kept](self, key: Hashable, build: Callable[[], Kept]) -> Kept:
-        """Build something once, and hold it for as long as this graph lives."""
-        if key not in self._kept:
-            self._kept[key] = build()
-        return self._kept[key]
-
     @cached_property
-    def _kept(self) -> dict[Hashable, Any]:
-        return {}
+    def memo(self) -> Memo:
+        """What models build once, and hold for as long as this graph lives."""
+        return Memo()
 
     def as_users(self, rows: Tensor) -> Tensor:
         """Rows that can index the users' part of a table. An item's row becomes that of some user."""

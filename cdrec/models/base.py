@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from cdrec.data.history import TARGET_ONLY, Domain, History
+from cdrec.memo import Memo
 
 Scorer = Callable[[Tensor], Tensor]
 """Maps user numbers to a users x items matrix of finite scores over a whole domain. Higher is better."""
@@ -81,22 +82,19 @@ class Model(nn.Module):
     is_personal = True  # false if a user's items do not point to any others
     reads_order = False  # true if it predicts what follows its input, which must then come before the case
     replayable = False  # true if all steps of an epoch run the same operations on the same shapes, all on the device
+    decouples_decay = False  # true if its weight decay is AdamW's, and no part of the gradient
 
-    _kept: dict[Hashable, Any] | None = None
+    _kept: Memo | None = None
 
     def freeze(self) -> None:
         """Declare that the weights will not change again."""
         for part in self.modules():
             if isinstance(part, Model):
-                part._kept = {}
+                part._kept = Memo()
 
     def kept[Kept](self, key: Hashable, build: Callable[[], Kept]) -> Kept:
         """What a scorer needs whoever its users are. A frozen model builds it once, and not for each new user."""
-        if self._kept is None:
-            return build()
-        if key not in self._kept:
-            self._kept[key] = build()
-        return self._kept[key]
+        return build() if self._kept is None else self._kept.kept(key, build)
 
     @classmethod
     def explains(cls) -> bool:
@@ -126,6 +124,10 @@ class Model(nn.Module):
 
     def item_parameters(self) -> list[Tensor]:
         """The parameters that learn at `item_lr`, where the settings have one."""
+        return []
+
+    def own_rates(self) -> list[tuple[list[Tensor], float]]:
+        """Other parameters that do not learn at `lr`, each group with its rate."""
         return []
 
     def start_epoch(self, rng: np.random.Generator) -> None:

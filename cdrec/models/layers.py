@@ -3,15 +3,18 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cdrec.data.arrays import place_in_group
+from cdrec.data.sequences import PADDING
 from cdrec.models.base import DotScorer, PairScorer, Triples
 from cdrec.nn.linear import linear
 from cdrec.nn.mlp import Affine, finish_mlp
 
 # Hidden values in one block of a pairwise network: what a CPU's cache holds, or enough to fill a GPU.
-_PAIR_BLOCK = {"cpu": 1 << 20, "cuda": 1 << 27}
+PAIR_BLOCK = {"cpu": 1 << 20, "cuda": 1 << 27}
 
 
 def table(rows: int, width: int) -> nn.Parameter:
@@ -37,6 +40,16 @@ def take_together(vectors: Tensor, rows: Sequence[Tensor]) -> list[Tensor]:
     return [each.unflatten(0, part.shape) for each, part in zip(taken, rows, strict=True)]
 
 
+def latest_of_each(owner: np.ndarray, member: np.ndarray, n_owners: int, most: int) -> Tensor:
+    """A row for each owner with its last members, the last first, and padded on the right."""
+    order = np.argsort(owner, kind="stable")[::-1]
+    slot = place_in_group(owner[order])
+    rows = np.full((n_owners, min(most, slot.max(initial=0) + 1)), PADDING)
+    kept = order[slot < most]
+    rows[owner[kept], slot[slot < most]] = member[kept]
+    return torch.from_numpy(rows)
+
+
 def node_rows(batch: Triples, first_item: int) -> Tensor:
     """Each example's rows in a node table: user, positive, negatives."""
     return torch.cat([batch.user[:, None], batch.items + first_item], dim=1)
@@ -46,6 +59,11 @@ def dot_scores(vectors: Tensor) -> Tensor:
     """Scores of each example's items, from vectors laid out as `node_rows`."""
     user, items = vectors.split([1, vectors.shape[1] - 1], dim=1)
     return (user * items).sum(-1)
+
+
+def in_blocks(of_users: Callable[[Tensor], Tensor], size: int) -> Callable[[Tensor], Tensor]:
+    """The function, given at most `size` users at once."""
+    return lambda user: of_users(user) if len(user) <= size else torch.cat(list(map(of_users, user.split(size))))
 
 
 def dot_scorer(users: Tensor | Callable[[Tensor], Tensor], items: Tensor, biases: Tensor | None = None) -> DotScorer:
@@ -63,7 +81,7 @@ def dot_scorer(users: Tensor | Callable[[Tensor], Tensor], items: Tensor, biases
 
 def mlp_scorer(user_part: Tensor, item_part: Tensor, layers: Sequence[Affine]) -> PairScorer:
     """The scorer `layers(relu(user_part[u] + item_part[i]))` of a ReLU network, computed in blocks of pairs."""
-    pairs = max(1, _PAIR_BLOCK[item_part.device.type] // item_part.shape[1])
+    pairs = max(1, PAIR_BLOCK[item_part.device.type] // item_part.shape[1])
 
     def score(user: Tensor, item: Tensor | slice) -> Tensor:
         chosen = item_part[item]

@@ -101,8 +101,9 @@ class Renumbered(Model):
         def today(number: int | None, numbers: np.ndarray) -> int | None:
             return None if number is None else int((numbers == number).argmax())
 
+        pooled = old.pooled()
         return [
-            each._replace(cause=today(each.cause, old.pooled()), of_item=today(each.of_item, old.items[domain]))
+            each._replace(cause=today(each.cause, pooled), of_item=today(each.of_item, old.items[domain]))
             for each in reasons
         ]
 

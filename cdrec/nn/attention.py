@@ -1,10 +1,12 @@
 """Causal self-attention. Rows are padded on the right, so no real slot can see padding, and none needs a mask."""
 
+from collections.abc import Callable, Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdrec.nn.dropout import dropout
+from cdrec.nn.dropout import Dropout, dropout
 from cdrec.nn.mlp import Dense
 
 _EPSILON = 1e-8
@@ -47,19 +49,36 @@ class _Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         normed = self.before_attention(x)
-        slots = x.shape[1]
-        query, key, value = (
-            part.unflatten(2, (self.heads, -1)).transpose(1, 2).flatten(0, 1)
-            for part in (self.query(normed), self.key(x), self.value(x))
-        )
-        later = x.new_full((slots, slots), -torch.inf).triu(1)
-        weights = torch.baddbmm(later, query, key.mT, alpha=query.shape[2] ** -0.5).softmax(2)
-        attended = (self._drop(weights) @ value).unflatten(0, (-1, self.heads)).transpose(1, 2).flatten(2)
+        attended = _attend((self.query(normed), self.key(x), self.value(x)), self.heads, self._drop)
         x = self.before_network(normed + self.projection(attended))
         return x + self._drop(self.outer(self._drop(self.inner(x).relu_())))
 
     def _drop(self, x: Tensor) -> Tensor:
         return dropout(x, self.dropout, self.training)
+
+
+class PostNormAttention(nn.Module):
+    """The Transformer's attention layer, causal: `LN(x + dropout(MultiHead(x)))`."""
+
+    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.inputs = Dense(dim, 3 * dim)
+        self.projection = Dense(dim, dim)
+        self.drop = Dropout(dropout)
+        self.norm = nn.LayerNorm(dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(x + self.drop(self.projection(_attend(self.inputs(x).chunk(3, 2), self.heads, self.drop))))
+
+
+def _attend(parts: Sequence[Tensor], heads: int, drop: Callable[[Tensor], Tensor]) -> Tensor:
+    """`drop(softmax(Q K^T / sqrt(width))) V` for each head, where no slot sees a later one."""
+    query, key, value = (part.unflatten(2, (heads, -1)).transpose(1, 2).flatten(0, 1) for part in parts)
+    slots = query.shape[1]
+    later = query.new_full((slots, slots), -torch.inf).triu(1)
+    weights = torch.baddbmm(later, query, key.mT, alpha=query.shape[2] ** -0.5).softmax(2)
+    return (drop(weights) @ value).unflatten(0, (-1, heads)).transpose(1, 2).flatten(2)
 
 
 def masked_softmax(logits: Tensor, allowed: Tensor) -> Tensor:

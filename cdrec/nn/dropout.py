@@ -19,6 +19,13 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     return x * pool.narrow(0, int(torch.randint(_MASK_STARTS, ())), x.numel()).view(x.shape)
 
 
+class Dropout(nn.Dropout):
+    """`dropout` as a layer."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p, self.training)
+
+
 @lru_cache(maxsize=8)
 def _mask_pool(rate: float, size: int) -> Tensor:
     return torch.rand(size, generator=torch.Generator().manual_seed(size)).ge_(rate).div_(1 - rate)

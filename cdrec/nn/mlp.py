@@ -23,6 +23,11 @@ class Dense(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
+def tanh_map(dim: int, hidden: int) -> nn.Module:
+    """A map between two spaces with one tanh layer, or a matrix if `hidden` is 0."""
+    return nn.Sequential(Dense(dim, hidden), nn.Tanh(), Dense(hidden, dim)) if hidden else Dense(dim, dim, bias=False)
+
+
 def linear_stack(widths: Sequence[int]) -> nn.ModuleList:
     return nn.ModuleList(Dense(inputs, outputs) for inputs, outputs in pairwise(widths))
 

@@ -72,7 +72,7 @@ def require_suitable(name: str, settings: TrainingSettings, dataset: Dataset) ->
     if dataset.protocol.holds_out_users and not (serves_new_users or dataset.has_given_test):
         switch = next((f" Set {flag_of(each)}, or" for each in settings.names_of(Role.SOURCE_SWITCH)), " Instead,")
         raise CdrecError(
-            f"{name} would learn from the target alone, where the users that --split {dataset.settings.split} holds "
+            f"{name} would know users from the target alone, where those that --split {dataset.settings.split} holds "
             f"out have no rows.{switch} choose a model that reads the source. The baseline without it is popularity."
         )
 

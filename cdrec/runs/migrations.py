@@ -21,12 +21,18 @@ _UNSTORED_STAGES = ("similarity", "cooccurrence", "factors")
 _SIGNALS = ("neighbours", "activity", "companions", "links", "transitions", "pace", "trend", "next_item")
 _SOURCE_SWITCHES = ("use_source", "pretrain", "source_weight")
 _PRETRAINING = ("pretrained", "pretrain_epochs", "pretrain_lr", "pretrain_loss")
-_ADDED_SETTINGS = {
-    "fusion": ("prune", "use_content"),
-    "mifn": ("use_links",),
-    "pgprec": ("use_links",),
-    "walk": ("prune",),
+# The settings that format 1 lacked, with the values that do what it did.
+_ADDED_SETTINGS: dict[str, dict[str, Any]] = {
+    "c2dsr": {"tied_output": False},
+    "fusion": {"prune": False, "use_content": False},
+    "mifn": {"use_links": None},
+    "pgprec": {"use_links": None, "new_user_prompts": 0, "frozen_users": "table"},
+    "sasrec": {"tied_output": True},
+    "walk": {"prune": False},
 }
+# Under these, a study's work of format 1 still counts. Its fusion, MIFN and PGPRec are trained again.
+_UNNAMED = {"walk": {"prune": None}} | {name: _ADDED_SETTINGS[name] for name in ("c2dsr", "sasrec")}
+_ADDED_RATES = ("value_lr", "soft_lr")  # PGPRec's, which were its `lr`
 _SPLITS_WITHOUT_TIME = ("random", "cold-user")
 
 
@@ -57,12 +63,12 @@ def settings_of(config: RunConfig, known: set[str]) -> dict[str, Any]:
     In format 1, PGPRec and MIFN used links under every split, no walk was pruned, and fusion read no content.
     """
     settings = config["settings"]
-    if config["format_version"] == 1 and config["model"] in ("fusion", "walk"):
-        return settings | dict.fromkeys(known.intersection(_ADDED_SETTINGS[config["model"]]), False)
-    if config["format_version"] == 1 and "use_links" in known - settings.keys():
-        by_time = config["dataset"]["split"] not in _SPLITS_WITHOUT_TIME
-        return settings | {"use_links": True if by_time and "item links" in config["labels"] else None}
-    return settings
+    if config["format_version"] > 1:
+        return settings
+    added = _ADDED_SETTINGS.get(config["model"], {}) | dict.fromkeys(_ADDED_RATES, settings["lr"])
+    if "item links" in config["labels"] and config["dataset"]["split"] not in _SPLITS_WITHOUT_TIME:
+        added["use_links"] = True
+    return {name: value for name, value in added.items() if name in known} | settings
 
 
 def stages_of(config: RunConfig, weights: dict[str, Weights]) -> tuple[dict[str, Weights], tuple[str, ...]]:
@@ -91,14 +97,14 @@ def as_released(recipe: Recipe) -> Recipe | None:
     hashes = tomllib.loads(files("cdrec.runs").joinpath("released_recipes.toml").read_text(encoding="utf-8"))
     if recipe.name not in hashes or not recipe.is_shipped:
         return None
-    return replace(recipe, sha256=hashes[recipe.name], unnamed=_ADDED_SETTINGS["walk"] * (recipe.name == "walk"))
+    return replace(recipe, sha256=hashes[recipe.name], unnamed=_UNNAMED.get(recipe.name, {}))
 
 
 def released_jobs(recipe: Recipe, job: dict[str, Any]) -> list[dict[str, Any]]:
     """A job as format 1 wrote it, without the settings that it lacked. Nothing if one of those is chosen."""
     released = as_released(recipe)
     defaults = asdict(recipe.settings())
-    added = _ADDED_SETTINGS.get(recipe.name, ())
+    added = _ADDED_SETTINGS.get(recipe.name, {})
     if released is None or any(job[name] != defaults[name] for name in added):
         return []
     return [{name: value for name, value in job.items() if name not in added} | {"recipe": released.sha256}]

@@ -5,7 +5,7 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
@@ -36,7 +36,7 @@ class Recipe:
     search: Space
     sha256: str  # of the file, and of the user's own modules that it imports
     update: Callable[[Trainer, Any, Renumbered], Model] | None = None  # takes in new rows, for `cdrec update`
-    unnamed: tuple[str, ...] = ()  # settings that its identity omits while they are unset
+    unnamed: Mapping[str, Any] = field(default_factory=dict)  # settings that its identity omits at these values
 
     @property
     def name(self) -> str:
@@ -45,7 +45,7 @@ class Recipe:
     def identity(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """What decides a run, beside its data and seed: the recipe, every setting, and a reused encoder's content."""
         identity = asdict(self.settings(**chosen)) | {"recipe": self.sha256}
-        identity = {name: value for name, value in identity.items() if value is not None or name not in self.unnamed}
+        identity = {name: value for name, value in identity.items() if (name, value) not in self.unnamed.items()}
         for name in filter(identity.get, self.settings.names_of(Role.STORED_RUN)):
             with reading(Path(identity[name]) / WEIGHTS) as file:
                 identity[name] = file_digest(file)

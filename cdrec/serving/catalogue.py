@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -130,9 +129,11 @@ class Catalogue:
             self.has(source.strip()) or not (Path(source).suffix[1:].isalpha() or Path(source).is_file())
         ):
             return listed_ids(source)
-        with suppress(NoRowsError):
+        try:
             return read_items(source, encoding)
-        return []
+        except NoRowsError as error:
+            logger.warning(f"{error} Nothing is excluded.")
+            return []
 
     def _among(self, numbers: np.ndarray, domain: Domain) -> np.ndarray:
         numbers = numbers[:, self.labels[domain]]

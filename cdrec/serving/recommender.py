@@ -138,11 +138,10 @@ class Recommender:
             is_open = np.isin(np.arange(view.n_items), closed, invert=True) & (True if is_open is None else is_open)
         lists_of = view.lister(request, is_open, k)
         size = view.users_at_once(k)
-        return (
-            iter([lists_of(slice(None))])
-            if len(request.users) <= size
-            else _in_blocks(lists_of, len(request.users), size)
-        )
+        if len(request.users) > size:
+            return _in_blocks(lists_of, len(request.users), size)
+        with memory_advice():
+            return iter([lists_of(slice(None))])
 
     @torch.no_grad()
     def vectors(self, domain: Domain = "target") -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -123,6 +123,9 @@ def ray_executor(address: str, device: str, workers: int | None, threads: int | 
         raise CdrecError('--ray needs Ray. Install cdrec with its extra, on Python 3.14: pip install ".[ray]"')
     if (device := device.lower()) not in ("auto", "cpu", "cuda"):
         raise CdrecError("On a Ray cluster --device is auto, cpu or cuda. Ray hands out the GPUs.")
+    if address == "local":  # Ray would start a cluster, and ask the clouds' metadata addresses where it runs
+        raise CdrecError("--ray joins a cluster that is running. Without --ray, the work is done on this machine.")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
 
     try:

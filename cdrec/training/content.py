@@ -6,6 +6,7 @@ import numpy as np
 
 from cdrec.data.content.columns import is_described
 from cdrec.data.history import DOMAINS, Domain
+from cdrec.errors import CdrecError
 from cdrec.models.fusion.similar_items import nearest_in_content
 from cdrec.models.item_content import ItemContent
 from cdrec.training.trainer import Trainer
@@ -27,3 +28,9 @@ def item_content(trainer: Trainer, nearest_in: Sequence[Domain] = ()) -> ItemCon
         return None
     stored = trainer.remember("content", encode, draws=False)
     return ItemContent.of(stored) if stored else None
+
+
+def required_content(trainer: Trainer) -> ItemContent:
+    if (content := item_content(trainer)) is None:
+        raise CdrecError("The target's items have no content in common. Prepare the data with --meta or --vectors.")
+    return content

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -103,12 +103,14 @@ def _has_ended(stage: Stage, settings: TrainingSettings) -> bool:
 
 
 def _optimizer(model: Model, tuned: list[Tensor], settings: TrainingSettings) -> torch.optim.Optimizer:
-    of_items = set(model.item_parameters())
-    groups: list[dict[str, Any]] = [
-        {"params": [each for each in tuned if each not in of_items]},
-        {"params": [each for each in tuned if each in of_items], "lr": settings.value_of(Role.ITEM_RATE, settings.lr)},
+    apart = [(model.item_parameters(), settings.value_of(Role.ITEM_RATE, settings.lr)), *model.own_rates()]
+    rest = set(tuned).difference(*(parameters for parameters, _ in apart))
+    groups = [
+        {"params": [each for each in tuned if each in chosen], "lr": rate}
+        for chosen, rate in ((set(parameters), rate) for parameters, rate in [(rest, settings.lr), *apart])
     ]
-    return torch.optim.Adam(groups, lr=settings.lr, weight_decay=settings.value_of(Role.WEIGHT_DECAY, 0), fused=True)
+    decay = settings.value_of(Role.WEIGHT_DECAY, 0)
+    return torch.optim.Adam(groups, weight_decay=decay, decoupled_weight_decay=model.decouples_decay, fused=True)
 
 
 def _run_epoch(

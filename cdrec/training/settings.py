@@ -42,6 +42,14 @@ Sequences = Annotated[
     int | None, Option("Sequences in a step. Unless set: 64 (SR-GNN: 32), growing up to eightfold on large data.", 1)
 ]
 WeightDecay = Annotated[float, Option("L2 penalty on every weight.", 0, role=Role.WEIGHT_DECAY)]
+Heads = Annotated[int, Option("Attention heads.", 1)]
+Blocks = Annotated[int, Option("Attention blocks.", 1, 64)]
+TiedOutput = Annotated[bool, Option("Score items by their input vectors, and not by an output layer of their own.")]
+SourceWeight = Annotated[float, Option("The source domain's share of the loss.", 0, 1, Role.SOURCE_SWITCH)]
+MapWidth = Annotated[int, Option("The map's hidden layer. 0 makes the map a matrix.", 0, 4096)]
+MapUsers = Annotated[Literal["cold", "all"], Option("Map the users without target rows, or all that the source knows.")]
+KlWeight = Annotated[float, Option("Weight of all KL terms.", 0)]
+Hops = Annotated[int, Option("Blocks of two hops.", 1, 64)]
 Roles = Annotated[int, Option("People who are taken to share an account.", 1, 64)]
 SequenceEncoder = Annotated[Literal["gru", "attention"], Option("The encoder of each domain's events.")]
 LearningRate = Annotated[float, Option("Adam's learning rate.", 0)]
@@ -181,6 +189,18 @@ class SequenceSettings(TrainingSettings):
     sampled_softmax: Annotated[
         int | None, Option("Train against this many sampled items, for a large catalogue.  [default: all items]", 1)
     ] = None
+
+
+@dataclass(frozen=True)
+class AttentionSettings(SequenceSettings):
+    """The settings of sequence recipes with several attention heads."""
+
+    heads: Heads = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dim % self.heads:
+            raise CdrecError(f"--heads {self.heads} must divide --dim {self.dim}.")
 
 
 SEQUENCE_SEARCH: Space = {

@@ -128,6 +128,23 @@ def test_two_commands_lead_to_a_papers_dataset(server, tmp_path, monkeypatch):
     assert (facts["name"], facts["users"]) == ("Phone to Sport", facts["shared_users"]) and facts["links"] > 0
 
 
+def test_a_mirror_gives_what_the_first_host_fails_to(server, tmp_path):
+    definition = tmp_path / "pair.toml"
+    definition.write_text(
+        f'base_url = "{server.url}/first"\nmirrors = ["{server.url}/second/"]\n'
+        '[source]\nname = "A"\nreviews = "a.csv"\n[target]\nname = "B"\nreviews = "b.csv"'
+    )
+    server.files = {"first/a.csv": CONTENT[::-1], "second/a.csv": CONTENT}
+    server.faults = ["cut", "busy", "busy"]
+    message = cli_error("download", definition, "--raw", tmp_path)
+    assert "first/b.csv: the server answered 404" in message and "second/b.csv: the server answered 404" in message
+    assert (tmp_path / "a.csv").read_bytes() == CONTENT  # with nothing of the first host's part
+    server.files["second/b.csv"] = CONTENT
+    assert "second" not in cli_error("download", definition, "--raw", tmp_path, "--base-url", f"{server.url}/first")
+    cli("download", definition, "--raw", tmp_path)
+    assert (tmp_path / "b.csv").read_bytes() == CONTENT
+
+
 def test_the_papers_pairs_exist_in_both_directions():
     papers = [
         ("Elec", "Phone"),

@@ -52,7 +52,8 @@ def test_the_seed_decides_the_ranks(name, small, run_of):
 
 
 def test_test_rows_change_no_weight(name, small):
-    small = planted_dataset(World(users=60, items=80, tastes=4), split="next-item") if reads_sequences(name) else small
+    if reads_sequences(name):
+        small = planted_dataset(World(users=60, items=80, tastes=4), split="next-item", described=True)
     events = {domain: rows.copy() for domain, rows in small.events.items()}
     for domain, rows in events.items():
         test = rows["split"] == "test"

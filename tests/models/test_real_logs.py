@@ -47,7 +47,8 @@ def ndcg(name, dataset, **options):
 def test_every_model_runs_or_says_what_it_lacks(name, kind):
     dataset = dataset_of(kind)
     settings = Recipe.load(name).settings()
-    lacks = "content" if name == "content" else "needs a source" if kind == "alone" and settings.needs_source else None
+    lacks = "needs a source" if kind == "alone" and settings.needs_source else None
+    lacks = "content" if name in ("content", "unisrec") else lacks
     with pytest.raises(CdrecError, match=lacks) if lacks else nullcontext():
         require_suitable(name, settings, dataset)
         ranks = results_on_test(fit(name, dataset, epochs=1)[0], dataset, CPU).ranks

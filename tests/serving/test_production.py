@@ -97,7 +97,7 @@ def test_a_plain_frame_is_read_as_a_file_would_be(run_on_shop, tmp_path):
 
 @pytest.mark.parametrize("name", ["itemknn", "ials"])
 @pytest.mark.parametrize("user", ["u3", "stranger"])
-def test_filters(name, user, run_on_shop, tmp_path):
+def test_filters(name, user, run_on_shop, tmp_path, caplog):
     run = run_on_shop(name)
     whole = run.recommend(user, k=1000)["item"]
     number = whole.str[5:].astype(int)
@@ -114,6 +114,9 @@ def test_filters(name, user, run_on_shop, tmp_path):
         run.recommend(user, exclude="misspelt.csv")
     assert run.recommend(user, where={"brand": "none such"}).empty and run.recommend(user, allowed=[]).empty
     assert run.recommend(user, exclude=pd.DataFrame({"item": []})).equals(run.recommend(user))
+    (tmp_path / "sold-out.txt").write_text("")
+    assert run.recommend(user, exclude=tmp_path / "sold-out.txt").equals(run.recommend(user))
+    assert "sold-out.txt is empty. Nothing is excluded." in caplog.text
 
 
 @pytest.mark.parametrize("name", ["fusion", "ials", "itemknn", "lightgcn", "walk"])

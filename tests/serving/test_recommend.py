@@ -25,6 +25,9 @@ WITHOUT_VECTORS = CLOSED_FORMS | {
     "walk",
     "fusion",
     "ncf",
+    "dtcdr",
+    "deepapf",
+    "natr",
     "conet",
     "ppgn",
     "mifn",
@@ -41,6 +44,8 @@ FOR_STRANGERS = (
         "psjnet",
         "mifn",
         "c2dsr",
+        "abxi",
+        "unisrec",
     }
 )
 

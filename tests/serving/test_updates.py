@@ -258,6 +258,14 @@ def test_bad_updates_leave_nothing(events, message, old, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_file_of_nothing_but_broken_rows_is_no_quiet_night(old, tmp_path):
+    (tmp_path / "films.csv").write_text("user,item,time\nu1,film-1,yesterday\nu2,film-2,today\n")
+    message = cli_error(
+        "update", old.path, "--events", tmp_path / "films.csv", "--skip-broken", "--out", tmp_path / "new"
+    )
+    assert "2 of 2 rows are broken" in message and not (tmp_path / "new").exists()
+
+
 def test_a_failed_write_leaves_the_old_run_and_no_new_one(old, tmp_path, monkeypatch):
     before = digests(old.path)
 

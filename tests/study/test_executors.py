@@ -7,6 +7,7 @@ import time
 
 import psutil
 import pytest
+from helpers import cli_error
 from studies import report_of, study, write
 
 from cdrec.runs.recipe import shipped_recipes
@@ -132,6 +133,12 @@ def test_a_killed_study_leaves_no_worker_and_resumes(undisturbed, small_folder, 
         pytest.fail("the worker outlived its study")
     study(tmp_path / "study.toml", tmp_path / "out", "--data", small_folder, "--workers", 1, "--threads", 1)
     assert results(tmp_path) == undisturbed
+
+
+def test_cdrec_starts_no_ray_cluster(small_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("ray"), "init", None)
+    options = "--data", small_folder, "--out", tmp_path / "out", "--ray", "local"
+    assert "joins a cluster that is running" in cli_error("study", set_up(tmp_path), *options)
 
 
 def test_ray_gives_the_local_results_although_its_workers_are_killed(undisturbed, small_folder, cluster, tmp_path):

@@ -27,11 +27,11 @@ class BrokenLines:
             raise self._error(f" Over {_MOST_COUNTED:,} {self.unit}s are broken." * self.can_skip)
 
     def settle(self, good_rows: int) -> None:
-        """Stop if there were broken lines that may not be skipped.
+        """Stop if there were broken lines that may not be skipped, or no others.
 
         Skipping is advised only where it loses little: many broken lines have a common cause.
         """
-        if self.skip or not self.count:
+        if (self.skip and good_rows) or not self.count:
             return
         total = self.count + good_rows
         if self.count <= max(_FEW_LINES, _SMALL_SHARE * total) and self.count < good_rows:

@@ -56,8 +56,7 @@ def read_columns(
     pa.default_memory_pool().release_unused()
     broken.settle(len(rows))
     if rows.empty:
-        skipped = f" {broken.count:,} broken lines were skipped." if broken.count else ""
-        raise NoRowsError(f"{table.origin} has no rows.{skipped}")
+        raise NoRowsError(f"{table.origin} has no rows.")
     names = {role: table.names[position] for role, position in positions.items()}
     return Events(table.format, rows, broken.count, names, table.encoding, order.known)
 

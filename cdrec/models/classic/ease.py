@@ -12,6 +12,7 @@ from cdrec.data.products import nodes_of, owned_products
 from cdrec.graph.adjacency import Adjacency
 from cdrec.graph.mass import as_columns
 from cdrec.models.base import Model, Scorer
+from cdrec.models.layers import in_blocks
 from cdrec.nn.conjugate_gradients import solve
 from cdrec.progress import progress
 
@@ -96,4 +97,4 @@ class EASE(Model):
             x = as_columns(owned[user.cpu().numpy()], self.device).mul_(self.units)
             return ((x - self._inverse_times(x) / diagonal) / self.units)[nodes].T
 
-        return lambda user: torch.cat([score(block) for block in user.split(_COLUMNS_AT_ONCE[self.device.type])])
+        return in_blocks(score, _COLUMNS_AT_ONCE[self.device.type])

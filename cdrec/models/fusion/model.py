@@ -13,7 +13,8 @@ from cdrec.models.base import Model, Reason, Scorer
 from cdrec.models.fusion.causes import causes_of
 from cdrec.models.fusion.ranker import Ranker
 from cdrec.models.fusion.retriever import Retriever
-from cdrec.models.fusion.walk import in_blocks
+from cdrec.models.fusion.walk import USERS_AT_ONCE
+from cdrec.models.layers import in_blocks
 
 _UNREACHED = 1e-9
 _ROWS_AT_ONCE = {"cpu": 1 << 13, "cuda": 1 << 22}
@@ -55,7 +56,7 @@ class Fusion(Model):
                 of_all = of_all.add_to_rows(unreached.repeat(len(user), 1))
             return of_all.scatter_(1, retrieved.candidates, scores - scores.amin(1, keepdim=True) + 2)
 
-        return in_blocks(score)
+        return in_blocks(score, USERS_AT_ONCE)
 
     def _unreached(self, domain: Domain) -> Tensor:
         """Tiny scores by popularity, which order the items that a pruned retrieval leaves at 0."""

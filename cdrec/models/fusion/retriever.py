@@ -1,9 +1,9 @@
 """Fusion's first stage: candidates from a blend of signals, and their features."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from cdrec.data.history import Domain, History
 from cdrec.data.queries import Queries
 from cdrec.errors import CdrecError
 from cdrec.graph.mass import Candidates, DenseMass, Mass, SparseMass, total_of
+from cdrec.memo import Memo
 from cdrec.models.base import Model
 from cdrec.models.fusion.signals import SIGNALS
 from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
@@ -91,7 +92,7 @@ class Retriever:
     fitted: dict[str, Tensor] = field(default_factory=dict)
     pruned: bool = False
     content: ItemContent | None = None
-    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _shared: Memo = field(default_factory=Memo, init=False)
 
     def fit_signals(self) -> dict[str, Tensor]:
         return {name: each for signal in self.signals for name, each in signal.fit(self.history, self.device).items()}

@@ -16,6 +16,7 @@ from cdrec.data.queries import Queries
 from cdrec.graph.mass import Mass, as_columns, as_shares
 from cdrec.graph.walks import ItemWalk, Shares, UsersToItems, UserWalk, product_transitions
 from cdrec.models.base import Model, Reason, Scorer
+from cdrec.models.layers import in_blocks
 
 USERS_AT_ONCE = 64  # whose walks stay in the cache together
 _LINK_STEPS = 2
@@ -31,12 +32,6 @@ _LEAST_SHARE = 0.005
 def is_large(history: History) -> bool:
     """Whether pruned walks cost clearly less than whole ones. Those skip much of a large source by themselves."""
     return len(history.target) + history.target.n_items > _LARGE_TARGET or len(history.source) > _LARGE_SOURCE
-
-
-def in_blocks(score: Scorer) -> Scorer:
-    return lambda user: (
-        score(user) if len(user) <= USERS_AT_ONCE else torch.cat([score(block) for block in user.split(USERS_AT_ONCE)])
-    )
 
 
 @dataclass(frozen=True)
@@ -194,7 +189,7 @@ class Walk(Model):
         def score(user: Tensor) -> Tensor:
             return self.mixture.combine(self.parts(domain, walk, queries[user.cpu().numpy()], self.mixture)).T
 
-        return in_blocks(score)
+        return in_blocks(score, USERS_AT_ONCE)
 
     def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:
         """The user's events, or popularity, that give the largest shares of each item's score.

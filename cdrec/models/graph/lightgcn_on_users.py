@@ -25,7 +25,7 @@ def propagate_on_users(requests: Sequence[Request], table: Tensor, layers: int) 
         return Adjacency(maps, table.device, weighted=True)
 
     table, taken = take_in_passing(table, torch.cat(rows))
-    users = graphs[-1].keep(("start", *graphs[:-1]), start).sum(table).split(graphs[0].n_users)
+    users = graphs[-1].memo.kept(("start", *graphs[:-1]), start).sum(table).split(graphs[0].n_users)
     parts = zip(graphs, rows, taken.split(list(map(len, rows))), users[::2], users[1::2], strict=True)
     return [(_mean(graph, own, first, list(started), layers), first) for graph, own, first, *started in parts]
 

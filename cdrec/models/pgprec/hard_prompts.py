@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from cdrec.data.arrays import row_blocks
-from cdrec.data.history import Interactions
+from cdrec.data.history import History, Interactions
 from cdrec.models.classic.neighbours import best_per_row, nearest_items
 
 PromptRanking = Literal["dot", "links"]
@@ -36,6 +36,30 @@ def choose_hard_prompts(
         best = best_per_row(votes, count, *([votes.data] if ranking == "links" else []), affinity)
         users.append(votes.row[best] + block.start)
         items.append(votes.col[best])
+    return _columns(users, items)
+
+
+def prompts_from_source_neighbours(history: History, count: int) -> dict[str, Tensor]:
+    """Hard prompts for the users without target items: those that their neighbours in the source have most.
+
+    A neighbour counts as the cosine of the two users' source items, in which a rare item weighs more.
+    """
+    target = history.target
+    new = np.flatnonzero((target.user_degree == 0) & (history.source.user_degree > 0))
+    source = history.source.matrix * history.source.item_degree.clip(1) ** -0.5
+    source = sparse.csr_array(source / np.sqrt(source.power(2).sum(axis=1)).clip(1e-9)[:, None], dtype=np.float32)
+    of_items = source.T.tocsr()
+    users = []
+    items = []
+    for block in row_blocks(history.source.matrix[new] @ (history.source.matrix.T @ (target.user_degree + 1))):
+        votes = (source[new[block]] @ of_items @ target.matrix).tocoo()
+        best = best_per_row(votes, count, votes.data)
+        users.append(new[block][votes.row[best]])
+        items.append(votes.col[best])
+    return _columns(users, items)
+
+
+def _columns(users: list[np.ndarray], items: list[np.ndarray]) -> dict[str, Tensor]:
     return {
         "user": torch.from_numpy(np.concatenate(users)).long(),
         "item": torch.from_numpy(np.concatenate(items)).long(),

@@ -39,15 +39,15 @@ def encode_linearly(model: PGPRec, graphs: list[PromptGraph], rows: list[Tensor]
     place = take(model.offset_of_node, torch.cat(rows))
     offsets, taken = take_in_passing(model.offsets, place.clamp(min=0))
     own_offsets = (taken * (place[:, None] >= 0)).split(list(map(len, rows)))
-    start = graphs[-1].keep((model.key, "start", *graphs[:-1]), lambda: first_sums(graphs, model.tuned_items))
+    start = graphs[-1].memo.kept((model.key, "start", *graphs[:-1]), lambda: first_sums(graphs, model.tuned_items))
     hinted, *of_offsets = start.sum(offsets).split(whole.n_users)
-    frozen_hints = whole.keep(
+    frozen_hints = whole.memo.kept(
         (model.key, "hints"), lambda: Adjacency(whole.hints, whole.device).sum(take(model.table, model.hard_rows))
     )
     message = linear(hinted + frozen_hints, model.value_map.T, model.mapped(soft))
     encoded = []
     for graph, own_rows, own, started in zip(graphs, rows, own_offsets, of_offsets, strict=True):
-        frozen = graph.keep(model.key, partial(FrozenView, graph, model.table, model.hard_rows, layers))
+        frozen = graph.memo.kept(model.key, partial(FrozenView, graph, model.table, model.hard_rows, layers))
         total = frozen.total(graph, own_rows, started, message, soft, model.mapped) + own
         encoded.append((total / (layers + 1), take(model.table, own_rows) + own))
     return encoded

@@ -1,6 +1,6 @@
 """PGPRec: a frozen graph encoder, adapted to the target by prompts."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -48,6 +48,13 @@ def freeze(
     return model
 
 
+class PromptRates(NamedTuple):
+    """The learning rates of what all users share. Every step moves these, and an item's offset only some."""
+
+    value_map: float
+    soft: float
+
+
 class PGPRec(SGL):
     """Prompt tuning of a frozen graph encoder, with SGL's loss. At every layer a user's aggregate becomes
 
@@ -60,7 +67,14 @@ class PGPRec(SGL):
     replayable = True
 
     def __init__(
-        self, frozen: GraphModel, graph: PromptGraph, contrast: Contrast, *, tune_items: bool, l2: float
+        self,
+        frozen: GraphModel,
+        graph: PromptGraph,
+        contrast: Contrast,
+        *,
+        tune_items: bool,
+        l2: float,
+        rates: PromptRates | None = None,
     ) -> None:
         dim = frozen.table.shape[1]
         super().__init__(graph, frozen.encoder, contrast, dim=dim, l2=l2)
@@ -70,10 +84,14 @@ class PGPRec(SGL):
         self.tuned_rows = torch.from_numpy(self.tuned_items + graph.n_users).to(graph.device)
         self.offset_of_node = self.tuned_rows.new_full([graph.n_nodes], -1)
         self.offset_of_node[self.tuned_rows] = torch.arange(len(self.tuned_rows), device=graph.device)
+        self.rates = rates
         self.key = object()  # of what the graphs keep for this model
         self.offsets = nn.Parameter(torch.zeros(len(self.tuned_rows), dim))
         self.soft_prompts = table(graph.n_soft, dim)
         self.value_map = nn.Parameter(torch.eye(dim))
+
+    def own_rates(self) -> list[tuple[list[Tensor], float]]:
+        return [([self.value_map], self.rates.value_map), ([self.soft_prompts], self.rates.soft)] if self.rates else []
 
     def encode(self, *requests: Request) -> list[Encoded]:
         graphs = [cast(PromptGraph, graph) for (graph,), _ in requests]

@@ -42,6 +42,7 @@ class C2DSR(SequenceModel):
         loss = lambda * (cross-domain + single-domain cross-entropy) + (1 - lambda) * infomax
 
     The two single-domain tables are one tensor, and their two graphs one graph. Index 1 is the mixed one.
+    A `tied` output is the mixed table.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class C2DSR(SequenceModel):
         *,
         layers: int,
         binary_edges: bool,
+        tied: bool = False,
     ) -> None:
         super().__init__(history, shape)
         self.objective = objective
@@ -70,7 +72,7 @@ class C2DSR(SequenceModel):
             SelfAttention(shape.dim, shape.max_length, shape.dropout, project=True) for _ in DOMAINS
         )
         self.mixed_encoder = SelfAttention(shape.dim, shape.max_length, shape.dropout, project=True)
-        self.output_layers = OutputLayers(history, shape.dim)
+        self.output_layers = None if tied else OutputLayers(history, shape.dim)
         # Held times `dim`, and zero at first. Else infomax starts with huge logits and flattens the encoders.
         self.critics = nn.ParameterList(torch.zeros(shape.dim, shape.dim) for _ in DOMAINS)
         self._for_ranking: list[Tensor] | None = None
@@ -128,7 +130,7 @@ class C2DSR(SequenceModel):
         return with_vectors
 
     def outputs(self) -> list[Output]:
-        return self.output_layers()
+        return self.output_layers() if self.output_layers else self.tied(self.tables[1])
 
     def single_targets(self, sequences: Tensor) -> Tensor:
         """For each slot but the last, the next item of that slot's domain, or padding."""

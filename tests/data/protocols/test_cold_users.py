@@ -14,6 +14,7 @@ from cdrec.errors import CdrecError
 from cdrec.runs.recipe import Recipe, shipped_recipes
 
 WORLD = World(users=120, items=80, tastes=4)
+REFUSING = ("xsimgcl", "clfm", "natr")
 WITH_THE_SOURCE = {name: {"use_source": True} for name in ("itemknn", "bprmf", "ials", "ease", "gfcf", "rp3beta")} | {
     name: {"pretrain": True} for name in ("lightgcn", "ngcf")
 }
@@ -50,14 +51,14 @@ def test_impossible_settings(settings, message):
         planted_dataset(WORLD, split="cold-user", **settings)
 
 
-@pytest.mark.parametrize("name", [*WITH_THE_SOURCE, "xsimgcl"])
+@pytest.mark.parametrize("name", [*WITH_THE_SOURCE, *REFUSING])
 def test_a_model_of_the_target_alone_refuses(name, cold, tmp_path):
     message = cli_error("train", name, "--data", cold[1], "--out", tmp_path / "run")
     assert "from the target alone" in message and not (tmp_path / "run").exists()
     assert all(f"--{key.replace('_', '-')}" in message for key in WITH_THE_SOURCE.get(name, {}))
 
 
-@pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {"xsimgcl", "popularity", "frequency"}))
+@pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {*REFUSING, "popularity", "frequency"}))
 def test_every_other_model_gives_new_users_rankings_of_their_own(name, cold):
     dataset = cold[0]
     options = WITH_THE_SOURCE.get(name, {})

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CPU, fit, prepared, reads_sequences, results_on_test
+from helpers import CPU, fit, reads_sequences, results_on_test
 
+from cdrec.data.prepare.inputs import Inputs
+from cdrec.data.prepare.pipeline import prepare
+from cdrec.data.settings import PrepareSettings
 from cdrec.runs.recipe import shipped_recipes
 
 
@@ -21,9 +24,9 @@ def alternating():
     events = pd.DataFrame({"user": user, "item": (10 * digits[:, :-1] + digits[:, 1:]).ravel(), "time": 10**9 + time})
     events = events[time < length - user % 5]
     in_source = (events["user"] + events["time"]) % 2 == 0
-    return prepared(
-        events[in_source], events[~in_source], split="next-item", item_ids="separate", keep_cross_listed=True
-    )
+    titles = pd.DataFrame({"item": range(100), "title": [f"from{n // 10} to{n % 10}" for n in range(100)]})
+    settings = PrepareSettings(split="next-item", item_ids="separate", keep_cross_listed=True)
+    return prepare(Inputs(events[in_source], events[~in_source], meta=[titles]), settings)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import CPU, assert_close, protocol, randomised
-from plain_sequences import attention, gru, plain_flows
+from plain_sequences import attention, gru, plain_abxi, plain_flows, plain_unisrec
 from scipy import sparse
 from torch.nn import functional as F
 
@@ -19,6 +19,7 @@ from cdrec.data.sequences import PADDING
 from cdrec.graph.transitions import SessionGraphs
 from cdrec.models.base import SequenceBatch
 from cdrec.models.sequence import Prefixes, Shape
+from cdrec.models.sequential.abxi import ABXI
 from cdrec.models.sequential.c2dsr import C2DSR, Objective
 from cdrec.models.sequential.gru4rec import GRU4Rec
 from cdrec.models.sequential.mifn import MIFN
@@ -28,6 +29,7 @@ from cdrec.models.sequential.sasrec import SASRec
 from cdrec.models.sequential.srgnn import SRGNN
 from cdrec.models.sequential.subgraphs import KnowledgeGraph, cooccurrence_relation, flow_learners
 from cdrec.models.sequential.two_flows import TwoFlows
+from cdrec.models.sequential.unisrec import UniSRec
 
 X1, X2, X3, X4, Y1, Y2, Y3 = range(7)
 CATEGORY = 7
@@ -79,6 +81,10 @@ MODELS = {
         HISTORY, SHAPE, "attention", KnowledgeGraph(LINKS, MEMBERS), nodes=4, graph_targets=9
     ),
     "c2dsr": c2dsr,
+    "c2dsr, tied": lambda: C2DSR(HISTORY, SHAPE, Objective(0.7, 8), CPU, layers=1, binary_edges=False, tied=True),
+    "sasrec, untied": lambda: SASRec(HISTORY, SHAPE, blocks=1, heads=1, tied=False),
+    "abxi": lambda: ABXI(HISTORY, SHAPE, heads=2, rank=2, invariant_rank=3),
+    "unisrec": lambda: UniSRec(HISTORY, SHAPE, torch.randn(7, 5), blocks=2, heads=2, temperature=0.5, item_ids=True),
 }
 
 
@@ -90,6 +96,7 @@ def scores_at(model, items, row, slot, domain):
     at = Prefixes(torch.tensor([row]), torch.tensor([slot]), torch.tensor([domain == "target"]))
     if isinstance(model, MIFN):
         return model.scores(items, at, domain)[0]
+    model.scorer(domain, HISTORY)  # at which UniSRec composes its item vectors
     return F.linear(model.states(items, at), *model.outputs()[DOMAINS.index(domain)])[0]
 
 
@@ -183,7 +190,12 @@ def plain_c2dsr(model, prefix, rows=ROWS):
 
 def plain_scores(model, prefix, domain):
     side = DOMAINS.index(domain)
-    if isinstance(model, GRU4Rec):
+    if isinstance(model, UniSRec):
+        state, items = plain_unisrec(model, prefix)
+        return items[FIRST[domain] :][: SIZE[domain]] @ state / 0.5
+    if isinstance(model, ABXI):
+        state = plain_abxi(model, prefix, own(prefix, domain), side)
+    elif isinstance(model, GRU4Rec):
         state = model.narrow(gru(model.encoder, model.table[prefix])[-1])
     elif isinstance(model, SASRec):
         state = attention(model.encoder, model.table[prefix])[-1]
@@ -195,8 +207,8 @@ def plain_scores(model, prefix, domain):
     else:
         last, sent = plain_flows(model, prefix)
         state = torch.cat([sent[1 - side], last[side]])
-    if not hasattr(model, "output_layers"):
-        return model.table[FIRST[domain] :][: SIZE[domain]] @ state
+    if getattr(model, "output_layers", None) is None:
+        return (model.tables[1] if isinstance(model, C2DSR) else model.table)[FIRST[domain] :][: SIZE[domain]] @ state
     logits = model.output_layers.weights[side] @ state + model.output_layers.biases[side]
     return plain_mifn(model, prefix, domain, last, sent, logits)[0].log() if isinstance(model, MIFN) else logits
 
@@ -239,7 +251,7 @@ def test_later_events_padding_and_other_rows_change_no_score(name, domain):
             torch.testing.assert_close(scores_at(model, items, 1, slot, domain), alone, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "c2dsr"])
+@pytest.mark.parametrize("name", [name for name in MODELS if "c2dsr" not in name])
 def test_the_loss_and_its_gradients_are_the_mean_over_every_prefix(name):
     model = built(name)
     losses = []
@@ -249,6 +261,40 @@ def test_the_loss_and_its_gradients_are_the_mean_over_every_prefix(name):
             _, k, entities = plain_mifn(model, prefix, domain_of(item), *plain_flows(model, prefix), torch.zeros(1))
             losses[-1] = losses[-1] - (1 - k + 1e-4).log() * (item not in entities)
     assert_same_loss(model, sum(losses) / len(losses))
+
+
+def test_abxis_adapters_start_at_zero():
+    model = MODELS["abxi"]()
+    assert not any(each.own[0](torch.randn(D)).any() for each in (model.mixed, *model.own, *model.invariant))
+
+
+def test_without_ids_unisrec_scores_equal_texts_alike():
+    text = torch.randn(7, 5)
+    text[Y3] = text[Y1]
+    model = UniSRec(HISTORY, SHAPE, text, blocks=1, heads=1, temperature=0.5, item_ids=False)
+    first, second, third = randomised(model).eval().scorer("target", HISTORY)(torch.arange(4)).T
+    assert_close(first, third)
+    assert not first.allclose(second)
+
+
+def test_unisrecs_pretraining_contrasts_next_items_and_thinned_inputs():
+    model = built("unisrec")
+
+    def direction(prefix):
+        return plain_unisrec(model, prefix, with_ids=False)[0]
+
+    def contrast(prefixes, answers, items):
+        logits = torch.stack(list(map(direction, prefixes))) @ torch.stack(answers).T / 0.5
+        rivals = [[j for j, other in enumerate(items) if j == i or other != own] for i, own in enumerate(items)]
+        return sum(logits[i, columns].logsumexp(0) - logits[i, i] for i, columns in enumerate(rivals)) / len(items)
+
+    vectors = plain_unisrec(model, [X1], with_ids=False)[1]
+    prefixes, items = zip(*((row[:end], row[end]) for row in ROWS for end in range(1, len(row))), strict=True)
+    copies = [direction(row[:1] + row[2:-1]) for row in ROWS]
+    of_inputs = contrast([row[:-1] for row in ROWS], copies, [row[-1] for row in ROWS])
+    loss = model.pretraining_loss(BATCH, (torch.arange(4) != 1).expand(4, -1))
+    expected = contrast(prefixes, [vectors[item] for item in items], items) + 0.001 * of_inputs
+    torch.testing.assert_close(loss, expected, rtol=1e-5, atol=1e-5)
 
 
 def test_a_session_graph_by_hand():

@@ -33,11 +33,12 @@ from cdrec.models.transfer.bitgcf import BiTGCF
 from cdrec.models.transfer.cdmf import CDMF
 from cdrec.models.transfer.cmf import CMF
 from cdrec.models.transfer.conet import CoNet
-from cdrec.models.transfer.disencdr import Depth, DisenCDR
+from cdrec.models.transfer.disencdr import DisenCDR
 from cdrec.models.transfer.emcdr import EMCDR
 from cdrec.models.transfer.ppgn import PPGN
 from cdrec.models.transfer.unicdr import UniCDR
 from cdrec.models.transfer.unicdr_histories import UserHistories
+from cdrec.models.transfer.variational import Depth
 
 PAIRS = UserPairs(
     torch.tensor([0, 2]),
@@ -99,7 +100,7 @@ def test_conet_scores_with_each_users_last_item_in_the_other_domain(hidden):
 def test_pairwise_scores_do_not_depend_on_the_block(block, monkeypatch):
     model = randomised(CoNet(HISTORY, dim=2, hidden=(9, 8), l1=0, l2=0))
     expected = scores(model)
-    monkeypatch.setattr("cdrec.models.layers._PAIR_BLOCK", {"cpu": block})
+    monkeypatch.setattr("cdrec.models.layers.PAIR_BLOCK", {"cpu": block})
     assert_close(scores(model), expected)
 
 
@@ -224,7 +225,8 @@ def test_emcdr_recovers_a_linear_map_and_serves_new_users_by_it():
     data = history(np.ones((4, 4)), TARGET)
     source, target = (randomised(BPRMF(data, (domain,), dim=2, l2=0)) for domain in DOMAINS)
     target.table.data[:3] = source.table.data[:3] @ (matrix := torch.tensor([[1.0, 2], [-1, 0.5]]))
-    model = EMCDR(data, source, target, hidden=0, mapped="cold")
+    model = EMCDR(data, source, target, hidden=0)
+    model.maps = "cold"
     optimizer = torch.optim.LBFGS(model.map.parameters(), max_iter=100, tolerance_change=1e-14)
 
     def closure():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from scipy import sparse
@@ -13,6 +13,7 @@ from cdrec.data.history import DOMAINS, Domain, History
 from cdrec.data.queries import Queries
 from cdrec.graph.mass import Candidates, Mass
 from cdrec.graph.walks import UsersToItems
+from cdrec.memo import Memo
 from cdrec.models.base import Model
 from cdrec.models.item_content import ItemContent
 
@@ -30,13 +31,11 @@ class SignalContext:
     device: torch.device
     pruned: bool = False  # walks follow their strongest edges alone
     content: ItemContent | None = None
-    shared: dict[Hashable, Any] = field(default_factory=dict)
+    shared: Memo = field(default_factory=Memo)
 
     def kept[Kept](self, key: Hashable, build: Callable[[], Kept]) -> Kept:
         """What does not depend on `known`, built once for all of these training rows' users and baskets."""
-        if (self.domain, key) not in self.shared:
-            self.shared[self.domain, key] = build()
-        return self.shared[self.domain, key]
+        return self.shared.kept((self.domain, key), build)
 
     @cached_property
     def to_items(self) -> UsersToItems:
