@@ -17,6 +17,14 @@ class WriteError(CdrecError):
     """The disk failed, and not the job: the same command can succeed later."""
 
 
+class DeviceError(CdrecError):
+    """The GPU failed, and not the job. This process should not use it again."""
+
+
+class OutOfMemoryError(CdrecError):
+    """The job needs more memory than is free now."""
+
+
 class DivergenceError(CdrecError):
     """Training left the finite numbers, as it would again with the same settings."""
 

@@ -37,7 +37,7 @@ def affordable_effort(dataset: Dataset, runs: int, seconds: float, device: torch
     inner = [cases.held_out for holdout in holdouts for cases in holdout.cases]
     held_out = [dataset.interactions("target", split) for split in (Split.VALID, Split.TEST)]
     retriever = Retriever(signals_at(signal_places(SIGNALS)), history, None, None, device, pruned=is_large(history))
-    sample = torch.from_numpy(np.unique(held_out[0].user)[:USERS_AT_ONCE]).to(device)
+    sample = torch.from_numpy(np.unique(held_out[0].user)[: USERS_AT_ONCE[device.type]]).to(device)
 
     def rank() -> None:
         retrieve(sample).features(slice(None)).sum().item()

@@ -168,7 +168,7 @@ def top_items(scores: Tensor, depth: int, numbers: Tensor | None = None) -> tupl
     """
     values, columns = top(scores, min(depth + 1, scores.shape[1]))
     best = values.cpu().numpy()
-    if len(tied := (best[:, 1:] == best[:, :-1]).any(1).nonzero()[0].tolist()):
+    if len(tied := torch.from_numpy((best[:, 1:] == best[:, :-1]).any(1).nonzero()[0])):
         # topk breaks ties at will, so those rows are redone on integers that hold the score, then the item number.
         bits = (scores[tied] + 0.0).view(torch.int32)
         keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).long() << 32

@@ -94,7 +94,7 @@ class DenseMass:
     def without(self, nodes: np.ndarray) -> DenseMass:
         """Zero in place each user's mass on one node, unless that is -1."""
         values = self.values.numpy() if self.values.is_cpu else self.values  # whose indexing costs far less
-        values[nodes[nodes >= 0].tolist(), np.flatnonzero(nodes >= 0).tolist()] = 0
+        values[torch.from_numpy(nodes[nodes >= 0]).long(), torch.from_numpy(np.flatnonzero(nodes >= 0))] = 0
         return self
 
     def add_to(self, total: Tensor) -> Tensor:

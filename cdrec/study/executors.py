@@ -68,9 +68,14 @@ class _Worker:
             if stopped.is_set():
                 break
             try:
-                return self.pool.submit(perform, task, self.device, self.threads).result()
+                error = self.pool.submit(perform, task, self.device, self.threads).result()
             except BrokenProcessPool:
                 self.pool = self._new_pool()
+                continue
+            if error and self.device != "cpu":  # after a CUDA error, all later work in that process fails too
+                self.pool.shutdown()
+                self.pool = self._new_pool()
+            return error
         return DIED
 
 

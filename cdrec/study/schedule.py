@@ -120,9 +120,12 @@ class ModelOnDataset:
         """The changes to the tuned settings that are run: none, then each point of the sweep."""
         return [{}, *self.model.sweep]
 
-    def pending(self) -> list[PendingTask]:
-        """The unfinished tasks that can start now: the tuning, or else the runs."""
-        if self.settings() is None:
+    def pending(self, has_tuned: bool = False) -> list[PendingTask]:
+        """The unfinished tasks that can start now: the tuning, or else the runs.
+
+        Trials that lacked memory get another try, unless this start of the study `has_tuned` the model already.
+        """
+        if self.settings() is None or (not has_tuned and any(each.get("lacked_memory") for each in self.trials())):
             return [PendingTask(self.model.name, "tuning", self.tuning)]
         return [
             PendingTask(self.model.name_at(point), f"seed {task.seed}", task)
@@ -132,7 +135,7 @@ class ModelOnDataset:
         ]
 
     def runs_left(self) -> int:
-        return len(self.points) * len(self.plan.seeds) if self.settings() is None else len(self.pending())
+        return len(self.points) * len(self.plan.seeds) if self.settings() is None else len(self.pending(True))
 
 
 def is_finished(task: Task) -> bool:
@@ -161,9 +164,9 @@ class Schedule:
         running: dict[Future[str | None], tuple[str, Task]] = {}
         known: set[Path] = set()
 
-        def enqueue(cells: list[ModelOnDataset]) -> None:
+        def enqueue(cells: list[ModelOnDataset], has_tuned: bool = False) -> None:
             for cell in cells:
-                for model, label, task in cell.pending():
+                for model, label, task in cell.pending(has_tuned):
                     if task.folder not in known:
                         known.add(task.folder)
                         _set_damaged_aside(cell, task)
@@ -188,7 +191,7 @@ class Schedule:
                     )
                     show(done, "")
                     if isinstance(task, Tuning):
-                        enqueue([cell for cell in self.cells if cell.tuning.folder == task.folder])
+                        enqueue([cell for cell in self.cells if cell.tuning.folder == task.folder], has_tuned=True)
 
 
 def _set_damaged_aside(cell: ModelOnDataset, task: Task) -> None:

@@ -1,16 +1,19 @@
 """Choose the device and make it ready for training."""
 
 import ctypes
+import logging
 import os
 import platform
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
 from cdrec.data.dataset import Dataset
-from cdrec.errors import CdrecError
+from cdrec.errors import CdrecError, DeviceError
+
+logger = logging.getLogger(__name__)
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -20,14 +23,42 @@ _seeding = threading.RLock()
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    """The device of this name. `auto` is a GPU that works, or else the CPU."""
     name = str(name).lower()
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        return _best_device()
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     available = ["cpu", *(["cuda", *gpus] if gpus else [])]
     if name not in available:
         raise CdrecError(f"Device {name!r} is not available. This machine has: {', '.join(available)}.")
-    return torch.device(name)
+    device = torch.device(name)
+    if device.index is not None:
+        torch.cuda.set_device(device)  # or libraries would make their workspaces on the first
+    if device.type == "cuda" and (fault := _fault_of(device)):
+        raise DeviceError(f"{name} cannot run this build of torch: {fault}. Use --device cpu, or another build.")
+    return device
+
+
+def _best_device() -> torch.device:
+    if torch.cuda.is_available():
+        if not (fault := _fault_of(gpu := torch.device("cuda"))):
+            return gpu
+        logger.warning(f"Using the CPU, since the GPU cannot run this build of torch: {fault}.")
+    return torch.device("cpu")
+
+
+def _fault_of(gpu: torch.device) -> str | None:
+    """Why a tiny kernel fails. torch lists a card as available even if it has no kernels for it."""
+    try:
+        total = torch.ones(2, device=gpu).sum().item()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0]
+    return None if total == 2 else f"it added 1 and 1 to {total}"
+
+
+def forked_randomness(device: torch.device) -> AbstractContextManager[None]:
+    """Leave torch's random state as it was."""
+    return torch.random.fork_rng([device] if device.type == "cuda" else [], device_type="cuda")
 
 
 def tune_allocators(nodes: int = 0) -> None:
@@ -57,5 +88,6 @@ def torch_for(dataset: Dataset) -> Iterator[None]:
     """
     # This comes first, since torch decides on huge pages when it makes its first tensor.
     tune_allocators(len(dataset.users) + sum(map(len, dataset.items.values())))
-    with _seeding, torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []  # asking the others would start them
+    with _seeding, torch.random.fork_rng(gpus, device_type="cuda"):
         yield

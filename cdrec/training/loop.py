@@ -18,6 +18,7 @@ from cdrec.models.base import Model
 from cdrec.progress import progress
 from cdrec.training.averaging import WeightMean
 from cdrec.training.checkpoints import Checkpoint, StageState
+from cdrec.training.cpu_check import require_the_cpus_step
 from cdrec.training.memory import require_room
 from cdrec.training.sampling import Sampler, default_batch_size
 from cdrec.training.settings import Role, TrainingSettings
@@ -53,6 +54,7 @@ def run_stage(
     tuned: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
     size = settings.batch_size or default_batch_size(sampler)
     require_room(model, sampler, tuned, size, device, label)
+    require_the_cpus_step(model, sampler, device, label)
     state = StageState(model, _optimizer(model, tuned, settings), rng, device, Stage(sum(map(Tensor.numel, tuned))), {})
     if checkpoint:
         checkpoint.restore(state)
@@ -60,6 +62,7 @@ def run_stage(
     started = started - state.stage.seconds
     if stage.epochs:
         logger.info(f"{label}: resuming after {stage.status()}")
+    take_steps = Steps(model, device)
     mean = WeightMean(tuned if settings.value_of(Role.WEIGHT_AVERAGING) else [])
     cases = [part.of_first_users(settings.valid_users) for part in stop_on] if stop_on and stop_on != "loss" else None
 
@@ -71,7 +74,7 @@ def run_stage(
         while not _has_ended(stage, settings):
             number = len(stage.epochs) + 1
             epoch_started = time.perf_counter()
-            loss, steps = _run_epoch(model, sampler, state.optimizer, mean, rng, size, device)
+            loss, steps = _run_epoch(take_steps, sampler, state.optimizer, mean, rng, size, device)
             seconds = time.perf_counter() - epoch_started
             if not math.isfinite(loss):
                 raise DivergenceError(f"{label} diverged in epoch {number}: the loss is {loss}. Try a lower --lr.")
@@ -114,7 +117,7 @@ def _optimizer(model: Model, tuned: list[Tensor], settings: TrainingSettings) ->
 
 
 def _run_epoch(
-    model: Model,
+    step: Steps,
     sampler: Sampler | None,
     optimizer: torch.optim.Optimizer,
     mean: WeightMean,
@@ -123,11 +126,10 @@ def _run_epoch(
     device: torch.device,
 ) -> tuple[float, int]:
     """The mean loss and the number of steps."""
-    model.train().start_epoch(rng)
+    step.start_epoch(rng)
     if sampler is None:
-        return model.solve_epoch(), 1
+        return step.model.solve_epoch(), 1
     losses = []
-    step = Steps(model, device)
     for batch in sampler(rng, size, device):
         losses.append(step(batch))
         optimizer.step()

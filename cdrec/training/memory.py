@@ -9,8 +9,9 @@ import psutil
 import torch
 from torch import Tensor
 
-from cdrec.errors import CdrecError
+from cdrec.errors import DeviceError, OutOfMemoryError
 from cdrec.models.base import Model
+from cdrec.training.device import forked_randomness
 from cdrec.training.sampling import Sampler
 
 _COPIES = 3  # of each tuned weight: Adam's two moments, and the best so far
@@ -41,7 +42,7 @@ def require_room(
         # Gradients arise as activations are freed.
         needed = max(needed, _COPIES * weights + _activation_bytes(model, sampler, size, device))
     if needed >= free:
-        raise CdrecError(
+        raise OutOfMemoryError(
             f"{label} needs at least {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB for it. {_ADVICE}"
         )
 
@@ -57,7 +58,7 @@ def _activation_bytes(model: Model, sampler: Sampler, size: int, device: torch.d
 
     rng = np.random.default_rng(0)
     hooks = torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0))
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), hooks:
+    with forked_randomness(device), hooks:
         model.train().start_epoch(rng)
         model.loss(next(iter(sampler(rng, size, device))))
     return sum(kept.values())
@@ -68,8 +69,10 @@ def memory_advice() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
-        raise CdrecError(f"The GPU ran out of memory. {_ADVICE} Or use --device cpu.") from error
+        raise OutOfMemoryError(f"The GPU ran out of memory. {_ADVICE} Or use --device cpu.") from error
+    except torch.AcceleratorError as error:
+        raise DeviceError(f"The GPU failed: {str(error).partition('\n')[0]}. The same command resumes.") from error
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "can't allocate memory" not in str(error):
             raise
-        raise CdrecError(f"The machine ran out of memory. {_ADVICE}") from error
+        raise OutOfMemoryError(f"The machine ran out of memory. {_ADVICE}") from error

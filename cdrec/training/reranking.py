@@ -59,7 +59,7 @@ def _lists(retriever: Retriever, cases: Cases, made_new: np.ndarray) -> Iterator
     has_rows = cases.history[cases.domain].item_degree > 0
     is_known = torch.from_numpy(has_rows | made_new if cases.domain == "target" else has_rows).to(device)
     may_be_rival = is_known | (not made_new.any())
-    for user in torch.from_numpy(np.unique(held_out.user)).split(USERS_AT_ONCE):
+    for user in torch.from_numpy(np.unique(held_out.user)).split(USERS_AT_ONCE[device.type]):
         retrieved = retrieve(user.to(device))
         candidates = retrieved.candidates
         own = held_out.matrix[user.numpy()].tocoo()

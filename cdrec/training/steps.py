@@ -5,20 +5,22 @@ import os
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
-from weakref import WeakSet
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
+from cdrec.errors import DeviceError
 from cdrec.graph import backend
 from cdrec.models.base import Model
+from cdrec.training.device import forked_randomness
 
 logger = logging.getLogger(__name__)
 
 _STEPS_BEFORE_CAPTURE = 3  # they build what a model keeps for the epoch
 _SWITCH = "CDREC_CUDA_GRAPHS"
-_UNCAPTURABLE: WeakSet[Model] = WeakSet()
+_TOLERANCE = 1e-3
 
 
 def is_replayable(model: Model) -> bool:
@@ -31,38 +33,54 @@ def is_replayable(model: Model) -> bool:
 
 
 class Steps:
-    """The training steps of one epoch. A model may redraw its graphs between epochs."""
+    """The training steps of one stage."""
 
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model = model
         self.device = device
-        self._taken = 0
+        self._taken = 0  # since the model last changed what a step reads
         self._captures = device.type == "cuda" and is_replayable(model) and backend.kernel_for(device) == "torch-csr"
-        self._captures &= os.environ.get(_SWITCH) != "0" and model not in _UNCAPTURABLE
+        self._captures &= os.environ.get(_SWITCH) != "0"
         self._captured: _Captured | None = None
+
+    def start_epoch(self, rng: np.random.Generator) -> None:
+        """Begin an epoch. A captured step lasts, unless the model redraws something that it reads."""
+        if type(self.model).start_epoch is not Model.start_epoch or not self._captured:
+            self._captured = None
+            self._taken = 0
+        self.model.train().start_epoch(rng)
 
     def __call__(self, batch: Any) -> Tensor:
         """Take a step's loss, and leave its gradients on the parameters."""
         self._taken += 1
         if self._captures and self._taken == _STEPS_BEFORE_CAPTURE + 1:
-            self._capture(batch)
+            self._captured = self._capture(batch)
         if self._captured and self._captured.fits(batch):
             return self._captured.replay(batch)
-        if self._captured:  # the epoch's last, shorter batch needs the memory that the graph holds
+        # An epoch's last, shorter batch may need the memory that the graph holds.
+        if self._captured and torch.cuda.mem_get_info(self.device)[0] < torch.cuda.memory_reserved(self.device):
             self._captured = None
             torch.cuda.empty_cache()
         loss = self.model.loss(batch)
         loss.backward()
         return loss.detach()
 
-    def _capture(self, batch: Any) -> None:
-        try:
-            self._captured = _Captured(self.model, batch, self.device)
-        except RuntimeError as error:  # which operations can be captured differs between versions of torch and CUDA
-            _UNCAPTURABLE.add(self.model)
-            logger.warning(
-                f"Steps cannot be captured, and run one by one; {_SWITCH}=0 skips the attempt. The cause: {error}"
-            )
+    def _capture(self, batch: Any) -> _Captured | None:
+        """The step as a CUDA graph, or None if replaying that does not give what the step itself does."""
+        with forked_randomness(self.device):
+            try:
+                captured = _Captured(self.model, batch, self.device)
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError as error:  # it leaves the stream, the allocator and the generator half set up
+                raise DeviceError(
+                    f"A step could not be captured: {error}\nWith {_SWITCH}=0, the same command resumes without that."
+                ) from error
+        if captured.is_faithful(self.model):
+            return captured
+        self._captures = False
+        logger.warning("A replayed step differs from the step itself, so steps run one by one.")
+        return None
 
 
 @cache
@@ -89,6 +107,17 @@ class _Captured:
         loss = model.loss(self.batch)
         gradients = torch.autograd.grad(loss, self.tuned, allow_unused=True)
         return loss.detach(), [None if each is None else each.contiguous() for each in gradients]
+
+    def is_faithful(self, model: Model) -> bool:
+        """Whether a replay gives the loss and gradients of the step itself, from the same random state."""
+        with forked_randomness(self.device):
+            loss, gradients = self._step(model)
+        with forked_randomness(self.device), torch.cuda.device(self.device):
+            self.graph.replay()
+        plain, replayed = (
+            torch.cat([each.flatten() for each in parts if each is not None]) for parts in (gradients, self.gradients)
+        )
+        return bool(loss.isclose(self.loss, _TOLERANCE) & ((plain - replayed).norm() <= _TOLERANCE * plain.norm()))
 
     def fits(self, batch: Any) -> bool:
         return [each.shape for each in tree_leaves(batch)] == [each.shape for each in tree_leaves(self.batch)]

@@ -51,7 +51,7 @@ def _shortlists(model: Walk, cases: Cases, mixture: Mixture) -> _Shortlists:
     walk = model.user_walk(cases.domain, mixture)
     queries = Queries.of(model.history.input_from(cases.history))
     blocks = []
-    for block in np.array_split(users, -(-len(users) // USERS_AT_ONCE)):
+    for block in np.array_split(users, -(-len(users) // USERS_AT_ONCE[model.device.type])):
         parts = model.parts(cases.domain, walk, queries[block])
         scores = _BROAD.combine(parts).T.contiguous()
         scores[cases.barred.matrix[block].nonzero()] = -1

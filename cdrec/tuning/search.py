@@ -5,7 +5,7 @@ import logging
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 import optuna
@@ -13,7 +13,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from cdrec.data.dataset import Dataset
-from cdrec.errors import CdrecError, WriteError, reported
+from cdrec.errors import CdrecError, DeviceError, OutOfMemoryError, WriteError, reported
 from cdrec.folders import working_folder
 from cdrec.runs.execute import validation_score
 from cdrec.runs.recipe import Recipe
@@ -45,6 +45,7 @@ class Trial(TypedDict):
     error: str | None
     seconds: float
     curve: list[float]  # the best score so far, at each validation
+    lacked_memory: NotRequired[bool]  # so it failed, and a resumed search tries it again
 
 
 class SearchIdentity(TypedDict):
@@ -136,7 +137,8 @@ def stored_trials(folder: Path, identity: SearchIdentity) -> list[Trial]:
 def tune(search: Search, data: Path, out: Path, count: int, device: str, cache_root: Path) -> list[Trial]:
     """Run a search until it has `count` trials, and return those.
 
-    Each is stored when it ends, and a restart goes on as an unbroken search would.
+    Each is stored when it ends, and a restart goes on as an unbroken search would. It also repeats the trials
+    that ran out of memory.
     """
     dataset = Dataset.load(data)
     identity = search.identity(dataset.fingerprint)
@@ -145,11 +147,13 @@ def tune(search: Search, data: Path, out: Path, count: int, device: str, cache_r
         trials = []  # the cause may have been mended
     out.mkdir(parents=True, exist_ok=True)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    while len(trials) < count:
-        trials.append(_run_trial(search, trials, dataset, device, cache_root))
-        last = trials[-1]
+    for place in range(count):
+        if place < len(trials) and not trials[place].get("lacked_memory"):
+            continue
+        last = _run_trial(search, trials[:place], dataset, device, cache_root)
+        trials[place : place + 1] = [last]
         outcome = last["error"] or f"validation {STOPPING_METRIC} {last['score']:.4f}"
-        logger.info(f"Trial {len(trials)} of {count}, {last['state']}: {outcome}")
+        logger.info(f"Trial {place + 1} of {count}, {last['state']}: {outcome}")
         record = {"format_version": FORMAT_VERSION, "metric": STOPPING_METRIC, **identity, "trials": trials}
         with contextlib.suppress(CdrecError):
             record["best"] = best_trial(trials)
@@ -234,6 +238,7 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
     state: State
     score: float | None = None
     message: str | None = None
+    lacked_memory = False
     try:
         chosen = recipe.settings(**search.fixed, **settings)
         score = validation_score(recipe, chosen, dataset, search.seed, torch_device, cache_root, report_or_prune)
@@ -241,11 +246,12 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
     except optuna.TrialPruned:
         state = "pruned"
         score = curve[-1]
-    except WriteError, OSError:
-        raise  # a full disk says nothing about a setting
+    except WriteError, DeviceError, OSError:
+        raise  # a full disk or a failing GPU says nothing about a setting
     except Exception as error:  # a setting that diverges or fills the memory must not end the search
         state = "failed"
         message = reported(error)
+        lacked_memory = isinstance(error, OutOfMemoryError)
     return {
         "number": len(earlier) + 1,
         "settings": settings,
@@ -254,4 +260,5 @@ def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: s
         "error": message,
         "seconds": time.perf_counter() - started,
         "curve": curve,
+        "lacked_memory": lacked_memory,
     }

@@ -52,7 +52,8 @@ def test_a_step_waits_for_nothing_and_is_replayable_only_if_it_never_varies(name
     monkeypatch.setattr(backend, "kernel_for", lambda device: "torch-csr")
     traced = []
 
-    def three_steps(model, sampler, optimizer, mean, rng, size, device):
+    def three_steps(step, sampler, optimizer, mean, rng, size, device):
+        model = step.model
         model.train().start_epoch(rng)
         traces = [Trace() for _ in range(3)]
         for trace, batch in zip(traces, sampler(rng, 16, device), strict=False):

@@ -13,7 +13,6 @@ from cdrec.runs.execute import learnt_splits, new_trainer
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.runs.stored import Run
 from cdrec.training.averaging import WeightMean
-from cdrec.training.device import choose_device
 from cdrec.training.weights import load_weights
 
 LAST_ITEM_RECIPE = '''
@@ -76,14 +75,6 @@ def test_fine_tuning_starts_from_the_pretrained_rows_of_source_users(name, small
 def test_divergence_stops_with_advice(small):
     with pytest.raises(CdrecError, match="lower --lr"):
         fit("cmf", small, lr=1e30)
-
-
-def test_the_default_device_is_the_gpu_when_there_is_one(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert choose_device().type == "cuda"
-    with pytest.raises(CdrecError, match="not available"):
-        choose_device("cuda:1")
 
 
 def test_a_sequence_model_without_gradients_fits_the_contract(tmp_path):

@@ -3,10 +3,12 @@ import shlex
 from dataclasses import replace
 
 import pytest
+import torch
 from helpers import cli, cli_error
 
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.runs.stored import Run
+from cdrec.training.memory import memory_advice
 from cdrec.training.search import Range
 from cdrec.tuning import search as tuning
 from cdrec.tuning.spaces import search_space
@@ -73,6 +75,25 @@ def test_a_hopeless_trial_is_pruned_and_a_diverging_one_fails_alone(small_folder
     trials, _ = tune(small_folder, tmp_path / "tuning", *fixed, trials=5)
     assert [trial["state"] for trial in trials] == ["complete"] * 3 + ["pruned", "failed"]
     assert len(trials[3]["curve"]) < 30 == len(trials[0]["curve"])
+
+
+def test_a_failing_gpu_or_a_lack_of_memory_uses_up_no_trial(small_folder, tmp_path, monkeypatch):
+    faults = [None, torch.OutOfMemoryError(), None, torch.AcceleratorError("CUDA error: launch failed"), None, None]
+
+    @memory_advice()
+    def score(recipe, settings, *_):
+        if fault := faults.pop(0):
+            raise fault
+        return settings.lr
+
+    monkeypatch.setattr(tuning, "validation_score", score)
+    command = "tune", "lightgcn", "--data", small_folder, "--out", tmp_path / "tuning", "--epochs", 4
+    assert "The GPU failed: CUDA error: launch failed" in cli_error(*command)
+    before = json.loads((tmp_path / "tuning/tuning.json").read_text())["trials"]
+    assert [trial["state"] for trial in before] == ["complete", "failed", "complete"]
+    after, _ = tune(small_folder, tmp_path / "tuning", trials=4)
+    assert [trial["state"] for trial in after] == ["complete"] * 4 and not faults
+    assert [trial["settings"] for trial in after[:3]] == [trial["settings"] for trial in before]
 
 
 def test_no_trial_repeats_while_settings_are_left(small_folder, tmp_path):

@@ -47,8 +47,8 @@ def causes_of(
     names = [str(name) for name in np.unique(kinds) if name]
     losses = []
     by_kind = []
-    for start in range(0, len(tried), USERS_AT_ONCE):
-        block = tried[start : start + USERS_AT_ONCE]
+    for start in range(0, len(tried), size := USERS_AT_ONCE[device.type]):
+        block = tried[start : start + size]
         retrieve = retriever.for_users(domain, own.of_one(0, block.tolist()), node)
         without = retrieve(torch.arange(len(block), device=device)).features_by_reason(field.repeat(len(block), 1))[0]
         losses.append(before - standing(without))

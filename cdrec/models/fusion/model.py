@@ -56,7 +56,7 @@ class Fusion(Model):
                 of_all = of_all.add_to_rows(unreached.repeat(len(user), 1))
             return of_all.scatter_(1, retrieved.candidates, scores - scores.amin(1, keepdim=True) + 2)
 
-        return in_blocks(score, USERS_AT_ONCE)
+        return in_blocks(score, USERS_AT_ONCE[self.retriever.device.type])
 
     def _unreached(self, domain: Domain) -> Tensor:
         """Tiny scores by popularity, which order the items that a pruned retrieval leaves at 0."""

@@ -18,7 +18,7 @@ from cdrec.graph.walks import ItemWalk, Shares, UsersToItems, UserWalk, product_
 from cdrec.models.base import Model, Reason, Scorer
 from cdrec.models.layers import in_blocks
 
-USERS_AT_ONCE = 64  # whose walks stay in the cache together
+USERS_AT_ONCE = {"cpu": 64, "cuda": 512}  # whose walks stay in the cache together, or fill a GPU
 _LINK_STEPS = 2
 _TRANSITION_STEPS = 3
 _BACKWARDS = 0.5  # the weight of a transition against the flow of time
@@ -189,7 +189,7 @@ class Walk(Model):
         def score(user: Tensor) -> Tensor:
             return self.mixture.combine(self.parts(domain, walk, queries[user.cpu().numpy()], self.mixture)).T
 
-        return in_blocks(score, USERS_AT_ONCE)
+        return in_blocks(score, USERS_AT_ONCE[self.device.type])
 
     def explain(self, domain: Domain, history: History, user: int, items: np.ndarray) -> list[Reason]:
         """The user's events, or popularity, that give the largest shares of each item's score.
@@ -214,7 +214,8 @@ class Walk(Model):
         total = scores(whole).clamp(min=1e-30)
         events = whole.event_by_event()
         floor = scores(replace(whole, places=sparse.csr_array(whole.places.shape, dtype=np.float32)))
-        blocks = np.split(np.arange(len(events.user)), range(USERS_AT_ONCE, len(events.user), USERS_AT_ONCE))
+        size = USERS_AT_ONCE[self.device.type]
+        blocks = np.split(np.arange(len(events.user)), range(size, len(events.user), size))
         parts = torch.cat([floor, *(scores(events[block]) - floor for block in blocks if len(block))], dim=1) / total
         causes = [("popularity", None), *(("history", item) for item in whole.places.indices.tolist())]
         return [
