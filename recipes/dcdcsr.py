@@ -33,19 +33,22 @@ MAP_EPOCHS = 50
 
 
 def train(trainer: Trainer, settings: Settings) -> DCDCSR:
+    is_new = trainer.history.target.user_degree == 0
     trainer.join_products()
     history = trainer.history
     shared_users(history, "DCDCSR")
     (source, _), (target, items) = (
         factorise_by_bpr(trainer, domain, settings).table.detach().tensor_split([history.n_users]) for domain in DOMAINS
     )
-    benchmarks = benchmark_vectors(history, source, target, settings.neighbours)
-    has_rows = history.target.user_degree > 0
+    stored = trainer.remember(
+        "benchmarks", lambda: {"users": benchmark_vectors(history, source, target, settings.neighbours)}
+    )
+    benchmarks = stored["users"].to(trainer.device)
     mapping = BenchmarkMap(target, benchmarks, hidden=settings.map_width)
     schedule = replace(settings, epochs=min(settings.epochs, MAP_EPOCHS))
-    trainer.fit(mapping, RowSampler(np.flatnonzero(has_rows)), schedule, "map", "loss")
+    trainer.fit(mapping, RowSampler(np.flatnonzero(history.target.user_degree)), schedule, "map", "loss")
     # A user without target rows has no vector to map, and takes the benchmark itself.
-    users = mapping.moved_users().where(torch.from_numpy(has_rows[:, None]).to(trainer.device), benchmarks)
+    users = benchmarks.where(torch.from_numpy(is_new[:, None]).to(trainer.device), mapping.moved_users())
     model = DCDCSR(users, items, l2=settings.l2)
     return trainer.fit(model, TripleSampler(history.target, settings.train_negatives), settings)
 

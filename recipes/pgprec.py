@@ -1,6 +1,7 @@
 """PGPRec: pre-train on the source, freeze, and tune graph prompts on the target.
 
-"Contrastive Graph Prompt-tuning for Cross-domain Recommendation". docs/models.md lists how we fill the paper's gaps.
+"Contrastive Graph Prompt-tuning for Cross-domain Recommendation". docs/models.md lists our departures, and the options
+that give the paper's form.
 """
 
 from dataclasses import dataclass
@@ -33,7 +34,6 @@ from cdrec.training.settings import (
     Option,
     PaperLinks,
     PretrainingSettings,
-    PretrainRate,
     Role,
     Temperature,
 )
@@ -43,7 +43,6 @@ from cdrec.training.trainer import Trainer
 @dataclass(frozen=True)
 class Settings(PretrainingSettings):
     lr: LearningRate = 0.03
-    pretrain_lr: PretrainRate = 0.003
     l2: L2 = 0.01
     contrast_weight: ContrastWeight = 0.005
     drop_rate: DropRate = 0.1
@@ -54,22 +53,19 @@ class Settings(PretrainingSettings):
     ] = True
     pretrain_loss: Annotated[
         Literal["contrast", "bpr"], Option("Objective on the source domain.", role=Role.PRETRAINING)
-    ] = "contrast"
+    ] = "bpr"
+    pretrain_l2: Annotated[float, Option("As --l2, for BPR on the source domain.", 0, role=Role.PRETRAINING)] = 0.01
     user_norm: Annotated[float, Option("Mean length of the frozen user vectors, under LightGCN.", 0.001)] = 2.0
-    hard_prompts: Annotated[int, Option("Most hard prompts of a user.", 0)] = 5
+    hard_prompts: Annotated[int, Option("Most hard prompts of a user.", 0)] = 15
     soft_prompts: Annotated[int, Option("Soft prompts, shared by all users.", 0, 100)] = 3
     prompt_ranking: Annotated[PromptRanking, Option("Rank candidates by equation 9, or by their number of links.")] = (
-        "dot"
+        "links"
     )
     new_user_prompts: Annotated[
         int, Option("Hard prompts of a user without target items, from neighbours in the source.", 0)
     ] = 5
-    value_lr: Annotated[float, Option("The learning rate of P_V.", 0)] = 0.001
-    soft_lr: Annotated[float, Option("The learning rate of the soft prompts.", 0)] = 0.001
-    frozen_users: Annotated[
-        Literal["table", "output"],
-        Option("Freeze the source encoder's first layer, or its output.", role=Role.PRETRAINING),
-    ] = "table"
+    value_lr_factor: Annotated[float, Option("The learning rate of P_V, as a multiple of --lr.", 0)] = 0.1
+    soft_lr_factor: Annotated[float, Option("The learning rate of the soft prompts, likewise.", 0)] = 0.1
     use_links: PaperLinks = None
     cooccurrence: Annotated[bool, Option("Link items by training co-occurrence even if the dataset has links.")] = False
     tune: Annotated[Literal["prompts", "items"], Option("Tune the hard-prompt items, or every target item.")] = (
@@ -77,11 +73,17 @@ class Settings(PretrainingSettings):
     )
 
 
+# It covers the paper's ranges, and the smaller weights that validate better.
 SEARCH = {
-    "lr": Range(0.005, 0.05, log=True),
-    "l2": Range(0.0001, 0.03, log=True),
-    "contrast_weight": Range(0.002, 0.1, log=True),
+    "lr": Range(0.0001, 0.05, log=True),
+    "l2": [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1],
+    "contrast_weight": [0, 0.002, 0.005, 0.02, 0.1, 0.3, 1],
+    "temperature": Range(0.1, 1),
+    "drop_rate": Range(0, 0.9),
+    "dim": [16, 32, 64, 128, 256],
     "user_norm": Range(0.5, 4, log=True),
+    "value_lr_factor": Range(0.003, 1, log=True),
+    "soft_lr_factor": Range(0.003, 1, log=True),
 }
 
 
@@ -96,13 +98,12 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
         encoder = new_encoder(settings.encoder, settings.layers, settings.dim)
         dim = settings.dim
         if settings.pretrain_loss == "bpr":
-            return GraphModel(graph, encoder, dim=dim, l2=settings.l2)
+            return GraphModel(graph, encoder, dim=dim, l2=settings.pretrain_l2)
         return ContrastOnly(graph, encoder, dim=dim, drop_rate=settings.drop_rate, temperature=settings.temperature)
 
     ranks = settings.pretrain_loss == "bpr"
     objective = f"{settings.encoder} with {'BPR' if ranks else 'InfoNCE'}"
-    encoded = settings.frozen_users == "output"
-    pretrained = pretrain(trainer, source_model, settings, objective, ranks, encoded) if settings.pretrain else None
+    pretrained = pretrain(trainer, source_model, settings, objective, ranks) if settings.pretrain else None
     encoder = new_encoder(settings.encoder, settings.layers, settings.dim)
     plain_graph = InteractionGraph(target, trainer.device)
     frozen = freeze(plain_graph, encoder, pretrained, dim=settings.dim, user_norm=settings.user_norm)
@@ -122,7 +123,7 @@ def train(trainer: Trainer, settings: Settings) -> PGPRec:
 
     prompts = trainer.remember("prompts", partial(choose_prompts, frozen))
     graph = PromptGraph(target, trainer.device, prompts["user"].numpy(), prompts["item"].numpy(), settings.soft_prompts)
-    rates = PromptRates(settings.value_lr, settings.soft_lr)
+    rates = PromptRates(settings.lr * settings.value_lr_factor, settings.lr * settings.soft_lr_factor)
     model = PGPRec(frozen, graph, contrast, tune_items=settings.tune == "items", l2=settings.l2, rates=rates)
     del pretrained, frozen, plain_graph  # or their memory would be held throughout tuning
     return trainer.fit(model, TripleSampler(target), settings, "tune")

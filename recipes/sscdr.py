@@ -35,6 +35,7 @@ SEARCH = {"lr": Range(0.001, 0.02, log=True), "margin": Range(0.2, 2), "item_wei
 
 
 def train(trainer: Trainer, settings: Settings) -> SSCDR:
+    before_joining = trainer.history  # which tells who is new to the target
     trainer.join_products()
     history = trainer.history
     shared = shared_users(history, "SSCDR")
@@ -42,7 +43,7 @@ def train(trainer: Trainer, settings: Settings) -> SSCDR:
     source, target = (factorise(trainer, domain, space, settings, settings.train_negatives) for domain in DOMAINS)
     model = SSCDR(
         InteractionGraph(history.source, trainer.device),
-        history,
+        before_joining,
         (source, target),
         hidden=settings.map_width,
         item_weight=settings.item_weight,

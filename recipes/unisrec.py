@@ -51,8 +51,8 @@ def train(trainer: Trainer, settings: Settings) -> UniSRec:
         item_ids=settings.item_ids,
     )
     source = history.without({"target": np.ones(len(history.target), bool)})
-    is_source_described = content.topics[: history.source.n_items].any()
-    if settings.pretrain_epochs and is_source_described and history.source.user_degree.max() > 1:
+    can_pretrain = bool(content.topics[: history.source.n_items].any()) and history.source.user_degree.max() > 1
+    if settings.pretrain_epochs and trainer.choose("source", lambda: {"pretrains": float(can_pretrain)})["pretrains"]:
         model.is_pretraining = True
         schedule = replace(settings, epochs=min(settings.epochs, settings.pretrain_epochs))
         trainer.fit(model, SequenceSampler(source, settings.max_length), schedule, "pretrain", "loss")

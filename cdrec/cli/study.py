@@ -83,7 +83,7 @@ def _print_dry_run(plan: Plan) -> None:
         for model in plan.models:
             cell = ModelOnDataset(plan, dataset, fingerprint, model)
             trials = plan.trials_of(model)
-            left = trials - len(cell.trials()), cell.runs_left()
+            left = cell.trials_left(), cell.runs_left()
             trials_left = trials_left + left[0]
             runs_left = runs_left + left[1]
             searched = ", ".join(model.search.space) if trials else ""

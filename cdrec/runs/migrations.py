@@ -26,13 +26,18 @@ _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     "c2dsr": {"tied_output": False},
     "fusion": {"prune": False, "use_content": False},
     "mifn": {"use_links": None},
-    "pgprec": {"use_links": None, "new_user_prompts": 0, "frozen_users": "table"},
+    "pgprec": {
+        "use_links": None,
+        "pretrain_l2": None,
+        "new_user_prompts": 0,
+        "value_lr_factor": 1,
+        "soft_lr_factor": 1,
+    },
     "sasrec": {"tied_output": True},
     "walk": {"prune": False},
 }
 # Under these, a study's work of format 1 still counts. Its fusion, MIFN and PGPRec are trained again.
 _UNNAMED = {"walk": {"prune": None}} | {name: _ADDED_SETTINGS[name] for name in ("c2dsr", "sasrec")}
-_ADDED_RATES = ("value_lr", "soft_lr")  # PGPRec's, which were its `lr`
 _SPLITS_WITHOUT_TIME = ("random", "cold-user")
 
 
@@ -65,7 +70,9 @@ def settings_of(config: RunConfig, known: set[str]) -> dict[str, Any]:
     settings = config["settings"]
     if config["format_version"] > 1:
         return settings
-    added = _ADDED_SETTINGS.get(config["model"], {}) | dict.fromkeys(_ADDED_RATES, settings["lr"])
+    added = dict(_ADDED_SETTINGS.get(config["model"], {}))
+    if "pretrain_l2" in added:  # one penalty served both stages
+        added["pretrain_l2"] = settings["l2"]
     if "item links" in config["labels"] and config["dataset"]["split"] not in _SPLITS_WITHOUT_TIME:
         added["use_links"] = True
     return {name: value for name, value in added.items() if name in known} | settings
@@ -101,10 +108,13 @@ def as_released(recipe: Recipe) -> Recipe | None:
 
 
 def released_jobs(recipe: Recipe, job: dict[str, Any]) -> list[dict[str, Any]]:
-    """A job as format 1 wrote it, without the settings that it lacked. Nothing if one of those is chosen."""
+    """A job as format 1 wrote it, without the settings that it lacked. Nothing if one of those is chosen.
+
+    Nor for PGPRec, whose added settings' defaults are not what it did then.
+    """
     released = as_released(recipe)
     defaults = asdict(recipe.settings())
     added = _ADDED_SETTINGS.get(recipe.name, {})
-    if released is None or any(job[name] != defaults[name] for name in added):
+    if released is None or recipe.name == "pgprec" or any(job[name] != defaults[name] for name in added):
         return []
     return [{name: value for name, value in job.items() if name not in added} | {"recipe": released.sha256}]

@@ -155,7 +155,7 @@ def _study_model(cell: ModelOnDataset, system: TrainedSystem) -> StudyModel:
 
 def _failures(schedule: Schedule) -> Iterator[Failure]:
     for cell in schedule.cells:
-        for model, label, task in cell.pending():
+        for model, label, task in cell.pending(has_tuned=True):
             error = schedule.errors.get(task.folder, "It left no result.")
             log = task.log.relative_to(task.study).as_posix()
             yield {"dataset": cell.dataset.name, "model": model, "task": label, "error": error, "log": log}

@@ -125,7 +125,7 @@ class ModelOnDataset:
 
         Trials that lacked memory get another try, unless this start of the study `has_tuned` the model already.
         """
-        if self.settings() is None or (not has_tuned and any(each.get("lacked_memory") for each in self.trials())):
+        if self.settings() is None if has_tuned else self.trials_left():
             return [PendingTask(self.model.name, "tuning", self.tuning)]
         return [
             PendingTask(self.model.name_at(point), f"seed {task.seed}", task)
@@ -134,8 +134,11 @@ class ModelOnDataset:
             if not is_finished(task)
         ]
 
+    def trials_left(self) -> int:
+        return self.tuning.trials - sum(not each.get("lacked_memory") for each in self.trials())
+
     def runs_left(self) -> int:
-        return len(self.points) * len(self.plan.seeds) if self.settings() is None else len(self.pending(True))
+        return len(self.points) * len(self.plan.seeds) if self.trials_left() else len(self.pending())
 
 
 def is_finished(task: Task) -> bool:
@@ -174,7 +177,7 @@ class Schedule:
 
         enqueue(self.cells)
         done = 0
-        total = sum(cell.runs_left() + (cell.settings() is None) for cell in self.cells)
+        total = sum(cell.runs_left() + bool(cell.trials_left()) for cell in self.cells)
         with progress("Study", total) as show:
             while waiting or running:
                 while waiting and len(running) < executor.slots:

@@ -15,6 +15,9 @@ from cdrec.training.device import forked_randomness
 from cdrec.training.sampling import Sampler
 
 _EXAMPLES = 64
+_SKIPPED = ("empty", "resize", "log_sigmoid_backward")  # the last reads a buffer that CUDA leaves empty
+_SKIPPED_TAGS = {torch.Tag.nondeterministic_seeded, torch.Tag.inplace_view}
+_MASK = 1e8  # and beyond: a value that only keeps an entry out of a softmax
 _TOLERANCE = 0.02  # of a result's norm; TF32 and other orders of addition stay far below it
 _CANCELLED = 1e-4  # of the largest operand's norm; a result can be all rounding where its terms cancel
 
@@ -53,10 +56,12 @@ class _AgainOnCpu(TorchDispatchMode):
         result = function(*args, **kwargs)
         try:
             expected = function(*copies[0], **copies[1])
-        except NotImplementedError:  # a kernel that only GPUs have
+        except RuntimeError:  # a kernel that only GPUs have, or operands in their form
             return result
         ours, theirs = (tree_leaves(each)[:1] for each in (result, expected))  # the rest are indices and workspaces
-        floor = _CANCELLED * max(_norm(each) for each in tree_leaves(copies) if isinstance(each, Tensor))
+        floor = _CANCELLED * max(
+            (_norm(each) for each in tree_leaves(copies[0]) if isinstance(each, Tensor)), default=0
+        )
         if not all(_agree(*pair, floor) for pair in zip(ours, theirs, strict=True)):
             self.differing.append(str(function))
         return result
@@ -64,14 +69,14 @@ class _AgainOnCpu(TorchDispatchMode):
 
 def _can_repeat(function: Any, kwargs: dict[str, Any]) -> bool:
     """Not so for what only moves or allocates memory, nor for what is random."""
-    is_arithmetic = not (function.is_view or "empty" in function.name() or "resize" in function.name())
-    return is_arithmetic and "device" not in kwargs and torch.Tag.nondeterministic_seeded not in function.tags
+    is_skipped = any(part in function.name() for part in _SKIPPED) or not _SKIPPED_TAGS.isdisjoint(function.tags)
+    return not (is_skipped or function.is_view or "device" in kwargs)
 
 
 def _norm(x: Tensor) -> float:
     if x.layout != torch.strided or not x.is_floating_point():
         return 0
-    return torch.linalg.vector_norm(x.nan_to_num(0, 0, 0), dtype=torch.float64).item()
+    return torch.linalg.vector_norm(x.where(x.abs() < _MASK, 0), dtype=torch.float64).item()
 
 
 def _agree(ours: object, theirs: object, floor: float) -> bool:
@@ -79,5 +84,5 @@ def _agree(ours: object, theirs: object, floor: float) -> bool:
         return True
     if theirs.layout != torch.strided or not theirs.is_floating_point():  # ties may break either way
         return True
-    gap = (ours.detach().cpu() - theirs).where(theirs.isfinite(), 0)
+    gap = (ours.detach().cpu() - theirs).where(theirs.abs() < _MASK, 0)
     return math.isfinite(error := gap.double().norm().item()) and error <= _TOLERANCE * _norm(theirs) + floor

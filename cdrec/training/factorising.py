@@ -45,11 +45,12 @@ def factorise[AnyModel: Model](
 ) -> AnyModel:
     """Train a model on one domain, as a stage of that name.
 
-    Validation can stop it only if its users have rows in the domain. Otherwise some rows are set aside.
+    Validation can stop it only if its users have rows in the domain. Otherwise some rows are set aside, except in a
+    refit, which knows its epochs.
     """
     history = trainer.history
     validates = domain == "target" and not history.protocol.holds_out_users
-    cases = None if validates else stopping_cases(history, domain, trainer.rng)
+    cases = None if validates or trainer.refit_epochs else stopping_cases(history, domain, trainer.rng)
     sampler = TripleSampler((cases.history if cases else history)[domain], negatives)
     return trainer.fit(build(domain), sampler, settings, domain, [cases] if cases else None)
 

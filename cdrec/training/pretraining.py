@@ -32,21 +32,18 @@ def pretrain(
     settings: PretrainingSettings,
     objective: str,
     ranks: bool = True,
-    encoded: bool = False,
 ) -> Pretrained:
     """Pre-train an encoder on the source, or reuse the one that the settings name.
 
     `objective` names the encoder and its loss; a reused encoder must have the same.
 
     A model that `ranks` stops on source rows that are set aside. Another stops when its loss levels off.
-    The users' vectors are their first layer or, if `encoded`, the encoder's output.
     """
-    objective += ", for its output" * encoded
 
     def encoder() -> Weights:
         if settings.pretrained:
             return _reuse(Path(settings.pretrained), trainer.history, settings, objective)
-        return _train(trainer, build, settings, objective, ranks, encoded)
+        return _train(trainer, build, settings, objective, ranks)
 
     stored = trainer.remember("encoder", encoder)
     trainer.labels.append("pre-trained")
@@ -62,23 +59,20 @@ def _train(
     settings: PretrainingSettings,
     objective: str,
     ranks: bool,
-    encoded: bool,
 ) -> Weights:
     history = trainer.history
-    # No target affects this criterion, so the encoder serves any.
-    cases = stopping_cases(history, "source", trainer.rng) if ranks else None
+    # No target affects this criterion, so the encoder serves any. A refit knows its epochs.
+    cases = stopping_cases(history, "source", trainer.rng) if ranks and not trainer.refit_epochs else None
     source = cases.history.source if cases else history.source
     schedule = replace(settings, epochs=settings.pretrain_epochs or settings.epochs, lr=settings.pretrain_lr)
     model = build(InteractionGraph(source, trainer.device))
     trainer.fit(model, TripleSampler(source), schedule, "pretrain", [cases] if cases else "loss", shareable=True)
     users = np.flatnonzero(source.user_degree)
-    with torch.no_grad():
-        vectors = model.eval().encode_all()[0][:, : settings.dim] if encoded else model.users
     user_keys = hash_ids(history.user_ids)
     origin = {"objective": objective, "seed": trainer.seed, "settings": asdict(settings)}
     # Ids are stored as hashes, which lets another dataset find its users and check what the encoder saw.
     return model.encoder.state_dict(prefix=_LAYERS) | {
-        "vectors": vectors.cpu()[torch.from_numpy(users)],
+        "vectors": model.users.cpu()[torch.from_numpy(users)],
         "user_keys": _as_tensor(user_keys[users]),
         "row_users": _as_tensor(user_keys[history.source.user]),
         "row_keys": _row_keys(history),

@@ -42,6 +42,7 @@ class Steps:
         self._captures = device.type == "cuda" and is_replayable(model) and backend.kernel_for(device) == "torch-csr"
         self._captures &= os.environ.get(_SWITCH) != "0"
         self._captured: _Captured | None = None
+        self._full_shapes: list[object] = []
 
     def start_epoch(self, rng: np.random.Generator) -> None:
         """Begin an epoch. A captured step lasts, unless the model redraws something that it reads."""
@@ -53,9 +54,11 @@ class Steps:
     def __call__(self, batch: Any) -> Tensor:
         """Take a step's loss, and leave its gradients on the parameters."""
         self._taken += 1
-        if self._captures and self._taken == _STEPS_BEFORE_CAPTURE + 1:
+        if self._captures and self._taken == 1:
+            self._full_shapes = _shapes(batch)
+        if self._captures and self._taken == _STEPS_BEFORE_CAPTURE + 1 and _shapes(batch) == self._full_shapes:
             self._captured = self._capture(batch)
-        if self._captured and self._captured.fits(batch):
+        if self._captured and _shapes(batch) == self._full_shapes:
             return self._captured.replay(batch)
         # An epoch's last, shorter batch may need the memory that the graph holds.
         if self._captured and torch.cuda.mem_get_info(self.device)[0] < torch.cuda.memory_reserved(self.device):
@@ -66,21 +69,26 @@ class Steps:
         return loss.detach()
 
     def _capture(self, batch: Any) -> _Captured | None:
-        """The step as a CUDA graph, or None if replaying that does not give what the step itself does."""
-        with forked_randomness(self.device):
-            try:
+        """The step as a CUDA graph, or None if that needs too much memory or does not give what the step does."""
+        reason = "A replayed step differs from the step itself"
+        try:
+            with forked_randomness(self.device):
                 captured = _Captured(self.model, batch, self.device)
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError as error:  # it leaves the stream, the allocator and the generator half set up
-                raise DeviceError(
-                    f"A step could not be captured: {error}\nWith {_SWITCH}=0, the same command resumes without that."
-                ) from error
-        if captured.is_faithful(self.model):
-            return captured
+            if captured.is_faithful(self.model):
+                return captured
+        except torch.OutOfMemoryError:
+            reason = "A captured step does not fit beside the others"
+        except RuntimeError as error:  # it leaves the stream, the allocator and the generator half set up
+            raise DeviceError(
+                f"A step could not be captured: {error}\nWith {_SWITCH}=0, the same command resumes without that."
+            ) from error
         self._captures = False
-        logger.warning("A replayed step differs from the step itself, so steps run one by one.")
+        logger.warning(f"{reason}, so steps run one by one.")
         return None
+
+
+def _shapes(batch: Any) -> list[object]:
+    return [each.shape for each in tree_leaves(batch)]
 
 
 @cache
@@ -118,9 +126,6 @@ class _Captured:
             torch.cat([each.flatten() for each in parts if each is not None]) for parts in (gradients, self.gradients)
         )
         return bool(loss.isclose(self.loss, _TOLERANCE) & ((plain - replayed).norm() <= _TOLERANCE * plain.norm()))
-
-    def fits(self, batch: Any) -> bool:
-        return [each.shape for each in tree_leaves(batch)] == [each.shape for each in tree_leaves(self.batch)]
 
     def replay(self, batch: Any) -> Tensor:
         for held, new in zip(tree_leaves(self.batch), tree_leaves(batch), strict=True):

@@ -52,18 +52,12 @@ def test_it_learns_the_planted_pattern(recall, name):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        *((name, {}) for name in ("cmf", "cdmf", "conet", "ppgn", "bitgcf", "sgl")),
+        *((name, {}) for name in ("cmf", "cdmf", "conet", "ppgn", "bitgcf", "sgl", "pgprec")),
         *((name, {}) for name in ("disencdr", "unicdr", "walk", "fusion")),
         ("emcdr", {"map_users": "all"}),
         *((name, {"use_source": True}) for name in ("bprmf", "itemknn", "ials")),
         ("lightgcn", {"pretrain": True}),
-        ("pgprec", {"pretrain_loss": "bpr"}),
     ],
 )
 def test_the_source_helps_cold_users(recall, target_only, name, options):
     assert recall(name, **options)["cold"] > 1.2 * target_only
-
-
-def test_pgprec_is_ahead_for_cold_users_by_less(recall, target_only):
-    """InfoNCE alone leaves little of the tastes in the user table; see docs/models.md."""
-    assert recall("pgprec")["cold"] > target_only

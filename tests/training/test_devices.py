@@ -77,9 +77,6 @@ def captures(monkeypatch):
         def is_faithful(self, model):
             return Captured.fault != "replay"
 
-        def fits(self, batch):
-            return True
-
         def replay(self, batch):
             Captured.replayed += 1
             (loss := self.model.loss(batch)).backward()
@@ -90,6 +87,8 @@ def captures(monkeypatch):
         made._captures = True
         return made
 
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (2**30, 2**31))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 2**20)
     monkeypatch.setattr(steps, "_Captured", Captured)
     monkeypatch.setattr(loop, "Steps", capturing)
     return Captured
@@ -98,7 +97,8 @@ def captures(monkeypatch):
 @pytest.mark.parametrize(("name", "options", "made"), [("bprmf", {}, 1), ("sgl", {"pretrain": False}, 3)])
 def test_a_step_is_captured_again_only_where_an_epoch_has_new_graphs(name, options, made, small, captures):
     (stage,) = fit(name, small, epochs=3, batch_size=128, **options)[1].stages.values()
-    assert (captures.made, captures.replayed) == (made, sum(epoch.steps for epoch in stage.epochs) - 3 * made)
+    # An epoch's last batch is shorter, and three steps come before a capture.
+    assert (captures.made, captures.replayed) == (made, sum(epoch.steps - 1 for epoch in stage.epochs) - 3 * made)
 
 
 def test_a_failed_capture_stops_and_a_wrong_replay_is_not_used(small, captures):

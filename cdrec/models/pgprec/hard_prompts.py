@@ -45,14 +45,16 @@ def prompts_from_source_neighbours(history: History, count: int) -> dict[str, Te
     A neighbour counts as the cosine of the two users' source items, in which a rare item weighs more.
     """
     target = history.target
-    new = np.flatnonzero((target.user_degree == 0) & (history.source.user_degree > 0))
+    new = np.flatnonzero((target.user_degree == 0) & (history.source.user_degree > 0) & (count > 0))
     source = history.source.matrix * history.source.item_degree.clip(1) ** -0.5
     source = sparse.csr_array(source / np.sqrt(source.power(2).sum(axis=1)).clip(1e-9)[:, None], dtype=np.float32)
-    of_items = source.T.tocsr()
+    voters = np.flatnonzero(target.user_degree)
+    of_items = source[voters].T.tocsr()
+    chosen = target.matrix[voters]
     users = []
     items = []
-    for block in row_blocks(history.source.matrix[new] @ (history.source.matrix.T @ (target.user_degree + 1))):
-        votes = (source[new[block]] @ of_items @ target.matrix).tocoo()
+    for block in row_blocks(history.source.matrix[new] @ (history.source.matrix.T @ target.user_degree)):
+        votes = (source[new[block]] @ of_items @ chosen).tocoo()
         best = best_per_row(votes, count, votes.data)
         users.append(new[block][votes.row[best]])
         items.append(votes.col[best])

@@ -23,6 +23,7 @@ _FIRST_SD = 0.02
 _DROPPED_ITEMS = 0.2
 _SEQUENCE_CONTRAST = 0.001
 _MOST_CONTRASTED = 2048
+_NO_RIVAL = -1e4  # as a bias
 
 
 class Experts(nn.Module):
@@ -80,6 +81,8 @@ class UniSRec(SequenceModel):
         has_rows = torch.cat([torch.from_numpy(history[domain].item_degree > 0) for domain in DOMAINS])
         self.text = text
         self.has_id = (has_rows[:, None] & item_ids).to(text)
+        # As the answer to nothing, an item without rows would teach that its kind of text is never chosen.
+        self.no_rivals = (~has_rows).to(text).mul_(_NO_RIVAL).tensor_split([self.n_source])
         self.table = nn.Parameter(torch.zeros(self.n_items if item_ids else 1, shape.dim), requires_grad=item_ids)
         self.experts = Experts(text.shape[1], shape.dim)
         self.positions = nn.Parameter(torch.randn(shape.max_length, shape.dim) * _FIRST_SD)
@@ -101,7 +104,10 @@ class UniSRec(SequenceModel):
         return F.normalize(at.of(self.blocks(x))) / self.temperature
 
     def outputs(self) -> list[Output]:
-        return self.kept("outputs", lambda: self.tied(F.normalize(self._vectors)))
+        outputs = self.kept("outputs", lambda: self.tied(F.normalize(self._vectors)))
+        if not self.training:
+            return outputs
+        return [(vectors, bias) for (vectors, _), bias in zip(outputs, self.no_rivals, strict=True)]
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         self._vectors = self.kept("vectors", self._compose)

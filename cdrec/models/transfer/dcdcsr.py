@@ -11,7 +11,7 @@ from cdrec.models.layers import dot_scorer, take
 from cdrec.models.losses import bpr, l2
 from cdrec.nn.mlp import tanh_map
 
-_PAIRS_AT_ONCE = 1 << 24
+_VALUES_AT_ONCE = 1 << 24
 _TINY = 1e-9
 
 
@@ -32,7 +32,7 @@ def benchmark_vectors(history: History, source: Tensor, target: Tensor, neighbou
     )
     source = source.clone()
     directions = F.normalize(target[shared])
-    for users in lacking.split(max(1, _PAIRS_AT_ONCE // len(shared))):
+    for users in lacking.split(max(1, _VALUES_AT_ONCE // max(len(shared), neighbours * source.shape[1]))):
         cosines, nearest = (F.normalize(target[users]) @ directions.T).topk(min(neighbours, len(shared)))
         weights = F.normalize(cosines.clamp(min=_TINY), p=1)
         source[users] = (weights[..., None] * source[shared[nearest]]).sum(1)

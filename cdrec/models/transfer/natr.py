@@ -71,9 +71,9 @@ class NATR(Model):
         self.gate = Dense(dim, 1, bias=False)
         self.l2 = l2
 
-    def _transferred(self, own: Tensor, neighbours: Tensor, is_read: Tensor) -> Tensor:
+    def _transferred(self, source: Tensor, own: Tensor, neighbours: Tensor, is_read: Tensor) -> Tensor:
         """Each owner's `m`. One without neighbours gets its own vector, which is as if `k` were 0."""
-        vectors = take(self.transfer(self.source), neighbours.clamp(min=0))
+        vectors = take(source, neighbours.clamp(min=0))
         weights = masked_softmax(self.attention((own[..., None, :] * vectors).relu()).squeeze(-1), is_read)
         return (weights[..., None, :] @ vectors).squeeze(-2).where(is_read.any(-1, keepdim=True), own)
 
@@ -83,7 +83,8 @@ class NATR(Model):
         own, opposite = take(owners, owner), take(others, other)
         neighbours = self.neighbours[owner]
         # The example's own row stays out, as a case's does.
-        transferred = self._transferred(own, neighbours, (neighbours != PADDING) & (neighbours != other[:, :1, None]))
+        is_read = (neighbours != PADDING) & (neighbours != other[:, :1, None])
+        transferred = self._transferred(self.transfer(self.source), own, neighbours, is_read)
         products = [own * opposite, transferred * opposite]
         gate = self.gate(products[1].relu() - products[0].relu()).sigmoid()
         return bce(products[0].lerp(products[1], gate).sum(2)) + self.l2 * (l2(own) + l2(opposite))
@@ -91,7 +92,8 @@ class NATR(Model):
     def scorer(self, domain: Domain, history: History) -> Scorer:
         owners, others = (self.users, self.items) if self.users_attend else (self.items, self.users)
         blocks = zip(owners.split(_OWNERS_AT_ONCE), self.neighbours.split(_OWNERS_AT_ONCE), strict=True)
-        transferred = torch.cat([self._transferred(own, each, each != PADDING) for own, each in blocks])
+        source = self.transfer(self.source)
+        transferred = torch.cat([self._transferred(source, own, each, each != PADDING) for own, each in blocks])
         # relu(a * b) is a+ * b+ + a- * b-, so the gate is a dot product too.
         gate = (_signed_parts(transferred) - _signed_parts(owners)) * self.gate.weight.repeat(1, 2)
         factors = [(owners, others), (transferred, others), (gate, _signed_parts(others))]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, assert_close, dense_sym, fit, interactions, planted_dataset, prepared, train
+from helpers import CPU, assert_close, dense_sym, fit, history, interactions, planted_dataset, prepared, train
 from plain_models import assert_same_function
 from scipy import sparse
 
@@ -17,7 +17,7 @@ from cdrec.graph.prompts import PromptGraph
 from cdrec.models.base import Triples
 from cdrec.models.graph.graph_model import Pretrained
 from cdrec.models.graph.sgl import Contrast
-from cdrec.models.pgprec.hard_prompts import choose_hard_prompts, cooccurrence_links
+from cdrec.models.pgprec.hard_prompts import choose_hard_prompts, cooccurrence_links, prompts_from_source_neighbours
 from cdrec.models.pgprec.linear_prompts import DEPTHS, encode_linearly
 from cdrec.models.pgprec.model import PGPRec, freeze, new_encoder
 
@@ -127,6 +127,16 @@ def test_hard_prompts_by_hand(ranking, expected):
     assert set(zip(chosen["user"].tolist(), chosen["item"].tolist(), strict=True)) == expected
 
 
+def test_a_new_users_prompts_are_the_items_of_source_neighbours():
+    """User 0 shares a rare item with user 1, and a common one with users 2 to 4, of whom 4 is new too."""
+    source = [[1, 1], [1, 0], [0, 1], [0, 1], [0, 1], [0, 0]]
+    target = [[0, 0, 0, 0], [0, 0, 1, 0], [1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 0, 0, 1]]
+    # User 0's cosines are 0.82 with user 1, and 0.58 with the others. So items 0, 1 and 2 get 0.58, 1.15 and 0.82.
+    chosen = prompts_from_source_neighbours(history(source, target), 2)
+    assert list(zip(chosen["user"].tolist(), chosen["item"].tolist(), strict=True)) == [(0, 1), (0, 2), (4, 1), (4, 0)]
+    assert not len(prompts_from_source_neighbours(history(source, target), 0)["user"])
+
+
 def test_cooccurrence_links_items_with_a_common_user():
     assert (cooccurrence_links(ROWS).toarray() == ((MATRIX.T @ MATRIX > 0) & ~np.eye(5, dtype=bool))).all()
 
@@ -143,11 +153,13 @@ def test_only_prompts_are_tuned_and_counted(small, monkeypatch, tune):
     monkeypatch.setattr(
         PGPRec, "start_epoch", lambda model, rng: before.append(model.table.clone()) or begin(model, rng)
     )
-    model, trainer = fit("pgprec", small, epochs=3, tune=tune, dim=8)
+    model, trainer = fit("pgprec", small, epochs=3, tune=tune, dim=8, lr=0.5, value_lr_factor=0.1, soft_lr_factor=0.2)
     assert torch.equal(model.table, before[0])
     assert model.offsets.any() and not torch.equal(model.value_map, torch.eye(8))
     items = len(small.items["target"]) if tune == "items" else len(trainer.weights["prompts"]["item"].unique())
-    held = sum(parameter.numel() for parameter in optimisers[-1].param_groups[0]["params"])
+    rates = {parameter: group["lr"] for group in optimisers[-1].param_groups for parameter in group["params"]}
+    assert [rates[each] for each in (model.offsets, model.value_map, model.soft_prompts)] == [0.5, 0.05, 0.1]
+    held = sum(parameter.numel() for parameter in rates)
     assert trainer.stages["tune"].tuned_parameters == held == (items + 3 + 8) * 8
 
 
@@ -160,7 +172,7 @@ def test_prompts_come_from_training_rows_alone(small, cooccurrence):
     ours, theirs = (fit("pgprec", data, epochs=2, cooccurrence=cooccurrence)[1] for data in (small, edited))
     torch.testing.assert_close(ours.weights["prompts"], theirs.weights["prompts"], rtol=0, atol=0)
     user, item = (ours.weights["prompts"][name].numpy() for name in ("user", "item"))
-    assert np.bincount(user).max() == 5
+    assert np.bincount(user).max() == 15
     assert not small.interactions("target", Split.TRAIN).matrix.toarray()[user, item].any()
     assert ours.labels == ["pre-trained", "co-occurrence prompts" if cooccurrence else "item links"]
 

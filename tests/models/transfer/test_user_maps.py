@@ -3,16 +3,20 @@
 import numpy as np
 import pytest
 import torch
-from helpers import BATCH, CPU, HISTORY, SOURCE, assert_close, fit, history, randomised, scores
+from helpers import BATCH, CPU, HISTORY, SOURCE, assert_close, fit, history, prepared, randomised, scores, train
+from logs import shop
 from torch.nn import functional as F
 
 from cdrec.data.history import DOMAINS
+from cdrec.data.split import Split
 from cdrec.graph.interactions import InteractionGraph
 from cdrec.models.base import Triples
 from cdrec.models.classic.bprmf import BPRMF
 from cdrec.models.transfer.dcdcsr import BenchmarkMap, benchmark_vectors, scaled
 from cdrec.models.transfer.ptupcdr import PTUPCDR
 from cdrec.models.transfer.sscdr import SSCDR, MetricSpace, clipped
+from cdrec.training import loop
+from cdrec.training.sampling import TripleSampler
 
 
 def ptupcdr(data=HISTORY):
@@ -101,3 +105,26 @@ def test_dcdcsrs_last_phase_trains_items_alone(small):
     model, trainer = fit("dcdcsr", small, epochs=1)
     assert [name for name, each in model.named_parameters() if each.requires_grad] == ["items"]
     assert not model.items.equal(trainer.weights["target"]["table"][len(model.users) :])
+
+
+def test_sscdr_maps_new_users_although_shared_products_give_them_target_rows():
+    dataset = prepared(shop(60, "a", 1), shop(60, "a", 2), "cold-user", item_ids="shared", keep_cross_listed=True)
+    model, trainer = fit("sscdr", dataset, epochs=1)
+    new = torch.from_numpy(np.unique(dataset.interactions("target", Split.TEST).user))
+    assert trainer.history.target.user_degree[new].any()
+    assert_close(model.vectors()[0][new], model.mapped(new))
+
+
+@pytest.mark.parametrize(("name", "options"), [("emcdr", {}), ("lightgcn", {"pretrain": True})])
+def test_a_refit_sets_no_source_row_aside(name, options, small, small_folder, tmp_path, monkeypatch):
+    sizes = []
+    run_stage = loop.run_stage
+
+    def noting_rows(model, sampler, *rest):
+        sizes.append(len(sampler) if isinstance(sampler, TripleSampler) else 0)
+        return run_stage(model, sampler, *rest)
+
+    monkeypatch.setattr("cdrec.training.trainer.run_stage", noting_rows)
+    train(name, small_folder, tmp_path / "run", refit=True, epochs=1, **options)
+    assert sizes[0] < len(small.history().source)
+    assert sizes[len(sizes) // 2] == len(small.history(Split.TRAIN, Split.VALID).source)
