@@ -42,9 +42,9 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(PretrainingSettings):
-    lr: LearningRate = 0.03
-    l2: L2 = 0.01
-    contrast_weight: ContrastWeight = 0.005
+    lr: LearningRate = 0.015
+    l2: L2 = 0.003
+    contrast_weight: ContrastWeight = 0.015
     drop_rate: DropRate = 0.1
     temperature: Temperature = 0.2
     encoder: Annotated[Literal["lightgcn", "ngcf", "gat"], Option("The graph encoder.")] = "lightgcn"
@@ -64,8 +64,8 @@ class Settings(PretrainingSettings):
     new_user_prompts: Annotated[
         int, Option("Hard prompts of a user without target items, from neighbours in the source.", 0)
     ] = 5
-    value_lr_factor: Annotated[float, Option("The learning rate of P_V, as a multiple of --lr.", 0)] = 0.1
-    soft_lr_factor: Annotated[float, Option("The learning rate of the soft prompts, likewise.", 0)] = 0.1
+    value_lr_factor: Annotated[float, Option("The learning rate of P_V, as a multiple of --lr.", 0)] = 0.3
+    soft_lr_factor: Annotated[float, Option("The learning rate of the soft prompts, likewise.", 0)] = 0.3
     use_links: PaperLinks = None
     cooccurrence: Annotated[bool, Option("Link items by training co-occurrence even if the dataset has links.")] = False
     tune: Annotated[Literal["prompts", "items"], Option("Tune the hard-prompt items, or every target item.")] = (
@@ -77,7 +77,7 @@ class Settings(PretrainingSettings):
 SEARCH = {
     "lr": Range(0.0001, 0.05, log=True),
     "l2": [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1],
-    "contrast_weight": [0, 0.002, 0.005, 0.02, 0.1, 0.3, 1],
+    "contrast_weight": [0, 0.005, 0.015, 0.03, 0.1, 0.3, 1],
     "temperature": Range(0.1, 1),
     "drop_rate": Range(0, 0.9),
     "dim": [16, 32, 64, 128, 256],
