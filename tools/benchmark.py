@@ -43,7 +43,7 @@ STATED_RANKINGS = {"lightgcn": 0.89, "conet": 130}  # RecBole-CDR's; its CoNet h
 LIKE_THE_PEERS = {
     "lightgcn": "",
     "sgl": "--no-pretrain",
-    "pgprec": "--no-pretrain",
+    "pgprec": "--no-pretrain --hard-prompts 5 --prompt-ranking dot",
     "xsimgcl": "",
     "ngcf": "",
     "bitgcf": "--train-negatives 1",
@@ -62,13 +62,14 @@ PRODUCTS = (
     | {"bitgcf": (6, 6), "ppgn": (6, 6), "disencdr": (16, 16)}
 )
 SEQUENCE_MODELS = {"sasrec": "SASRec", "gru4rec": "GRU4Rec", "srgnn": "SRGNN"} | dict.fromkeys(
-    ["pinet", "psjnet", "mifn", "c2dsr"], ""
+    ["pinet", "psjnet", "mifn", "c2dsr", "abxi"], ""
 )
-AT_ANY_SIZE = {"fusion": "--cases 1000", "disencdr": "--warm-up 0"} | dict.fromkeys(
+_PAPERS_PGPREC = "--pretrain-loss contrast --hard-prompts 5 --prompt-ranking dot"
+AT_ANY_SIZE = {"fusion": "--cases 1000", "disencdr": "--warm-up 0", "pgprec": _PAPERS_PGPREC} | dict.fromkeys(
     SEQUENCE_MODELS, "--sampled-softmax 1024"
 )
-# One needs descriptions, and the other's fitting is quadratic. --only still takes them.
-ON_ANY_DATA = [name for name in shipped_recipes() if name not in ("content", "ease")]
+# Two need descriptions, and EASE's fitting is quadratic. --only still takes them.
+ON_ANY_DATA = [name for name in shipped_recipes() if name not in ("content", "unisrec", "ease")]
 serving = partial(peer, script="serving.py")
 _NEARLY = 0.98
 _RECBOLE_STEPS = 5

@@ -40,7 +40,7 @@ def download_pair(pair: Pair, folder: Path, base_url: str | None = None, metadat
 
 
 def _download_from_any(urls: list[str], path: Path) -> None:
-    failures = []
+    failures: list[str] = []
     for url in urls:
         if failures:
             logger.warning(f"{failures[-1]} Trying {url}")

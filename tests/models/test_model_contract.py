@@ -1,6 +1,7 @@
 """What every shipped recipe must do. A new recipe is picked up without being listed here."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -33,8 +34,13 @@ def rebuilt(name, dataset, trained, device):
     return recipe.train(trainer, recipe.settings()).to(device)
 
 
-def test_every_user_gets_finite_scores_that_ignore_the_rest_of_the_block(name, small):
-    model, _ = fit(name, small, epochs=2)
+@pytest.fixture(scope="module")
+def fitted(small):
+    return cache(lambda name: fit(name, small, epochs=3))
+
+
+def test_every_user_gets_finite_scores_that_ignore_the_rest_of_the_block(name, small, fitted):
+    model, _ = fitted(name)
     some = torch.tensor([7, 3, 7])
     for domain, scores, part in zip(
         model.domains, all_scores(model, small), all_scores(model, small, some), strict=True
@@ -44,14 +50,15 @@ def test_every_user_gets_finite_scores_that_ignore_the_rest_of_the_block(name, s
         assert_close(part, scores[some])
 
 
-def test_the_seed_decides_the_ranks(name, small, run_of):
+def test_the_seed_decides_the_ranks(name, small, run_of, fitted):
     stored = run_of(name)
-    again, other = (results_on_test(fit(name, small, seed, epochs=3)[0], small, CPU, (99, 999)) for seed in (0, 1))
+    models = fitted(name)[0], fit(name, small, 1, epochs=3)[0]
+    again, other = (results_on_test(model, small, CPU, (99, 999)) for model in models)
     assert again.ranks.equals(stored.test.ranks)
     assert other.ranks.equals(stored.test.ranks) == stored.config["deterministic"]
 
 
-def test_test_rows_change_no_weight(name, small):
+def test_test_rows_change_no_weight(name, small, fitted):
     if reads_sequences(name):
         small = planted_dataset(World(users=60, items=80, tastes=4), split="next-item", described=True)
     events = {domain: rows.copy() for domain, rows in small.events.items()}
@@ -61,7 +68,7 @@ def test_test_rows_change_no_weight(name, small):
         events[domain] = rows.drop(rows.index[test][::2])
     edited = replace(small, events=events)
     assert edited.fingerprint != small.fingerprint
-    model, trainer = fit(name, small, epochs=3)
+    model, trainer = fit(name, small, epochs=3) if reads_sequences(name) else fitted(name)
     other, other_trainer = fit(name, edited, epochs=3)
     assert_close(model.state_dict(), other.state_dict(), rtol=0, atol=0)
     assert_close(trainer.weights, other_trainer.weights, rtol=0, atol=0)
@@ -72,8 +79,8 @@ def test_a_stored_run_rebuilds_its_model(name, run_of):
     assert np.array_equal(results_for(run, 7, 10, device="cpu").ranks["rank"], run.test.ranks["rank"])
 
 
-def test_the_kernel_for_gpus_gives_the_same_scores(name, small, monkeypatch):
-    model, trainer = fit(name, small, epochs=2)
+def test_the_kernel_for_gpus_gives_the_same_scores(name, small, fitted, monkeypatch):
+    model, trainer = fitted(name)
     monkeypatch.setattr(backend, "kernel_for", lambda device: "torch-csr")
     assert_close(all_scores(rebuilt(name, small, trainer, CPU), small), all_scores(model, small), rtol=1e-4, atol=1e-4)
 

@@ -20,6 +20,12 @@ QUICKER = {
     "ngcf": {"epochs": 20, "dim": 32},
     "ppgn": {"epochs": 15},
     "bitgcf": {"epochs": 12, "dim": 32},
+    "cdrib": {"dim": 32, "layers": 1, "lr": 0.02, "epochs": 12, "kl_weight": 0.01},
+    "clfm": {"dim": 16, "lr": 0.02, "epochs": 10},
+    "dtcdr": {"dim": 32},
+    "deepapf": {"dim": 16, "lr": 0.02, "epochs": 8},
+    "natr": {"dim": 16, "lr": 0.02, "max_history": 5, "epochs": 10},
+    **{name: {"dim": 16, "lr": 0.02, "epochs": 10} for name in ("ptupcdr", "sscdr", "dcdcsr")},
     "fusion": {"epochs": 6, "cases": 5000},
 }
 
@@ -54,7 +60,8 @@ def test_it_learns_the_planted_pattern(recall, name):
     [
         *((name, {}) for name in ("cmf", "cdmf", "conet", "ppgn", "bitgcf", "sgl", "pgprec")),
         *((name, {}) for name in ("disencdr", "unicdr", "walk", "fusion")),
-        ("emcdr", {"map_users": "all"}),
+        *((name, {"map_users": "all"}) for name in ("emcdr", "ptupcdr", "sscdr")),
+        *((name, {}) for name in ("cdrib", "dtcdr", "deepapf", "dcdcsr")),
         *((name, {"use_source": True}) for name in ("bprmf", "itemknn", "ials")),
         ("lightgcn", {"pretrain": True}),
     ],
