@@ -129,10 +129,12 @@ class Dataset:
 
     def has_items_of(self, other: Dataset) -> bool:
         """Whether the two have the same items, with the same content."""
+        if self is other:
+            return True
         ours, theirs = (
             [*(each.items[domain][["id"]] for domain in DOMAINS), *each._descriptions()] for each in (self, other)
         )
-        return self is other or (len(ours) == len(theirs) and all(map(pd.DataFrame.equals, ours, theirs, strict=True)))
+        return len(ours) == len(theirs) and all(map(pd.DataFrame.equals, ours, theirs, strict=True))
 
     def with_cases_of(self, count: int) -> Dataset:
         """The dataset in which only `count` users keep their target cases. Users' numbers make them a random sample."""

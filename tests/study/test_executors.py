@@ -1,9 +1,12 @@
 """Real worker processes, and a real Ray cluster on the loopback address."""
 
+import json
 import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import psutil
 import pytest
@@ -11,7 +14,10 @@ from helpers import cli_error
 from studies import report_of, study, write
 
 from cdrec.runs.recipe import shipped_recipes
-from cdrec.study.executors import allocate_workers
+from cdrec.study.executors import Executor, allocate_workers
+from cdrec.study.plan import load_plan
+from cdrec.study.runner import run_study
+from cdrec.study.tasks import Tuning, perform
 
 STUDY = """
     seeds = 2
@@ -150,3 +156,28 @@ def test_ray_gives_the_local_results_although_its_workers_are_killed(undisturbed
     assert finished.returncode == 0 and "Ray cluster" in finished.stderr, finished.stderr
     assert len(list(tmp_path.glob("met-*"))) == 2
     assert results(tmp_path) == undisturbed
+
+
+def test_a_trial_that_lacked_memory_fails_no_study_and_is_tried_once_at_each_start(small_folder, tmp_path):
+    greedy = """
+def train(trainer, settings, train=train):
+    if settings.neighbours != Settings.neighbours and Path(__file__).with_name("short").exists():
+        raise MemoryError
+    return train(trainer, settings)
+"""
+    write(tmp_path / "greedy.py", shipped_recipes()["itemknn"].read_text() + "from pathlib import Path" + greedy)
+    file = write(tmp_path / "study.toml", 'seeds = 1\ntrials = 2\n[models.mine]\nrecipe = "greedy.py"')
+    short = write(tmp_path / "short", "")
+
+    def tunings_and_states():
+        tasks = []
+        with ThreadPoolExecutor(1) as pool:
+            here = Executor("", 1, lambda task: tasks.append(task) or pool.submit(perform, task, "cpu", 1))
+            assert not run_study(load_plan(file, tmp_path / "out", [small_folder]), lambda: nullcontext(here)).failures
+        (record,) = tmp_path.glob("out/tuning/*/*/tuning.json")
+        states = [trial["state"] for trial in json.loads(record.read_text())["trials"]]
+        return sum(isinstance(task, Tuning) for task in tasks), states
+
+    assert tunings_and_states() == tunings_and_states() == (1, ["complete", "failed"])
+    short.unlink()
+    assert [tunings_and_states() for _ in range(2)] == [(1, ["complete"] * 2), (0, ["complete"] * 2)]
