@@ -48,8 +48,8 @@ def study(
 ) -> None:
     """Tune and train many models on many datasets, then report.
 
-    FILE is a study's .toml file, or a shipped study: `fusion`, `content`, `transfer`, `cold-users`, `claims`, or the
-    papers' `pgprec` and `c2dsr`. Finished runs are skipped, and those whose settings or data changed are done
+    FILE is a study's .toml file, or a shipped study: `fusion`, `content`, `transfer`, `cold-users`, `claims`, `sequences`,
+    or the papers' `pgprec` and `c2dsr`. Finished runs are skipped, and those whose settings or data changed are done
     again.
     """
     from cdrec.cli.show_report import print_tables
