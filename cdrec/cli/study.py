@@ -48,9 +48,9 @@ def study(
 ) -> None:
     """Tune and train many models on many datasets, then report.
 
-    FILE is a study's .toml file, or a shipped study: `fusion`, `content`, `transfer`, `cold-users`, `claims`, `sequences`,
-    or the papers' `pgprec` and `c2dsr`. Finished runs are skipped, and those whose settings or data changed are done
-    again.
+    FILE is a study's .toml file, or a shipped study: `fusion`, `content`, `transfer`, `cold-users`, `claims`,
+    `sequences`, or the papers' `pgprec` and `c2dsr`. Finished runs are skipped, and those whose settings or data
+    changed are done again.
     """
     from cdrec.cli.show_report import print_tables
     from cdrec.report.study_document import brief_study
