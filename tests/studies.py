@@ -31,7 +31,7 @@ WHOLE = f"""
     '{AWKWARD}' = {{ recipe = "popularity" }}
     SGL = {{ target_only = "SGL-SD" }}
     SGL-SD = {{ recipe = "sgl", pretrain = false }}
-    PGPRec = {{ target_only = "SGL-SD", sweep = {{ hard_prompts = [1, 5], soft_prompts = [3] }} }}
+    PGPRec = {{ hard_prompts = 5, target_only = "SGL-SD", sweep = {{ hard_prompts = [1, 5], soft_prompts = [3] }} }}
     soft = {{ variant_of = "PGPRec", hard_prompts = 0 }}
 """
 
