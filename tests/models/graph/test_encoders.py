@@ -144,7 +144,7 @@ def test_pretraining_carries_the_matrices_over(small, name, options):
 
 
 def test_an_encoder_of_another_architecture_is_not_reused(run_of, small):
-    with pytest.raises(CdrecError, match="lightgcn with InfoNCE, and this run asks for gat"):
+    with pytest.raises(CdrecError, match="lightgcn with BPR, and this run asks for gat"):
         fit("pgprec", small, encoder="gat", pretrained=str(run_of("pgprec").path))
 
 
