@@ -101,4 +101,4 @@ if __name__ == "__main__":
     if chosen := sys.argv[2:]:
         device_check.shipped_recipes = lambda: chosen
     with Factories():
-        json.dump(dict(device_check.check_models(CARD, epochs=1)), sys.stdout)
+        json.dump(device_check.check_models(CARD, epochs=1), sys.stdout)

@@ -57,4 +57,4 @@ def _faults_on(device: str) -> dict[str, str | None]:
 
     if (chosen := choose_device(device)).type == "cpu":
         raise CdrecError("--gpu checks a GPU against the CPU, so it cannot have --device cpu.")
-    return dict(check_models(chosen))
+    return check_models(chosen)

@@ -139,6 +139,11 @@ class History:
         return self.source.n_items + self.target.n_items
 
     @cached_property
+    def shared_users(self) -> np.ndarray:
+        """The users with rows in both domains."""
+        return np.flatnonzero((self.source.user_degree > 0) & (self.target.user_degree > 0))
+
+    @cached_property
     def has_times(self) -> bool:
         return not any(np.isnan(self[domain].time).any() for domain in DOMAINS)
 

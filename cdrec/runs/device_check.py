@@ -1,8 +1,5 @@
 """Try every shipped model on a GPU, against the CPU."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import torch
 
 from cdrec.data.dataset import Dataset
@@ -26,22 +23,18 @@ _NEGATIVES = (9,)
 _MOST_MOVED_RANKS = 0.2  # where rounding swaps close scores
 
 
-class Outcome(NamedTuple):
-    model: str
-    fault: str | None
-
-
-def check_models(device: torch.device, epochs: int = 2) -> Iterator[Outcome]:
-    """Train each model on the device, and see that the CPU gives the same scores and ranks from its weights."""
+def check_models(device: torch.device, epochs: int = 2) -> dict[str, str | None]:
+    """Each model's fault on the device, or None if the CPU gives the same scores and ranks from its weights."""
     inputs = Inputs(*_WORLD.events(), links=[_WORLD.links()], meta=[_WORLD.descriptions()])
     dataset = prepare(inputs, PrepareSettings(split="leave-one-out"))
+    faults = {}
     for name in shipped_recipes():
         try:
             with torch_for(dataset):
-                fault = _difference(Recipe.load(name), dataset, device, epochs)
+                faults[name] = _difference(Recipe.load(name), dataset, device, epochs)
         except Exception as error:  # one model's fault must not hide the others'
-            fault = reported(error)
-        yield Outcome(name, fault)
+            faults[name] = reported(error)
+    return faults
 
 
 def _difference(recipe: Recipe, dataset: Dataset, device: torch.device, epochs: int) -> str | None:

@@ -29,10 +29,9 @@ class FactorSettings(TrainingSettings):
 
 def shared_users(history: History, model: str) -> np.ndarray:
     """The users with training rows in both domains, without whom `model` cannot be trained."""
-    shared = np.flatnonzero((history.source.user_degree > 0) & (history.target.user_degree > 0))
-    if not len(shared):
+    if not len(history.shared_users):
         raise CdrecError(f"{model} needs users with training rows in both domains.")
-    return shared
+    return history.shared_users
 
 
 def rows_of_users(history: History, domain: Domain, users: np.ndarray, negatives: int) -> TripleSampler:

@@ -108,10 +108,8 @@ def _has_ended(stage: Stage, settings: TrainingSettings) -> bool:
 def _optimizer(model: Model, tuned: list[Tensor], settings: TrainingSettings) -> torch.optim.Optimizer:
     apart = [(model.item_parameters(), settings.value_of(Role.ITEM_RATE, settings.lr)), *model.own_rates()]
     rest = set(tuned).difference(*(parameters for parameters, _ in apart))
-    groups = [
-        {"params": [each for each in tuned if each in chosen], "lr": rate}
-        for chosen, rate in ((set(parameters), rate) for parameters, rate in [(rest, settings.lr), *apart])
-    ]
+    rates = [(rest, settings.lr), *((set(parameters), rate) for parameters, rate in apart)]
+    groups = [{"params": [each for each in tuned if each in chosen], "lr": rate} for chosen, rate in rates]
     decay = settings.value_of(Role.WEIGHT_DECAY, 0)
     return torch.optim.Adam(groups, weight_decay=decay, decoupled_weight_decay=model.decouples_decay, fused=True)
 

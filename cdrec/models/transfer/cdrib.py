@@ -1,6 +1,5 @@
 """CDRIB (Cao et al., ICDE 2022): variational graph encoders, where a user is known by the other domain's vector."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -37,7 +36,7 @@ class Bottleneck(nn.Module):
         for block in hidden:
             layers.append(block(*self.edges, dropout(layers[-1], self.dropout, self.training))[0].relu())
         normal = Normal(*last(*self.edges, dropout(layers[-1], self.dropout, self.training)))
-        drawn = normal.sample(torch.arange(len(self.table), device=self.table.device)) if self.training else normal.mean
+        drawn = normal.mean + normal.sd * torch.randn_like(normal.mean) if self.training else normal.mean
         return torch.cat([*layers[1:], drawn], dim=1), normal
 
 
@@ -71,7 +70,7 @@ class CDRIB(Model):
         )
         has_rows = {domain: history[domain].user_degree > 0 for domain in DOMAINS}
         self.has_rows = {domain: torch.from_numpy(each[:, None]).to(device) for domain, each in has_rows.items()}
-        self.shared = torch.from_numpy(np.flatnonzero(has_rows["source"] & has_rows["target"])).to(device)
+        self.shared = torch.from_numpy(history.shared_users).to(device)
         self.beta = beta
         self.kl_weight = kl_weight
 

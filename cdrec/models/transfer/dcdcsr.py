@@ -24,7 +24,7 @@ def benchmark_vectors(history: History, source: Tensor, target: Tensor, neighbou
     shared, lacking, degree, own_degree = (
         torch.from_numpy(each).to(source.device)
         for each in (
-            np.flatnonzero((in_source > 0) & (in_target > 0)),
+            history.shared_users,
             np.flatnonzero(in_source == 0),
             in_source.astype(np.float32),
             in_target,
