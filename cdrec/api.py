@@ -34,6 +34,7 @@ from cdrec.tuning.spaces import parse_changes, search_space, typed_settings
 if TYPE_CHECKING:
     from cdrec.advice.decision import Decision
     from cdrec.serving.request import Request
+    from cdrec.workers.executors import Workers
 
 logger = logging.getLogger(__name__)
 
@@ -273,7 +274,15 @@ class Tuning(NamedTuple):
 
 
 def advise(
-    data: Data | Place | None = None, *, out: Place, minutes: float = 10, device: str = "auto", **options: Any
+    data: Data | Place | None = None,
+    *,
+    out: Place,
+    minutes: float = 10,
+    device: str = "auto",
+    workers: int | None = None,
+    threads: int | None = None,
+    ray: str | bool = False,
+    **options: Any,
 ) -> Advice:
     """Learn whether the sources help and which model to use, from a dataset or from the `options` of `prepare`.
 
@@ -283,8 +292,9 @@ def advise(
 
     if not isinstance(data, Data | str | Path | None):
         raise CdrecError("The first argument is a prepared dataset. Give data frames by name, as target= and source=.")
-    decision = advise_on(None if data is None else _path(data), options, _path(out), minutes, device)
-    return Advice(decision, _path(out), device)
+    where = _workers(device, workers, threads, ray)
+    decision = advise_on(None if data is None else _path(data), options, _path(out), minutes, where)
+    return Advice(decision, _path(out), where.device_here)
 
 
 def prepare(source: Sources = None, target: Input | None = None, *, out: Place, **options: Any) -> Data:
@@ -342,19 +352,23 @@ def tune(
     seed: int = 0,
     search: Mapping[str, Any] | Sequence[str] = (),
     device: str = "auto",
+    workers: int | None = None,
+    threads: int | None = None,
+    ray: str | bool = False,
     **settings: Any,
 ) -> Tuning:
     """Search a model's settings on the validation data. Those that are given are fixed. The same call resumes in `out`.
 
     `search` changes the space: `{"layers": [1, 2], "lr": {"low": 1e-4, "high": 0.1, "log": True}}`.
     """
-    from cdrec.tuning.search import Search, tune_in
+    from cdrec.tuning.search import tune_in
+    from cdrec.tuning.trials import Search
 
     recipe = Recipe.load(str(model))
     fixed = typed_settings(recipe, _with_paths(settings))
     changes = search if isinstance(search, Mapping) else parse_changes(listed(search))
     chosen = Search(recipe, fixed, search_space(recipe, fixed, changes), _count("seed", seed, least=0))
-    found = tune_in(_path(out), chosen, _path(data), _count("trials", trials), device)
+    found = tune_in(_path(out), chosen, _path(data), _count("trials", trials), _workers(device, workers, threads, ray))
     rows = [
         {"trial": each["number"], "state": each["state"], **each["settings"], "score": each["score"]} for each in found
     ]
@@ -422,6 +436,17 @@ def _count(name: str, value: object, least: int = 1) -> int:
     if not isinstance(value, int | Integral) or int(value) < least:
         raise CdrecError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
+
+
+def _workers(device: str, workers: int | None, threads: int | None, ray: str | bool) -> Workers:
+    from cdrec.workers.executors import Workers
+
+    return Workers(
+        device,
+        None if workers is None else _count("workers", workers),
+        None if threads is None else _count("threads", threads),
+        "auto" if ray is True else ray or None,
+    )
 
 
 def _domain(name: Domain) -> Domain:

@@ -14,9 +14,9 @@ from reports import AWKWARD
 from cdrec.cli.main import main
 from cdrec.data.synthetic import World
 from cdrec.runs.recipe import shipped_recipes
-from cdrec.study import executors
-from cdrec.study.executors import Executor
-from cdrec.study.tasks import perform
+from cdrec.workers import executors
+from cdrec.workers.executors import Executor
+from cdrec.workers.tasks import perform
 
 WHOLE = f"""
     title = '{AWKWARD}'

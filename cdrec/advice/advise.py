@@ -19,6 +19,7 @@ from cdrec.progress import progress
 from cdrec.report.render import PARTS
 from cdrec.spelling import flag_of
 from cdrec.training.device import choose_device
+from cdrec.workers.executors import Workers
 
 MOST_SEEDS = 3
 
@@ -28,7 +29,7 @@ def advise_on(
     options: Mapping[str, Any],
     out: Path,
     minutes: float,
-    device: str = "auto",
+    workers: Workers,
     seeds: int = MOST_SEEDS,
     on_prepared: Callable[[Dataset], None] | None = None,
 ) -> Decision:
@@ -36,7 +37,7 @@ def advise_on(
     started = time.monotonic()
     if isinstance(minutes, bool) or not isinstance(minutes, int | float) or not 0 < minutes < math.inf:
         raise CdrecError(f"minutes must be a number above 0, not {minutes!r}.")
-    choose_device(device)
+    choose_device(workers.device_here)
     require_workable(out, "advice")
     given = {name: value for name, value in options.items() if value is not None}
     if data and (others := given.keys() - {"segments", "encoding"}):
@@ -51,9 +52,13 @@ def advise_on(
         table = read_segments(given["segments"], dataset.user_ids, given.get("encoding"))
     if on_prepared and not data:
         on_prepared(dataset)
-    with working_folder(out, "advice"), progress("Advising", 60 * minutes) as show:
+    with (
+        working_folder(out, "advice"),
+        workers.start_if_asked() as executor,
+        progress("Advising", 60 * minutes) as show,
+    ):
         folder = data or _stored(dataset, out)
-        trials = Trials(dataset, folder, out, device, 60 * minutes, started, show)
+        trials = Trials(dataset, folder, out, workers.device_here, 60 * minutes, started, show, executor)
         trials.run(seeds)
         trials.train_final(best_on_validation(trials))
         show(min(trials.spent, trials.seconds), "writing the report")

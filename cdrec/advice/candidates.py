@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from cdrec.data.dataset import Dataset
-from cdrec.runs.execute import train_run
+from cdrec.data.manifest import MANIFEST
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.sources import with_source_choice
 from cdrec.runs.stored import Run
-from cdrec.storage import digest
+from cdrec.storage import digest, read_json
+from cdrec.workers.tasks import Training
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,21 @@ class Candidate:
         sources = digest(list(self.sources), 6) if self.sources else "alone"
         return out / "runs" / f"{self.recipe}-{sources}-seed-{seed}"
 
-    def train(self, data: Path, out: Path, seed: int, device: str, validated: Run | None = None) -> Run:
-        """Train and test it or, given its `validated` run, train it on every row."""
+    def task(self, data: Path, out: Path, seed: int, validated: Run | None = None) -> Training:
+        """The task to train and test it or, given its `validated` run, to train it on every row."""
         recipe = Recipe.load(self.recipe)
-        settings = recipe.settings(**with_source_choice(recipe.settings, self.settings, self.sources)[0])
-        final = validated is not None
-        return train_run(
-            recipe,
-            settings,
-            data,
-            out,
-            seed,
-            device,
-            final=final,
-            reuse=True,
+        out = out.resolve()
+        return Training(
+            root=out,
+            recipe=recipe.path.resolve(),
+            recipe_sha256=recipe.sha256,
+            settings=with_source_choice(recipe.settings, self.settings, self.sources)[0],
+            data=data.resolve(),
+            fingerprint=read_json(data / MANIFEST)["fingerprint"],
+            folder=out / "final" if validated else self.folder(out, seed),
+            seed=seed,
             sources=self.sources,
-            validated=validated,
+            validated=validated.path if validated else None,
         )
 
 

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,9 +16,12 @@ from cdrec.data.split import Split
 from cdrec.errors import CdrecError, TooLittleDataError
 from cdrec.models.fusion.walk import is_large
 from cdrec.progress import Show, display
+from cdrec.runs.recipe import Recipe
 from cdrec.runs.stored import Run
 from cdrec.storage import checked, read_manifest, reading, replace_json
 from cdrec.training.device import choose_device
+from cdrec.workers.executors import Executor, outcome_of
+from cdrec.workers.tasks import Outcome, Training
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +55,7 @@ class Trials:
     seconds: float  # allowed in all
     started: float  # by the monotonic clock
     show: Show
+    executor: Executor | None = None
     runs: dict[Candidate, list[Run]] = field(default_factory=dict)  # one a seed
     skipped: list[Candidate] = field(default_factory=list)
 
@@ -123,21 +128,32 @@ class Trials:
         return not self.plan["closed"] and self.spent + _MARGIN * (cost + final_cost) + _REPORT_SECONDS < self.seconds
 
     def _train_all(self, candidates: list[Candidate], seed: int) -> None:
-        for candidate in candidates:
-            if len(self.runs.get(candidate, ())) > seed:
-                continue
-            folder = candidate.folder(self.out, seed)
+        due = [each for each in candidates if len(self.runs.get(each, ())) <= seed]
+        tasks = [each.task(self.tested, self.out, seed) for each in due]
+        for candidate, task, sent in zip(due, tasks, list(map(self._send, tasks)), strict=True):
             with self._announced(candidate.name + f", seed {seed}" * bool(seed)):
-                run = candidate.train(self.tested, folder, seed, self.device)
+                run = self._finish(task, sent)
             self.runs.setdefault(candidate, []).append(run)
-            if folder.name not in self.plan["finished"]:
-                self.plan["finished"].append(folder.name)
+            if task.folder.name not in self.plan["finished"]:
+                self.plan["finished"].append(task.folder.name)
                 self.plan["seconds"] = self.spent
                 replace_json(self.out / _PLAN, self.plan)
 
     def train_final(self, candidate: Candidate) -> None:
+        task = candidate.task(self.data, self.out, 0, validated=self.runs[candidate][0])
         with self._announced(f"{candidate.name}, on every row"):
-            candidate.train(self.data, self.out / "final", 0, self.device, validated=self.runs[candidate][0])
+            self._finish(task, self._send(task))
+
+    def _send(self, task: Training) -> Future[Outcome] | None:
+        return self.executor.submit(task) if self.executor else None
+
+    def _finish(self, task: Training, sent: Future[Outcome] | None) -> Run:
+        """Wait for a run that a worker has, or else train it here."""
+        if sent is None:
+            task.work(Recipe.load(str(task.recipe)), self.device)
+        elif error := outcome_of(sent).error:
+            raise error
+        return Run.load(task.folder)
 
     @contextmanager
     def _announced(self, name: str) -> Iterator[None]:

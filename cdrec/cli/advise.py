@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cdrec.cli.options import PATH, device_option, given_options
+from cdrec.cli.options import PATH, device_option, given_options, take_workers, worker_options
 from cdrec.cli.prepare import prepare
 from cdrec.cli.terminal import Command, note
 from cdrec.spelling import printable
@@ -33,9 +33,11 @@ def advise(data: Path | None, out: Path, minutes: float, device: str, **options:
     from cdrec.advice.advise import advise_on
     from cdrec.cli.show_data import print_account
 
-    print_advice(advise_on(data, given_options(options), out, minutes, device, on_prepared=print_account), out)
+    workers = take_workers(options, device)
+    print_advice(advise_on(data, given_options(options), out, minutes, workers, on_prepared=print_account), out)
 
 
+advise.params += worker_options("one; on Ray, all")
 advise.params += [option for option in prepare.params if option.name != "out"]
 
 

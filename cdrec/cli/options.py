@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ import click
 
 if TYPE_CHECKING:
     from cdrec.data.readers.events import ReadSettings
+    from cdrec.workers.executors import Workers
 
 PATH = click.Path(path_type=Path)
 _COLUMNS = {
@@ -74,3 +75,26 @@ def given_options(options: dict[str, Any]) -> dict[str, Any]:
     """The options that the user gave, without those that stand at their defaults."""
     source_of = click.get_current_context().get_parameter_source
     return {name: value for name, value in options.items() if source_of(name) != click.core.ParameterSource.DEFAULT}
+
+
+def worker_options(at_once: str) -> list[click.Option]:
+    """The options that send runs to other processes. `at_once` is the default of --workers, in words."""
+    count = click.IntRange(1, 1024)
+    return [
+        click.Option(["--workers"], type=count, help=f"Runs at once.  [default: {at_once}]"),
+        click.Option(["--threads"], type=count, help="Threads of a run.  [default: its share of the cores]"),
+        click.Option(
+            ["--ray"],
+            metavar="[ADDRESS]",
+            is_flag=False,
+            flag_value="auto",
+            help="Run on a Ray cluster: the one this machine is in, or that at HOST:PORT.",
+        ),
+    ]
+
+
+def take_workers(options: dict[str, Any], device: str, but: Collection[str] = ()) -> Workers:
+    """Remove the values of `worker_options` from a command's options, `but` those that mean something else there."""
+    from cdrec.workers.executors import Workers
+
+    return Workers(device, *(None if name in but else options.pop(name) for name in ("workers", "threads", "ray")))

@@ -1,12 +1,11 @@
 """`cdrec study`."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cdrec.cli.options import PATH, raw_help
+from cdrec.cli.options import PATH, raw_help, take_workers, worker_options
 from cdrec.cli.terminal import Command, note, print_table
 from cdrec.errors import CdrecError
 from cdrec.folders import require_workable
@@ -25,15 +24,6 @@ if TYPE_CHECKING:
 @click.option("--refit/--no-refit", default=None, help="Train again with the validation rows.  [default: the file's]")
 @click.option("--dry-run", is_flag=True, help="Check the file, and show what is left to run.")
 @click.option("--device", default="auto", show_default=True, help="cpu, cuda or cuda:N. auto shares out any GPUs.")
-@click.option("--workers", type=click.IntRange(1, 1024), help="Runs at once.  [default: one a GPU, or one a core]")
-@click.option("--threads", type=click.IntRange(1, 1024), help="Threads of a run.  [default: its share of the cores]")
-@click.option(
-    "--ray",
-    metavar="[ADDRESS]",
-    is_flag=False,
-    flag_value="auto",
-    help="Run on a Ray cluster: the one this machine is in, or that at HOST:PORT.",
-)
 def study(
     file: str,
     out: Path,
@@ -41,10 +31,7 @@ def study(
     raw: Path | None,
     dry_run: bool,
     device: str,
-    workers: int | None,
-    threads: int | None,
-    ray: str | None,
-    **overrides: int | None,
+    **overrides: Any,
 ) -> None:
     """Tune and train many models on many datasets, then report.
 
@@ -55,21 +42,24 @@ def study(
     from cdrec.cli.show_report import print_tables
     from cdrec.report.study_document import brief_study
     from cdrec.study.definition import find_study
-    from cdrec.study.executors import local_executor, ray_executor
     from cdrec.study.plan import load_plan
     from cdrec.study.runner import run_study
 
+    workers = take_workers(overrides, device)
     given = {key: value for key, value in overrides.items() if value is not None}
     plan = load_plan(find_study(file), out, data, raw, **given)
     if dry_run:
         return _print_dry_run(plan)
     folder = plan.out / "report"
     verb = "Replaced" if folder.exists() else "Wrote"
-    report = run_study(plan, partial(partial(ray_executor, ray) if ray else local_executor, device, workers, threads))
+    report = run_study(plan, workers.start)
     print_tables(*brief_study(report))
     note(f"{verb} {folder / 'report.html'}, with .md, .tex, .json and figures beside it")
     if report.failures:
         raise CdrecError(f"{len(report.failures)} of the study's tasks failed. The report lists them.")
+
+
+study.params += worker_options("one a GPU, or one a core")
 
 
 def _print_dry_run(plan: Plan) -> None:

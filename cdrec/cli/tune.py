@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from cdrec.cli.options import PATH, data_option, device_option, given_options
+from cdrec.cli.options import PATH, data_option, device_option, given_options, take_workers, worker_options
 from cdrec.cli.runs import Recipes
 from cdrec.cli.terminal import Command, print_table
 from cdrec.cli.train import as_arguments, setting_options
@@ -15,6 +15,7 @@ from cdrec.runs.recipe import Recipe
 
 def _tune_command(recipe: Recipe) -> click.Command:
     searched = "; ".join(f"{name} {values}" for name, values in recipe.search.items()) or "nothing"
+    own = {setting.name for setting in recipe.settings.describe()}
 
     @click.command(
         recipe.name,
@@ -35,12 +36,14 @@ def _tune_command(recipe: Recipe) -> click.Command:
     )
     @device_option
     def command(data: Path, out: Path, trials: int, seed: int, changes: list[str], device: str, **values: Any) -> None:
-        from cdrec.tuning.search import FILE, Search, best_trial, tune_in
+        from cdrec.tuning.search import FILE, tune_in
         from cdrec.tuning.spaces import parse_changes, search_space
+        from cdrec.tuning.trials import Search, best_trial
 
+        workers = take_workers(values, device, but=own)
         fixed = given_options(values)
         search = Search(recipe, fixed, search_space(recipe, fixed, parse_changes(changes)), seed)
-        found = tune_in(out, search, data, trials, device)
+        found = tune_in(out, search, data, trials, workers)
         rows = [
             [
                 trial["number"],
@@ -55,6 +58,7 @@ def _tune_command(recipe: Recipe) -> click.Command:
         best = shlex.join([model, "--data", str(data), "--out", "RUN", *as_arguments(search.best(found))])
         click.echo(f"Train the best with: cdrec train {best}")
 
+    command.params += [each for each in worker_options("one; on Ray, five") if each.name not in own]
     command.params += setting_options(recipe)
     return command
 

@@ -18,6 +18,7 @@ from cdrec.report.comparison import write_report
 from cdrec.runs.execute import train_run
 from cdrec.runs.recipe import Recipe
 from cdrec.training.device import choose_device
+from cdrec.workers.executors import Workers
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def run_demo(
         if not (out / "data").exists():
             _prepare(out / "raw").save(out / "data")
         on_data(Dataset.load(out / "data"))
-        on_advice(advise_on(out / "data", {}, out / "advice", _MINUTES, device, seeds=1))
+        on_advice(advise_on(out / "data", {}, out / "advice", _MINUTES, Workers(device), seeds=1))
         runs = [out / "runs" / name for name in _MODELS]
         for run in runs:
             recipe = Recipe.load(run.name)

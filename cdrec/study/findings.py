@@ -24,7 +24,7 @@ from cdrec.runs.stored import Run
 from cdrec.study.plan import Plan
 from cdrec.study.schedule import ModelOnDataset, Schedule, is_finished
 from cdrec.training.settings import Role
-from cdrec.tuning.search import Trial, best_trial
+from cdrec.tuning.trials import Trial, best_trial
 
 type Pairs = list[tuple[str, str | None]]  # the names of a model and of its reference, if it has one
 
@@ -157,5 +157,5 @@ def _failures(schedule: Schedule) -> Iterator[Failure]:
     for cell in schedule.cells:
         for model, label, task in cell.pending(has_tuned=True):
             error = schedule.errors.get(task.folder, "It left no result.")
-            log = task.log.relative_to(task.study).as_posix()
+            log = task.log.relative_to(task.root).as_posix()
             yield {"dataset": cell.dataset.name, "model": model, "task": label, "error": error, "log": log}

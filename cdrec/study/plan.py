@@ -20,8 +20,8 @@ from cdrec.storage import read_manifest
 from cdrec.study.datasets import PlannedDataset, plan_datasets
 from cdrec.study.definition import DatasetTable, ModelTable, StudyFile, StudyFileError, read_study
 from cdrec.training.settings import Role
-from cdrec.tuning.search import Search
 from cdrec.tuning.spaces import search_space, typed_settings
+from cdrec.tuning.trials import Search
 
 MOST_RUNS = 100_000
 

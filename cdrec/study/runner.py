@@ -10,10 +10,10 @@ from cdrec.folders import replaced_folder, working_folder
 from cdrec.report.render import PARTS
 from cdrec.report.study import StudyReport
 from cdrec.report.study_document import write_study
-from cdrec.study.executors import Executor
 from cdrec.study.findings import build_report
 from cdrec.study.plan import Plan
 from cdrec.study.schedule import ModelOnDataset, Schedule
+from cdrec.workers.executors import Executor
 
 logger = logging.getLogger(__name__)
 

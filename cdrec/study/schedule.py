@@ -13,16 +13,31 @@ from cdrec.errors import CdrecError
 from cdrec.folders import is_resumable, is_unused
 from cdrec.progress import progress
 from cdrec.runs.migrations import as_released
+from cdrec.runs.recipe import Recipe
 from cdrec.runs.stored import Run
 from cdrec.spelling import printable
 from cdrec.storage import WEIGHTS, digest
 from cdrec.study.datasets import PlannedDataset
-from cdrec.study.executors import Executor
 from cdrec.study.plan import Plan, PlannedModel
-from cdrec.study.tasks import Task, Training, Tuning
-from cdrec.tuning.search import Search, Trial, stored_trials
+from cdrec.training.search import Space
+from cdrec.tuning.search import stored_trials, tune
+from cdrec.tuning.trials import Search, Trial, best_trial
+from cdrec.workers.executors import Executor, outcome_of
+from cdrec.workers.tasks import Outcome, Task, Training
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Tuning(Task):
+    """The task of running a model's search on one dataset."""
+
+    space: Space
+    trials: int
+
+    def work(self, recipe: Recipe, device: str) -> None:
+        search = Search(recipe, self.settings, self.space)
+        best_trial(tune(search, self.data, self.folder, self.trials, device, self.cache_root))  # or fail
 
 
 class PendingTask(NamedTuple):
@@ -36,7 +51,7 @@ class PendingTask(NamedTuple):
 class _TaskFields(TypedDict):
     """The arguments that every kind of `Task` takes."""
 
-    study: Path
+    root: Path
     recipe: Path
     recipe_sha256: str
     settings: dict[str, Any]
@@ -59,7 +74,7 @@ class ModelOnDataset:
         out = self.plan.out
         folder = out / kind / self.fingerprint[:12] / f"{recipe.name}-{digest(identity, 12)}" / below
         return {
-            "study": out,
+            "root": out,
             "recipe": recipe.path.resolve(),
             "recipe_sha256": recipe.sha256,
             "settings": settings,
@@ -164,7 +179,7 @@ class Schedule:
         Models with equal settings share a task, so every cell is asked again when a tuning ends.
         """
         waiting: deque[tuple[str, Task]] = deque()
-        running: dict[Future[str | None], tuple[str, Task]] = {}
+        running: dict[Future[Outcome], tuple[str, Task]] = {}
         known: set[Path] = set()
 
         def enqueue(cells: list[ModelOnDataset], has_tuned: bool = False) -> None:
@@ -186,8 +201,7 @@ class Schedule:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     name, task = running.pop(future)
                     done += 1
-                    lost = future.exception()
-                    if error := f"Its worker was lost: {lost}" if lost else future.result():
+                    if error := str(outcome_of(future).error or ""):
                         self.errors[task.folder] = error
                     logger.info(
                         f"[{done} of at most {total}] {name}" + (f" FAILED: {printable(error)}" if error else "")
@@ -206,7 +220,7 @@ def _set_damaged_aside(cell: ModelOnDataset, task: Task) -> None:
         except CdrecError:
             pass
     if not (is_unused(task.folder) or is_resumable(task.folder)):
-        aside = task.study / "damaged" / f"{task.log.stem}-{uuid.uuid4().hex[:8]}"
+        aside = task.root / "damaged" / f"{task.log.stem}-{uuid.uuid4().hex[:8]}"
         aside.parent.mkdir(exist_ok=True)
         task.folder.rename(aside)
         logger.warning(f"{task.folder} cannot be read. It was moved to {aside}, and is done again.")

@@ -1,126 +1,39 @@
-"""Search a recipe's settings with Optuna. Only training and validation rows are read."""
+"""Run a search's trials, here or on workers, and store them."""
 
 import contextlib
 import logging
-import time
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import batched
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict
-
-import numpy as np
-import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
 
 from cdrec.data.dataset import Dataset
-from cdrec.errors import CdrecError, DeviceError, OutOfMemoryError, WriteError, reported
+from cdrec.errors import CdrecError
 from cdrec.folders import working_folder
-from cdrec.runs.execute import validation_score
 from cdrec.runs.recipe import Recipe
 from cdrec.storage import checked, digest, read_manifest, reading, replace_json
-from cdrec.training.device import choose_device
-from cdrec.training.search import Range, Space
+from cdrec.training.search import Space
 from cdrec.training.stage import STOPPING_METRIC
-from cdrec.tuning.spaces import is_integer, setting_of, typed_settings
+from cdrec.tuning.trials import RANDOM_TRIALS, Search, SearchIdentity, Trial, best_trial, run_trial
+from cdrec.workers.executors import Executor, Workers, outcome_of
+from cdrec.workers.tasks import Task
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 FILE = "tuning.json"
-_RANDOM_TRIALS = 5  # before TPE has enough to learn from
-_UNPRUNED_TRIALS = 3
-_UNPRUNED_EPOCHS = 15
-_REDRAWS = 100
-_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
-type State = Literal["complete", "pruned", "failed"]
-
-
-class Trial(TypedDict):
-    """One tried point of a search space and its validation score, as tuning.json stores it."""
-
-    number: int
-    settings: dict[str, Any]  # the searched ones
-    state: State
-    score: float | None  # None if it failed
-    error: str | None
-    seconds: float
-    curve: list[float]  # the best score so far, at each validation
-    lacked_memory: NotRequired[bool]  # so it failed, and a resumed search tries it again
-
-
-class SearchIdentity(TypedDict):
-    """All that decides a search's trials. Their number is not part of it, so a search can be extended."""
-
-    model: str
-    dataset: str  # its fingerprint
-    seed: int
-    fixed: dict[str, Any]
-    space: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Search:
-    """A hyperparameter search: a recipe, its fixed settings and the space of the others."""
-
-    recipe: Recipe
-    fixed: dict[str, Any]
+class _TrialTask(Task):
     space: Space
-    seed: int = 0
+    seed: int
+    earlier: list[Trial]
+    place: int
 
-    def identity(self, fingerprint: str) -> SearchIdentity:
-        base = {name: value for name, value in self.recipe.identity(self.fixed).items() if name not in self.space}
-        space = {name: asdict(each) if isinstance(each, Range) else each for name, each in self.space.items()}
-        return {"model": self.recipe.name, "dataset": fingerprint, "seed": self.seed, "fixed": base, "space": space}
-
-    def distributions(self) -> dict[str, BaseDistribution]:
-        """The search space as Optuna's distributions.
-
-        Optuna sees a choice by its place in the list, so that a choice can be any value.
-        """
-        found: dict[str, BaseDistribution] = {}
-        for name, values in self.space.items():
-            if not isinstance(values, Range):
-                found[name] = CategoricalDistribution(range(len(values)))
-            elif is_integer(setting_of(self.recipe, name)):
-                found[name] = IntDistribution(int(values.low), int(values.high), values.log)
-            else:
-                found[name] = FloatDistribution(values.low, values.high, values.log)
-        return found
-
-    def to_optuna(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """Settings as Optuna's parameters, without the values that lie outside the space."""
-        point = {}
-        for name, values in self.space.items():
-            if isinstance(values, Range) and settings[name] is not None and values.low <= settings[name] <= values.high:
-                point[name] = settings[name]
-            elif not isinstance(values, Range) and settings[name] in values:
-                point[name] = values.index(settings[name])
-        return point
-
-    def from_optuna(self, point: dict[str, Any]) -> dict[str, Any]:
-        """Optuna's parameters as settings.
-
-        Numbers keep three digits, so that a setting can be typed and quoted.
-        """
-        settings = {}
-        for name, values in self.space.items():
-            value = point[name]
-            if isinstance(values, Range):
-                settings[name] = min(max(type(value)(float(f"{value:.3g}")), values.low), values.high)
-            else:
-                settings[name] = values[value]
-        return settings
-
-    def best(self, trials: list[Trial]) -> dict[str, Any]:
-        """The fixed settings, and those of the best trial."""
-        return self.fixed | typed_settings(self.recipe, best_trial(trials)["settings"])
-
-
-def best_trial(trials: list[Trial]) -> Trial:
-    """The complete trial with the highest validation score."""
-    if not (complete := [trial for trial in trials if trial["state"] == "complete"]):
-        raise CdrecError(f"Every trial failed. The last one said: {trials[-1]['error']}")
-    return max(complete, key=lambda trial: trial["score"] or 0)
+    def work(self, recipe: Recipe, device: str) -> Trial:
+        search = Search(recipe, self.settings, self.space, self.seed)
+        return run_trial(search, self.earlier, self.place, Dataset.load(self.data), device, self.cache_root)
 
 
 def stored_trials(folder: Path, identity: SearchIdentity) -> list[Trial]:
@@ -134,11 +47,13 @@ def stored_trials(folder: Path, identity: SearchIdentity) -> list[Trial]:
         return checked(list[Trial], record["trials"])
 
 
-def tune(search: Search, data: Path, out: Path, count: int, device: str, cache_root: Path) -> list[Trial]:
+def tune(
+    search: Search, data: Path, out: Path, count: int, device: str, cache_root: Path, executor: Executor | None = None
+) -> list[Trial]:
     """Run a search until it has `count` trials, and return those.
 
     Each is stored when it ends, and a restart goes on as an unbroken search would. It also repeats the trials
-    that ran out of memory.
+    that ran out of memory. An executor runs them in rounds, each drawn from the results of the rounds before.
     """
     dataset = Dataset.load(data)
     identity = search.identity(dataset.fingerprint)
@@ -146,119 +61,47 @@ def tune(search: Search, data: Path, out: Path, count: int, device: str, cache_r
     if all(trial["state"] == "failed" for trial in trials):
         trials = []  # the cause may have been mended
     out.mkdir(parents=True, exist_ok=True)
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    for place in range(count):
-        if place < len(trials) and not trials[place].get("lacked_memory"):
-            continue
-        last = _run_trial(search, trials[:place], dataset, device, cache_root)
-        trials[place : place + 1] = [last]
-        outcome = last["error"] or f"validation {STOPPING_METRIC} {last['score']:.4f}"
-        logger.info(f"Trial {place + 1} of {count}, {last['state']}: {outcome}")
-        record = {"format_version": FORMAT_VERSION, "metric": STOPPING_METRIC, **identity, "trials": trials}
-        with contextlib.suppress(CdrecError):
-            record["best"] = best_trial(trials)
-        replace_json(out / FILE, record)
+
+    def run_round(earlier: list[Trial], places: list[int]) -> Iterator[Trial]:
+        if executor is None:
+            return (run_trial(search, earlier, place, dataset, device, cache_root) for place in places)
+        root = out.resolve()
+        given = root, search.recipe.path.resolve(), search.recipe.sha256, search.fixed, data.resolve()
+        tasks = [
+            _TrialTask(
+                *given, dataset.fingerprint, root / f"trial-{place + 1}", search.space, search.seed, earlier, place
+            )
+            for place in places
+        ]
+        return _trials_from(executor, tasks)
+
+    for whole_round in batched(range(count), executor.slots if executor else 1, strict=False):
+        places = [place for place in whole_round if place >= len(trials) or trials[place].get("lacked_memory")]
+        for last in run_round(trials[: whole_round[0]], places):
+            trials[last["number"] - 1 : last["number"]] = [last]
+            outcome = last["error"] or f"validation {STOPPING_METRIC} {last['score']:.4f}"
+            logger.info(f"Trial {last['number']} of {count}, {last['state']}: {outcome}")
+            record = {"format_version": FORMAT_VERSION, "metric": STOPPING_METRIC, **identity, "trials": trials}
+            with contextlib.suppress(CdrecError):
+                record["best"] = best_trial(trials)
+            replace_json(out / FILE, record)
     return trials[:count]
 
 
-def tune_in(out: Path, search: Search, data: Path, count: int, device: str) -> list[Trial]:
+def _trials_from(executor: Executor, tasks: list[_TrialTask]) -> Iterator[Trial]:
+    """A fault of a worker is none of the trial's settings, so it stops the search and uses up no trial."""
+    for task, future in [(task, executor.submit(task)) for task in tasks]:
+        trial, error = outcome_of(future)
+        if error:
+            raise CdrecError(f"Trial {task.place + 1} could not be run: {error} The same command resumes.")
+        yield trial
+
+
+def tune_in(out: Path, search: Search, data: Path, count: int, workers: Workers) -> list[Trial]:
     """Run a search in a folder of its own."""
     if not search.space:
         raise CdrecError(f"{search.recipe.name} has no setting left to search. Give one with --search.")
-    with working_folder(out, "tuning"):
-        return tune(search, data, out, count, device, out / "encoders")
-
-
-def _ask(search: Search, earlier: list[Trial]) -> tuple[optuna.Trial, dict[str, Any]]:
-    """Draw the next trial and its settings, given the earlier trials.
-
-    Optuna's study is rebuilt from the stored trials each time, so that it needs no database.
-    """
-    distributions = search.distributions()
-    tried = [typed_settings(search.recipe, trial["settings"]) for trial in earlier]
-    for redraw in range(_REDRAWS):  # a repeated setting would waste a trial
-        seed = int(np.random.default_rng([search.seed, len(earlier), redraw]).integers(2**32))
-        study = optuna.create_study(
-            direction="maximize",
-            sampler=optuna.samplers.RandomSampler(seed)
-            if redraw
-            else optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed),
-            pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _warmup_epochs(earlier), n_min_trials=2),
-        )
-        longest = max((len(trial["curve"]) for trial in earlier), default=0)
-        study.add_trials(
-            optuna.trial.create_trial(
-                state=_STATES[trial["state"]],
-                value=trial["score"],
-                params=search.to_optuna(settings),
-                distributions=distributions,
-                intermediate_values=_curve(trial, longest),
-            )
-            for trial, settings in zip(earlier, tried, strict=True)
-        )
-        if not earlier:
-            study.enqueue_trial(search.to_optuna(asdict(search.recipe.settings(**search.fixed))))
-        asked = study.ask(distributions)
-        if (settings := search.from_optuna(asked.params)) not in tried:
-            break
-    return asked, settings
-
-
-def _warmup_epochs(earlier: list[Trial]) -> int:
-    """The epochs that a trial runs before it can be pruned.
-
-    Pruning favours quick starters, so a trial gets as many epochs as the best one so far needed.
-    """
-    complete = [trial for trial in earlier if trial["state"] == "complete" and trial["curve"]]
-    return max(_UNPRUNED_EPOCHS, int(np.argmax(best_trial(complete)["curve"])) + 1 if complete else 0)
-
-
-def _curve(trial: Trial, longest: int) -> dict[int, float]:
-    """A trial's validation scores by epoch, for the pruner.
-
-    A trial that stopped early keeps its best score for the later epochs of others.
-    """
-    curve = trial["curve"]
-    return dict(enumerate(curve + curve[-1:] * (longest - len(curve)) * (trial["state"] == "complete"), 1))
-
-
-def _run_trial(search: Search, earlier: list[Trial], dataset: Dataset, device: str, cache_root: Path) -> Trial:
-    started = time.perf_counter()
-    torch_device = choose_device(device)
-    recipe = search.recipe
-    asked, settings = _ask(search, earlier)
-    curve: list[float] = []
-
-    def report_or_prune(best_score: float) -> None:
-        curve.append(best_score)
-        asked.report(best_score, len(curve))
-        if asked.should_prune():
-            raise optuna.TrialPruned
-
-    state: State
-    score: float | None = None
-    message: str | None = None
-    lacked_memory = False
-    try:
-        chosen = recipe.settings(**search.fixed, **settings)
-        score = validation_score(recipe, chosen, dataset, search.seed, torch_device, cache_root, report_or_prune)
-        state = "complete"
-    except optuna.TrialPruned:
-        state = "pruned"
-        score = curve[-1]
-    except WriteError, DeviceError, OSError:
-        raise  # a full disk or a failing GPU says nothing about a setting
-    except Exception as error:  # a setting that diverges or fills the memory must not end the search
-        state = "failed"
-        message = reported(error)
-        lacked_memory = isinstance(error, OutOfMemoryError)
-    return {
-        "number": len(earlier) + 1,
-        "settings": settings,
-        "state": state,
-        "score": score,
-        "error": message,
-        "seconds": time.perf_counter() - started,
-        "curve": curve,
-        "lacked_memory": lacked_memory,
-    }
+    if workers.ray and not workers.count:  # with all trials at once, TPE would have none to learn from
+        workers = replace(workers, count=RANDOM_TRIALS)
+    with working_folder(out, "tuning"), workers.start_if_asked() as executor:
+        return tune(search, data, out, count, workers.device, out / "encoders", executor)

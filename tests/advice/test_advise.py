@@ -9,8 +9,9 @@ from logs import with_shuffled_users
 
 import cdrec
 from cdrec.advice import advise, decision
-from cdrec.advice.candidates import Candidate
 from cdrec.data.synthetic import World
+from cdrec.workers.executors import Workers
+from cdrec.workers.tasks import Training
 
 SOURCE, TARGET = World(users=700, items=120, tastes=6, cross_listed=0).events()
 NOISE = with_shuffled_users(SOURCE).assign(item=lambda rows: "n" + rows["item"])
@@ -26,7 +27,7 @@ def folder(tmp_path_factory):
         "source": [f"<i>{name}={folder / name}.csv" for name in ("planted", "shuffled")],
         "target": folder / "target.csv",
     }
-    train = Candidate.train
+    train = Training.work
 
     def interrupted(self, *arguments, **more):
         if len(list((folder / "out/runs").glob("*"))) == 2:
@@ -34,9 +35,9 @@ def folder(tmp_path_factory):
         return train(self, *arguments, **more)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Candidate, "train", interrupted)
-        advise.advise_on(None, options, folder / "out", 60, seeds=1)
-    advise.advise_on(None, options, folder / "out", 60, seeds=1)
+        patch.setattr(Training, "work", interrupted)
+        advise.advise_on(None, options, folder / "out", 60, Workers("cpu"), seeds=1)
+    advise.advise_on(None, options, folder / "out", 60, Workers("cpu"), seeds=1)
     return folder
 
 

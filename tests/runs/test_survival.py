@@ -19,7 +19,8 @@ from cdrec.report.render import PARTS
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.runs.stored import Run
 from cdrec.training import checkpoints, loop, trainer
-from cdrec.tuning.search import Search, tune
+from cdrec.tuning.search import tune
+from cdrec.tuning.trials import Search
 
 POSIX = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource limits")
 

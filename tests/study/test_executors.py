@@ -10,14 +10,16 @@ from contextlib import nullcontext
 
 import psutil
 import pytest
-from helpers import cli_error
+from helpers import cli, cli_error
 from studies import report_of, study, write
 
+import cdrec
 from cdrec.runs.recipe import shipped_recipes
-from cdrec.study.executors import Executor, allocate_workers
 from cdrec.study.plan import load_plan
 from cdrec.study.runner import run_study
-from cdrec.study.tasks import Tuning, perform
+from cdrec.study.schedule import Tuning
+from cdrec.workers.executors import Executor, allocate_workers
+from cdrec.workers.tasks import perform
 
 STUDY = """
     seeds = 2
@@ -156,6 +158,17 @@ def test_ray_gives_the_local_results_although_its_workers_are_killed(undisturbed
     assert finished.returncode == 0 and "Ray cluster" in finished.stderr, finished.stderr
     assert len(list(tmp_path.glob("met-*"))) == 2
     assert results(tmp_path) == undisturbed
+
+    tuning = "tune", "itemknn", "--data", small_folder, "--trials", 3
+    for arguments in ((*tuning, "--out", "tuned"), ("advise", "--data", small_folder, "--out", "a", "--minutes", 0.01)):
+        sent = [sys.executable, "-m", "cdrec", *map(str, arguments), "--ray", address]
+        subprocess.run(sent, env=environment, cwd=tmp_path, check=True)
+    cli(*tuning, "--out", tmp_path / "here")
+    there, here = (json.loads((tmp_path / name / "tuning.json").read_text())["trials"] for name in ("tuned", "here"))
+    assert [each | {"seconds": 0} for each in there] == [each | {"seconds": 0} for each in here]
+    assert len(list(tmp_path.glob("tuned/logs/*"))) == 3
+    assert len(list(tmp_path.glob("a/logs/*"))) == len(list(tmp_path.glob("a/runs/*"))) + 1
+    assert cdrec.load(tmp_path / "a/final").config["final"]
 
 
 def test_a_trial_that_lacked_memory_fails_no_study_and_is_tried_once_at_each_start(small_folder, tmp_path):

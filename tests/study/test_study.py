@@ -13,8 +13,8 @@ import cdrec
 from cdrec.folders import working_folder
 from cdrec.runs.recipe import shipped_recipes
 from cdrec.runs.stored import Run
-from cdrec.study import executors
 from cdrec.study.plan import load_plan
+from cdrec.workers import executors
 
 PLAIN = """
     seeds = 2

@@ -1,17 +1,22 @@
 import json
 import shlex
+from concurrent.futures import Future
 from dataclasses import replace
 
 import pytest
 import torch
 from helpers import cli, cli_error
+from studies import in_this_process
 
+from cdrec.errors import CdrecError
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.runs.stored import Run
 from cdrec.training.memory import memory_advice
 from cdrec.training.search import Range
-from cdrec.tuning import search as tuning
+from cdrec.tuning import trials as tuning
+from cdrec.tuning.search import tune as run_search
 from cdrec.tuning.spaces import search_space
+from cdrec.workers.executors import Executor
 
 
 def tune(data, out, *options, model="lightgcn", trials=4):
@@ -126,3 +131,25 @@ def test_whole_numbers_and_widths_can_be_searched():
 def test_a_bad_space_is_refused_before_anything_is_written(small_folder, tmp_path, options, cause):
     assert cause in cli_error("tune", "lightgcn", "--data", small_folder, "--out", tmp_path / "tuning", *options)
     assert not (tmp_path / "tuning").exists()
+
+
+def test_trials_in_rounds_do_not_repeat_and_resume_as_if_unbroken(small_folder, tmp_path):
+    search = tuning.Search(Recipe.load("itemknn"), {"shrinkage": 0}, {"neighbours": [1, 2, 3, 4, 5, 6, 7]})
+
+    def tried(out, count):
+        with in_this_process() as executor:
+            found = run_search(search, small_folder, tmp_path / out, count, "cpu", tmp_path, replace(executor, slots=3))
+        return [(each["number"], each["settings"]["neighbours"], each["score"]) for each in found]
+
+    tried("broken", 4)
+    numbers, settings, _ = zip(*(whole := tried("whole", 7)), strict=True)
+    assert tried("broken", 7) == whole and list(numbers) == sorted(settings) == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_a_fault_of_a_worker_stops_the_search_and_uses_up_no_trial(small_folder, tmp_path):
+    lost = Future()
+    lost.set_exception(ConnectionError("gone"))
+    search = tuning.Search(Recipe.load("itemknn"), {}, {"neighbours": [1, 2]})
+    with pytest.raises(CdrecError, match="Trial 1 could not be run: Its worker was lost: gone"):
+        run_search(search, small_folder, tmp_path, 2, "cpu", tmp_path, Executor("", 2, lambda task: lost))
+    assert not (tmp_path / "tuning.json").exists()

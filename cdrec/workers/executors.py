@@ -1,4 +1,4 @@
-"""Where a study's tasks run: in processes of this machine, or on a Ray cluster."""
+"""Where tasks run: in processes of this machine, or on a Ray cluster."""
 
 import importlib.util
 import logging
@@ -10,15 +10,15 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
 import torch
 
 from cdrec.errors import CdrecError
-from cdrec.study.tasks import Task, perform
 from cdrec.training.device import choose_device
+from cdrec.workers.tasks import Outcome, Task, perform
 
 ATTEMPTS = 3  # of a task whose process dies
 DIED = f"Its process died {ATTEMPTS} times. If memory ran out, try fewer --workers."
@@ -26,11 +26,41 @@ DIED = f"Its process died {ATTEMPTS} times. If memory ran out, try fewer --worke
 
 @dataclass(frozen=True)
 class Executor:
-    """A pool of workers. A submitted task's future holds its error message, or None."""
+    """A pool of workers."""
 
     description: str
     slots: int  # tasks at once
-    submit: Callable[[Task], Future[str | None]]
+    submit: Callable[[Task], Future[Outcome]]
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where the user wants the work done."""
+
+    device: str = "auto"
+    count: int | None = None
+    threads: int | None = None
+    ray: str | None = None  # a cluster's address
+
+    @property
+    def device_here(self) -> str:
+        """The device of this process, which need not have a cluster's GPUs."""
+        return "auto" if self.ray and self.device.lower() == "cuda" else self.device
+
+    def start(self) -> AbstractContextManager[Executor]:
+        if self.ray:
+            return ray_executor(self.ray, self.device, self.count, self.threads)
+        return local_executor(self.device, self.count, self.threads)
+
+    def start_if_asked(self) -> AbstractContextManager[Executor | None]:
+        """No executor, and so work in this process, unless the user asked for workers."""
+        return self.start() if self.ray or self.count or self.threads else nullcontext()
+
+
+def outcome_of(future: Future[Outcome]) -> Outcome:
+    """Wait for a task."""
+    lost = future.exception()
+    return Outcome(error=CdrecError(f"Its worker was lost: {lost}")) if lost else future.result()
 
 
 def allocate_workers(devices: list[str], cores: int, workers: int | None, threads: int | None) -> tuple[list[str], int]:
@@ -63,26 +93,26 @@ class _Worker:
     def _new_pool(self) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _exit_with_parent, (self.parent_pipe,))
 
-    def perform(self, task: Task, stopped: threading.Event) -> str | None:
+    def perform(self, task: Task, stopped: threading.Event) -> Outcome:
         for _ in range(ATTEMPTS):
             if stopped.is_set():
                 break
             try:
-                error = self.pool.submit(perform, task, self.device, self.threads).result()
+                outcome = self.pool.submit(perform, task, self.device, self.threads).result()
             except BrokenProcessPool:
                 self.pool = self._new_pool()
                 continue
-            if error and self.device != "cpu":  # after a CUDA error, all later work in that process fails too
+            if outcome.error and self.device != "cpu":  # after a CUDA error, all later work in that process fails too
                 self.pool.shutdown()
                 self.pool = self._new_pool()
-            return error
-        return DIED
+            return outcome
+        return Outcome(error=CdrecError(DIED))
 
 
 def _exit_with_parent(parent_pipe: Connection) -> None:
-    """Make this worker exit when the study's process does.
+    """Make this worker exit when the command's process does.
 
-    The pipe closes when the study ends in any way, `kill -9` included.
+    The pipe closes when the command ends in any way, `kill -9` included.
     """
 
     def watch() -> None:
@@ -103,7 +133,7 @@ def local_executor(device: str, workers: int | None, threads: int | None) -> Ite
     for each in reversed(devices):
         idle.put(_Worker(each, threads, parent_pipe))
 
-    def run(task: Task) -> str | None:
+    def run(task: Task) -> Outcome:
         worker = idle.get()
         try:
             return worker.perform(task, stopped)
