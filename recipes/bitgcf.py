@@ -7,11 +7,22 @@ Networks", CIKM 2020.
 from dataclasses import dataclass
 from typing import Annotated
 
+from cdrec.data.history import DOMAINS, TARGET_ONLY
 from cdrec.models.transfer.bitgcf import BiTGCF
 from cdrec.runs.script import main
-from cdrec.training.sampling import TwoDomainSampler
+from cdrec.training.sampling import TripleSampler, TwoDomainSampler
 from cdrec.training.search import Range
-from cdrec.training.settings import L2, Dim, Dropout, Layers, LearningRate, Option, TrainingSettings, TrainNegatives
+from cdrec.training.settings import (
+    L2,
+    Dim,
+    Dropout,
+    Layers,
+    LearningRate,
+    Option,
+    TrainingSettings,
+    TrainNegatives,
+    UseSource,
+)
 from cdrec.training.trainer import Trainer
 
 
@@ -24,8 +35,11 @@ class Settings(TrainingSettings):
     retention: Annotated[float, Option("How much of its own user vector a domain keeps (lambda).", 0, 1)] = 0.8
     dropout: Dropout = 0.1
     l2: L2 = 0.03
+    use_source: UseSource = True
 
-    needs_source = True
+    @property
+    def needs_source(self) -> bool:
+        return self.use_source
 
 
 SEARCH = {
@@ -37,7 +51,8 @@ SEARCH = {
 
 
 def train(trainer: Trainer, settings: Settings) -> BiTGCF:
-    trainer.join_products()
+    if settings.use_source:
+        trainer.join_products()
     model = BiTGCF(
         trainer.history,
         trainer.device,
@@ -46,8 +61,11 @@ def train(trainer: Trainer, settings: Settings) -> BiTGCF:
         retention=settings.retention,
         dropout=settings.dropout,
         l2=settings.l2,
+        domains=DOMAINS if settings.use_source else TARGET_ONLY,
     )
-    return trainer.fit(model, TwoDomainSampler(trainer.history, settings.train_negatives), settings)
+    if settings.use_source:
+        return trainer.fit(model, TwoDomainSampler(trainer.history, settings.train_negatives), settings)
+    return trainer.fit(model, TripleSampler(trainer.history.target, settings.train_negatives), settings)
 
 
 if __name__ == "__main__":

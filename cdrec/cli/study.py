@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 @click.option("--trials", type=click.IntRange(0), help="Tuning trials for each model.  [default: the file's]")
 @click.option("--seeds", type=click.IntRange(1), help="Number of seeds.  [default: the file's]")
 @click.option("--refit/--no-refit", default=None, help="Train again with the validation rows.  [default: the file's]")
+@click.option("--only", multiple=True, metavar="MODEL[,MODEL]", help="Run these, and those they are compared with.")
+@click.option("--sweeps/--no-sweeps", default=True, help="Run the file's sweeps.")
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Change the file's [settings]. Repeatable."
+)
 @click.option("--dry-run", is_flag=True, help="Check the file, and show what is left to run.")
 @click.option("--device", default="auto", show_default=True, help="cpu, cuda or cuda:N. auto shares out any GPUs.")
 def study(
@@ -29,6 +34,9 @@ def study(
     out: Path,
     data: tuple[Path, ...],
     raw: Path | None,
+    only: tuple[str, ...],
+    sweeps: bool,
+    settings: tuple[str, ...],
     dry_run: bool,
     device: str,
     **overrides: Any,
@@ -42,12 +50,13 @@ def study(
     from cdrec.cli.show_report import print_tables
     from cdrec.report.study_document import brief_study
     from cdrec.study.definition import find_study
+    from cdrec.study.part import Part
     from cdrec.study.plan import load_plan
     from cdrec.study.runner import run_study
 
     workers = take_workers(overrides, device)
     given = {key: value for key, value in overrides.items() if value is not None}
-    plan = load_plan(find_study(file), out, data, raw, **given)
+    plan = load_plan(find_study(file), out, data, raw, Part(only, sweeps, settings), **given)
     if dry_run:
         return _print_dry_run(plan)
     folder = plan.out / "report"

@@ -23,6 +23,7 @@ _SOURCE_SWITCHES = ("use_source", "pretrain", "source_weight")
 _PRETRAINING = ("pretrained", "pretrain_epochs", "pretrain_lr", "pretrain_loss")
 # The settings that format 1 lacked, with the values that do what it did.
 _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
+    "bitgcf": {"use_source": True},
     "c2dsr": {"tied_output": False},
     "fusion": {"prune": False, "use_content": False},
     "mifn": {"use_links": None},
@@ -37,7 +38,7 @@ _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     "walk": {"prune": False},
 }
 # Under these, a study's work of format 1 still counts. Its fusion, MIFN and PGPRec are trained again.
-_UNNAMED = {"walk": {"prune": None}} | {name: _ADDED_SETTINGS[name] for name in ("c2dsr", "sasrec")}
+_UNNAMED = {"walk": {"prune": None}} | {name: _ADDED_SETTINGS[name] for name in ("bitgcf", "c2dsr", "sasrec")}
 _SPLITS_WITHOUT_TIME = ("random", "cold-user")
 
 

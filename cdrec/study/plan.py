@@ -19,6 +19,7 @@ from cdrec.stats.margin import Margin
 from cdrec.storage import read_manifest
 from cdrec.study.datasets import PlannedDataset, plan_datasets
 from cdrec.study.definition import DatasetTable, ModelTable, StudyFile, StudyFileError, read_study
+from cdrec.study.part import WHOLE, Part
 from cdrec.training.settings import Role
 from cdrec.tuning.spaces import search_space, typed_settings
 from cdrec.tuning.trials import Search
@@ -58,6 +59,7 @@ class Plan:
     refit: bool
     metrics: list[str]
     margins: dict[int | None, Margin]  # by the number of negatives; None is full ranking
+    part: Part
 
     def trials_of(self, model: PlannedModel) -> int:
         """The number of tuning trials that a model gets.
@@ -79,12 +81,14 @@ class _Problems(list[str]):
             self.append(f"{place}: {error}")
 
 
-def load_plan(file: Path, out: Path, data: Sequence[Path] = (), raw: Path | None = None, **overrides: Any) -> Plan:
+def load_plan(
+    file: Path, out: Path, data: Sequence[Path] = (), raw: Path | None = None, part: Part = WHOLE, **overrides: Any
+) -> Plan:
     """Read a study file, check it as a whole, and plan its work.
 
     `data` replaces the file's datasets, and `overrides` its top-level keys.
     """
-    study = read_study(file, overrides)
+    study = part.of(read_study(file, overrides))
     problems = _Problems()
     home = file.resolve().parent
     out = out.resolve()
@@ -124,7 +128,19 @@ def load_plan(file: Path, out: Path, data: Sequence[Path] = (), raw: Path | None
     reference = study.reference or next(model.name for model in models if not model.variant_of)
     title = study.title or file.stem
     return Plan(
-        file, out, title, datasets, models, reference, study.rival, seeds, study.trials, study.refit, metrics, margins
+        file,
+        out,
+        title,
+        datasets,
+        models,
+        reference,
+        study.rival,
+        seeds,
+        study.trials,
+        study.refit,
+        metrics,
+        margins,
+        part,
     )
 
 

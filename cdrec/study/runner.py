@@ -1,7 +1,6 @@
 """A study from its plan to its report."""
 
 import logging
-import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -39,5 +38,5 @@ def run_study(plan: Plan, start_executor: Callable[[], AbstractContextManager[Ex
         folder = plan.out / "report"
         with replaced_folder(folder, outdated=PARTS) as scratch:
             write_study(report, scratch)
-            shutil.copyfile(plan.file, scratch / "study.toml")
+            (scratch / "study.toml").write_bytes(plan.file.read_bytes() + plan.part.as_comment().encode())
     return report

@@ -1,10 +1,12 @@
 """A study file is checked as a whole before anything is trained."""
 
 import pytest
+from helpers import cli_error
 from studies import study, write
 
 from cdrec.data.pairs import shipped_pairs
 from cdrec.study.definition import read_study, shipped_studies
+from cdrec.study.part import Part
 from cdrec.study.plan import load_plan
 
 
@@ -107,3 +109,20 @@ def test_keys_may_be_spelt_as_options_and_variants_inherit(small_folder, tmp_pat
 def test_a_folder_of_other_files_is_left_alone(small_folder, tmp_path):
     result = study(write(tmp_path / "study.toml", "[models.cmf]"), tmp_path, "--data", small_folder)
     assert "already exists" in result.stderr and [path.name for path in tmp_path.iterdir()] == ["study.toml"]
+
+
+def test_a_part_of_a_study_keeps_what_its_models_are_compared_with(small_folder, tmp_path):
+    part = Part(only=("bitgcf, pgprec-soft",), sweeps=False, settings=("dim=8", "Valid-Users=50"))
+    plan = load_plan(shipped_studies()["pgprec"], tmp_path, [small_folder], part=part)
+    models = {model.name: model for model in plan.models}
+    assert list(models) == ["BiTGCF-SD", "BiTGCF", "SGL-SD", "SGL-PT", "PGPRec", "PGPRec-soft", "PGPRec-SD"]
+    assert not models["PGPRec"].sweep and models["PGPRec"].search.fixed == {"dim": 64, "valid_users": 50}
+    assert models["BiTGCF"].search.fixed == {"dim": 8, "valid_users": 50}
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--only=LihgtGCN", "LightGCN"), ("--set=dim", "NAME=VALUE"), ("--set=dims=8", "no model has a setting 'dims'")],
+)
+def test_a_mistyped_part_is_named(option, message, small_folder, tmp_path):
+    assert message in cli_error("study", "fusion", "--data", small_folder, "--out", tmp_path / "out", option)

@@ -23,10 +23,9 @@ class BiTGCF(Model):
         s = (other degree / both degrees + 1 - retention) / 2
         score(u, i) = z_u . z_i, where z = [E_0; normalize(E_1); ...; normalize(E_K)]
 
-    The loss is binary cross-entropy with an L2 penalty, summed over the domains.
+    The loss is binary cross-entropy with an L2 penalty, summed over the domains. A domain alone has no transfer.
     """
 
-    domains = DOMAINS
     replayable = True
 
     def __init__(
@@ -39,9 +38,11 @@ class BiTGCF(Model):
         retention: float,
         dropout: float,
         l2: float,
+        domains: tuple[Domain, ...] = DOMAINS,
     ) -> None:
         super().__init__()
-        self.graphs = {domain: InteractionGraph(history[domain], device) for domain in DOMAINS}
+        self.domains = domains
+        self.graphs = {domain: InteractionGraph(history[domain], device) for domain in domains}
         self.tables = nn.ParameterDict({domain: table(graph.n_nodes, dim) for domain, graph in self.graphs.items()})
         self.n_users = history.n_users
         self.layers = layers
@@ -58,9 +59,9 @@ class BiTGCF(Model):
 
     def encode(self, users: Tensor, items: dict[Domain, Tensor]) -> dict[Domain, Tensor]:
         """Each domain's output for the same users, followed by that for its own items."""
-        rows = {domain: torch.cat([users, items[domain] + self.n_users]) for domain in DOMAINS}
-        layer: dict[Domain, Tensor] = {domain: self.tables[domain] for domain in DOMAINS}
-        outputs: dict[Domain, list[Tensor]] = {domain: [] for domain in DOMAINS}
+        rows = {domain: torch.cat([users, items[domain] + self.n_users]) for domain in self.domains}
+        layer: dict[Domain, Tensor] = {domain: self.tables[domain] for domain in self.domains}
+        outputs: dict[Domain, list[Tensor]] = {domain: [] for domain in self.domains}
         for number in range(1, self.layers + 1):
             is_last = number == self.layers  # no later layer reads the other rows
             for domain, graph in self.graphs.items():
@@ -69,30 +70,36 @@ class BiTGCF(Model):
                 messages = graph.smooth(nodes, rows=rows[domain] if is_last else None)
                 mixed = sum_and_product(own if is_last else nodes, messages)
                 layer[domain] = dropout(mixed, self.dropout, self.training)
-            count, which = (len(users), users) if is_last else (self.n_users, slice(None))
-            of_users, of_items = zip(*(each.split([count, len(each) - count]) for each in layer.values()), strict=True)
-            parts = zip(DOMAINS, self.transfer(of_users[0], of_users[1], which), of_items, strict=True)
-            layer = {domain: torch.cat(own) for domain, *own in parts}
+            if len(layer) > 1:
+                layer = self._exchanged(layer, users if is_last else None)
         for domain, blocks in outputs.items():
             blocks.append(layer[domain] if self.layers else take(layer[domain], rows[domain]))
         return {domain: torch.cat([first, *map(F.normalize, rest)], 1) for domain, (first, *rest) in outputs.items()}
 
-    def loss(self, batch: dict[Domain, Triples]) -> Tensor:
-        users = torch.cat([batch[domain].user for domain in DOMAINS])
-        outputs = self.encode(users, {domain: batch[domain].items.flatten() for domain in DOMAINS})
+    def _exchanged(self, layer: dict[Domain, Tensor], users: Tensor | None) -> dict[Domain, Tensor]:
+        """The layer after the transfer. Its first rows are those of these users, or else of all."""
+        count, which = (self.n_users, slice(None)) if users is None else (len(users), users)
+        of_users, of_items = zip(*(each.split([count, len(each) - count]) for each in layer.values()), strict=True)
+        parts = zip(DOMAINS, self.transfer(of_users[0], of_users[1], which), of_items, strict=True)
+        return {domain: torch.cat(own) for domain, *own in parts}
+
+    def loss(self, batch: dict[Domain, Triples] | Triples) -> Tensor:
+        batch = {"target": batch} if isinstance(batch, Triples) else batch
+        users = torch.cat([batch[domain].user for domain in self.domains])
+        outputs = self.encode(users, {domain: batch[domain].items.flatten() for domain in self.domains})
         losses = []
-        for side, domain in enumerate(DOMAINS):
+        for side, domain in enumerate(self.domains):
             *of_users, of_items = outputs[domain].split(
-                [*(len(batch[each].user) for each in DOMAINS), batch[domain].items.numel()]
+                [*(len(batch[each].user) for each in self.domains), batch[domain].items.numel()]
             )
             vectors = torch.cat([of_users[side][:, None], of_items.unflatten(0, batch[domain].items.shape)], dim=1)
             losses.append(bce(dot_scores(vectors)) + self.l2 * l2(vectors))
-        return losses[0] + losses[1]
+        return torch.stack(losses).sum()
 
     def scorer(self, domain: Domain, history: History) -> Scorer:
         graph = self.graphs[domain]
         users, items = (torch.arange(n, device=graph.device) for n in (self.n_users, graph.interactions.n_items))
-        nodes = self.encode(users, dict.fromkeys(DOMAINS, items[:0]) | {domain: items})[domain]
+        nodes = self.encode(users, dict.fromkeys(self.domains, items[:0]) | {domain: items})[domain]
         return dot_scorer(nodes[: self.n_users], nodes[self.n_users :])
 
 

@@ -200,6 +200,18 @@ def test_bitgcf_scores_and_loss():
     assert_same_loss(model, model.loss(BOTH), loss)
 
 
+def test_bitgcf_on_the_target_alone_has_no_transfer():
+    sizes = {"dim": 3, "layers": 2, "retention": 0.8, "dropout": 0, "l2": 0}
+    model = randomised(BiTGCF(HISTORY, CPU, **sizes, domains=("target",))).eval()
+    layers = [model.tables["target"].double()]
+    for _ in range(2):
+        message = dense_sym(TARGET) @ layers[-1]
+        layers.append(layers[-1] + message + message * layers[-1])
+    users, items = torch.cat([layers[0], *map(F.normalize, layers[1:])], dim=1).tensor_split([4])
+    assert_close(scores(model), users @ items.T)
+    assert_same_loss(model, model.loss(BATCH), mean_logistic(users @ items.T, BATCH))
+
+
 def plain_bpr(matrix):
     positive, negative = matrix[BATCH.user[:, None], BATCH.items].unbind(1)
     return -F.logsigmoid(positive - negative).mean()
