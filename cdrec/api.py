@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from html import escape
 from numbers import Integral
 from pathlib import Path
@@ -331,6 +332,7 @@ def train(
     from cdrec.runs.execute import train_run
 
     recipe = Recipe.load(str(model))
+    kernel = _take_kernel(recipe, settings)
     settings = _with_paths(settings)
     switch = {name: settings.pop(name) for name in (USE_SOURCE, USE_CONTENT) if isinstance(settings.get(name), bool)}
     settings, names = with_source_choice(
@@ -338,7 +340,8 @@ def train(
     )
     chosen = recipe.settings(**settings)
     seed = _count("seed", seed, least=0)
-    train_run(recipe, chosen, _path(data), _path(out), seed, device, refit, final=final, reuse=True, sources=names)
+    with kernel:
+        train_run(recipe, chosen, _path(data), _path(out), seed, device, refit, final=final, reuse=True, sources=names)
     own_recipe = None if recipe.is_shipped and recipe.name == model else recipe.path
     return Run(out, data=None if (_path(out) / DATA).exists() else data, recipe=own_recipe, device=device)
 
@@ -365,10 +368,14 @@ def tune(
     from cdrec.tuning.trials import Search
 
     recipe = Recipe.load(str(model))
+    kernel = _take_kernel(recipe, settings)
     fixed = typed_settings(recipe, _with_paths(settings))
     changes = search if isinstance(search, Mapping) else parse_changes(listed(search))
     chosen = Search(recipe, fixed, search_space(recipe, fixed, changes), _count("seed", seed, least=0))
-    found = tune_in(_path(out), chosen, _path(data), _count("trials", trials), _workers(device, workers, threads, ray))
+    with kernel:
+        found = tune_in(
+            _path(out), chosen, _path(data), _count("trials", trials), _workers(device, workers, threads, ray)
+        )
     rows = [
         {"trial": each["number"], "state": each["state"], **each["settings"], "score": each["score"]} for each in found
     ]
@@ -447,6 +454,14 @@ def _workers(device: str, workers: int | None, threads: int | None, ray: str | b
         None if threads is None else _count("threads", threads),
         "auto" if ray is True else ray or None,
     )
+
+
+def _take_kernel(recipe: Recipe, settings: dict[str, Any]) -> AbstractContextManager[None]:
+    """Remove the choice of a kernel from the settings, unless the recipe has a setting of that name."""
+    from cdrec.graph.backend import using_kernel
+
+    is_own = any(each.name == "kernel" for each in recipe.settings.describe())
+    return using_kernel("dgl" if is_own else settings.pop("kernel", "dgl"))
 
 
 def _domain(name: Domain) -> Domain:

@@ -16,16 +16,16 @@ from cdrec.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Settings(TrainingSettings):
-    lr: LearningRate = 0.003
+    lr: LearningRate = 0.005
     dim: Dim = 64
-    dropout: Dropout = 0.3
+    dropout: Dropout = 0.6
     weight_decay: WeightDecay = 0.00001
     train_negatives: TrainNegatives = 10
     aggregator: Annotated[
-        Literal["auto", "attention", "mean"], Option("auto takes the mean on a cold-user split, and else attention.")
-    ] = "auto"
+        Literal["auto", "attention", "mean"], Option("auto is the paper's: the mean for new users, else attention.")
+    ] = "mean"
     own_share: Annotated[float, Option("The user's own vector's share of an aggregate.", 0, 1)] = 0.5
-    prediction_weight: Annotated[float, Option("The prediction's share of the loss, beside the contrast.", 0, 1)] = 0.4
+    prediction_weight: Annotated[float, Option("The prediction's share of the loss, beside the contrast.", 0, 1)] = 0.9
 
     needs_source = True
 
@@ -34,6 +34,7 @@ SEARCH = {
     "lr": Range(0.001, 0.02, log=True),
     "weight_decay": Range(0.000001, 0.0001, log=True),
     "prediction_weight": Range(0.2, 1),
+    "dropout": Range(0.2, 0.8),
 }
 
 

@@ -98,3 +98,19 @@ def take_workers(options: dict[str, Any], device: str, but: Collection[str] = ()
     from cdrec.workers.executors import Workers
 
     return Workers(device, *(None if name in but else options.pop(name) for name in ("workers", "threads", "ray")))
+
+
+def kernel_option() -> click.Option:
+    def choose(context: click.Context, option: click.Parameter, library: str | None) -> None:
+        if library:
+            from cdrec.graph.backend import using_kernel
+
+            context.with_resource(using_kernel(library))
+
+    return click.Option(
+        ["--kernel"],
+        type=click.Choice(["dgl", "torch"], case_sensitive=False),
+        callback=choose,
+        expose_value=False,
+        help="What sums over a graph: DGL's update_all, or torch, which is quicker.  [default: dgl]",
+    )

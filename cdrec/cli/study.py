@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cdrec.cli.options import PATH, raw_help, take_workers, worker_options
+from cdrec.cli.options import PATH, kernel_option, raw_help, take_workers, worker_options
 from cdrec.cli.terminal import Command, note, print_table
 from cdrec.errors import CdrecError
 from cdrec.folders import require_workable
@@ -68,7 +68,7 @@ def study(
         raise CdrecError(f"{len(report.failures)} of the study's tasks failed. The report lists them.")
 
 
-study.params += worker_options("one a GPU, or one a core")
+study.params += [*worker_options("one a GPU, or one a core"), kernel_option()]
 
 
 def _print_dry_run(plan: Plan) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from cdrec.cli.options import data_option, device_option, given_options
+from cdrec.cli.options import data_option, device_option, given_options, kernel_option
 from cdrec.cli.terminal import Command, note
 from cdrec.errors import WriteError
 from cdrec.folders import is_resumable
@@ -49,6 +49,8 @@ def recipe_command(recipe: Recipe) -> click.Command:
         note(f"Wrote {out}")
 
     command.params += setting_options(recipe)
+    if "kernel" not in {each.name for each in command.params}:
+        command.params.append(kernel_option())
     common = {USE_SOURCE: "Read the sources, or the target alone.", USE_CONTENT: "This model reads no content."}
     for name in sorted(common.keys() - {each.name for each in command.params}):
         command.params.append(_option(Setting(name, bool | None, Option(common[name]), None)))

@@ -6,7 +6,15 @@ from typing import Any
 
 import click
 
-from cdrec.cli.options import PATH, data_option, device_option, given_options, take_workers, worker_options
+from cdrec.cli.options import (
+    PATH,
+    data_option,
+    device_option,
+    given_options,
+    kernel_option,
+    take_workers,
+    worker_options,
+)
 from cdrec.cli.runs import Recipes
 from cdrec.cli.terminal import Command, print_table
 from cdrec.cli.train import as_arguments, setting_options
@@ -58,7 +66,7 @@ def _tune_command(recipe: Recipe) -> click.Command:
         best = shlex.join([model, "--data", str(data), "--out", "RUN", *as_arguments(search.best(found))])
         click.echo(f"Train the best with: cdrec train {best}")
 
-    command.params += [each for each in worker_options("one; on Ray, five") if each.name not in own]
+    command.params += [each for each in (*worker_options("one; on Ray, five"), kernel_option()) if each.name not in own]
     command.params += setting_options(recipe)
     return command
 

@@ -56,6 +56,14 @@ class Adjacency:
         other._original = weakref.ref(self)
         return other
 
+    @cached_property
+    def normalised(self) -> Adjacency:
+        """`D^-1/2 A D^-1/2` of a symmetric adjacency, with the degrees in the edges' weights."""
+        scale = np.diff(self._matrix.indptr).clip(1).astype(np.float32) ** -0.5
+        matrix = self._matrix.copy()
+        matrix.data = matrix.data * scale[matrix.tocoo().row] * scale[matrix.indices]
+        return Adjacency(matrix, self.device, weighted=True, symmetric=True)
+
     @property
     def n_edges(self) -> int:
         return self._matrix.nnz
@@ -117,7 +125,7 @@ class Adjacency:
 
         Always None on a GPU, which would have to wait for the rows, and could not replay the step.
         """
-        if self.kernel != "dgl" or self.device.type != "cpu":
+        if self.kernel == "torch-csr" or self.device.type != "cpu":
             return None
         starts = self._matrix.indptr
         chosen = rows.numpy()
@@ -136,7 +144,7 @@ class Adjacency:
             return torch.from_numpy(self._matrix @ x.detach().numpy()).to(x.dtype)
         if self.kernel == "torch-csr" or (self._weighted and self.device.type != "cpu"):
             return self._merged_csr.to(x.dtype) @ x
-        if self._weighted:
+        if self._weighted or self.kernel == "torch-bag":
             return self._weighted_sum(x, self._tensor(self._matrix.data, x.dtype))
         graph = self._graph
         function = backend.load_dgl().function

@@ -6,6 +6,9 @@ import sys
 import threading
 import types
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -15,11 +18,13 @@ import torch
 from cdrec.errors import CdrecError
 from cdrec.graph.dgl_wheel import cached_dgl, installed_dgl
 
-Kernel = Literal["dgl", "torch-csr"]
+Kernel = Literal["dgl", "torch-bag", "torch-csr"]
 KERNELS: dict[Kernel, str] = {
     "dgl": "DGL's update_all(copy_u, sum); sums with edge weights go through torch",
-    "torch-csr": "this DGL build has no CUDA kernels, so torch multiplies by the heterograph's CSR arrays (cuSPARSE)",
+    "torch-bag": "torch's embedding_bag over the heterograph's CSR arrays",
+    "torch-csr": "torch multiplies by the heterograph's CSR arrays (cuSPARSE), as it must unless DGL has CUDA kernels",
 }
+chosen_library = ContextVar("chosen_library", default="dgl")
 _loading = threading.Lock()
 
 
@@ -64,14 +69,28 @@ def _graphbolt_can_load(package: Path) -> bool:
     return any((package / "graphbolt").glob(f"*graphbolt_pytorch_{torch.__version__.split('+')[0]}.*"))
 
 
-@cache
+@contextmanager
+def using_kernel(library: str) -> Iterator[None]:
+    """Aggregate by `dgl` or by `torch` in the graphs that are built meanwhile."""
+    if library not in ("dgl", "torch"):
+        raise CdrecError(f"kernel must be dgl or torch, not {library!r}.")
+    with chosen_library.set(library):
+        yield
+
+
 def kernel_for(device: torch.device) -> Kernel:
-    """The aggregation kernel for a device: DGL's where it runs there, and else torch's."""
+    """The aggregation kernel for a device: DGL's where it runs there, unless torch's was chosen."""
+    wants_dgl = chosen_library.get() == "dgl"
     if device.type == "cpu":  # so that a model without a graph needs no DGL
-        return "dgl"
+        return "dgl" if wants_dgl else "torch-bag"
+    return "dgl" if wants_dgl and _dgl_runs_on(device) else "torch-csr"
+
+
+@cache
+def _dgl_runs_on(device: torch.device) -> bool:
     dgl = load_dgl()
     try:
         dgl.graph(([0], [0])).to(device)
     except dgl.DGLError:
-        return "torch-csr"
-    return "dgl"
+        return False
+    return True

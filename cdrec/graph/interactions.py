@@ -87,7 +87,8 @@ class InteractionGraph:
         if edge_weights is not None:
             return product(table) if rows is None else product(table).index_select(0, rows)
         if rows is None:
-            return SelfAdjoint.apply(table, product)
+            weights_cost = self.adjacency.kernel == "dgl"  # torch's kernels weigh edges for nothing
+            return SelfAdjoint.apply(table, product) if weights_cost else self.adjacency.normalised.sum(table)
         return self.adjacency.sum_at(table, rows, self.scale) * self.scale[rows]
 
     def drop_edges(self, rate: float, rng: np.random.Generator) -> Self:

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cdrec.data.manifest import MANIFEST
 from cdrec.errors import CdrecError, reported
-from cdrec.graph.backend import use_threads
+from cdrec.graph.backend import chosen_library, use_threads, using_kernel
 from cdrec.runs.execute import train_run
 from cdrec.runs.recipe import Recipe
 from cdrec.runs.stored import Run
@@ -27,6 +27,7 @@ class Task:
     data: Path
     fingerprint: str
     folder: Path  # of the result, below the root
+    kernel: str = field(default_factory=chosen_library.get, kw_only=True)  # that of the process which made the task
 
     @property
     def log(self) -> Path:
@@ -79,7 +80,7 @@ def perform(task: Task, device: str, threads: int) -> Outcome:
             return Outcome(error=CdrecError(message))
     use_threads(threads)
     task.log.parent.mkdir(exist_ok=True)
-    with _logged_to(task.log):
+    with _logged_to(task.log), using_kernel(task.kernel):
         try:
             recipe = Recipe.load(str(task.recipe))
             if recipe.sha256 != task.recipe_sha256:

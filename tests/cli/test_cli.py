@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import cli, cli_error, cli_json
 
+import cdrec
 from cdrec.cli.main import main
 from cdrec.data.synthetic import World, write_reviews
 from cdrec.runs.recipe import shipped_recipes
@@ -94,6 +95,15 @@ def test_a_runs_files(run_of, small):
         (ranks["rank_99"] >= 1) & (ranks["rank_99"] <= ranks["rank_999"]) & (ranks["rank_999"] <= ranks["rank"])
     ).all()
     assert (run.config["dataset"]["fingerprint"], run.config["kernel"]) == (small.fingerprint, "dgl")
+
+
+def test_a_chosen_kernel_is_recorded_and_changes_no_loss(small_folder, tmp_path):
+    cli("train", "ngcf", "--data", small_folder, "--out", tmp_path / "cli", "--epochs", 2, "--kernel", "torch")
+    usual = cdrec.train("ngcf", small_folder, out=tmp_path / "usual", epochs=2)
+    chosen = cdrec.train("ngcf", small_folder, out=tmp_path / "chosen", epochs=2, kernel="torch")
+    runs = usual, chosen, cdrec.load(tmp_path / "cli")
+    assert [run.config["kernel"] for run in runs] == ["dgl", "torch-bag", "torch-bag"]
+    assert chosen.epochs["loss"].tolist() == pytest.approx(usual.epochs["loss"].tolist(), rel=1e-4)
 
 
 def test_evaluate(run_of, tmp_path):

@@ -16,9 +16,9 @@ MATRIX[3] = False  # an isolated user
 MATRIX[:, 5] = False  # an isolated item
 
 
-@pytest.fixture(params=["dgl", "torch-csr", pytest.param("cuda", marks=NO_GPU)])
+@pytest.fixture(params=["dgl", "torch-bag", "torch-csr", pytest.param("cuda", marks=NO_GPU)])
 def device(request, monkeypatch):
-    """Both kernels on the CPU, and whichever a GPU gets."""
+    """Each kernel on the CPU, and whichever a GPU gets."""
     if request.param == "cuda":
         return torch.device("cuda")
     monkeypatch.setattr(backend, "kernel_for", lambda device: request.param)
