@@ -78,6 +78,12 @@ def tune_allocators(nodes: int = 0) -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**28 if is_large else 2**31 - 1)
 
 
+def release_freed_memory() -> None:
+    """Return to the system what `tune_allocators` has glibc keep, so that the process holds only what it uses."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def torch_for(dataset: Dataset) -> Iterator[None]:
     """Hold torch's allocator and random state for work on a dataset.

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from cdrec.errors import DeviceError, OutOfMemoryError
 from cdrec.models.base import Model
-from cdrec.training.device import forked_randomness
+from cdrec.training.device import forked_randomness, release_freed_memory
 from cdrec.training.sampling import Sampler
 
 _COPIES = 3  # of each tuned weight: Adam's two moments, and the best so far
@@ -21,13 +21,16 @@ _ADVICE = "Lower --dim, --layers or --batch-size, or prepare less data with --mi
 
 
 def free_bytes(device: torch.device) -> int:
+    """What is left beside the data, the graphs and the weights that the process holds."""
     if device.type == "cuda":
         idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + idle
-    # Much of what the process holds is freed memory that it keeps for reuse, so none of it is counted as taken.
-    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    release_freed_memory()
+    free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
-        free = min(free, int(_CONTAINER_LIMIT.read_text()))
+        limit = int(_CONTAINER_LIMIT.read_text())
+        held = psutil.Process().memory_info()
+        free = min(free, limit - (held.rss - held.shared))  # mapped libraries can be dropped, and read again
     return free
 
 
@@ -41,9 +44,11 @@ def require_room(
     if sampler is not None and needed < free < _MOST_ACTIVATIONS * sum(each.nbytes for each in model.parameters()):
         # Gradients arise as activations are freed.
         needed = max(needed, _COPIES * weights + _activation_bytes(model, sampler, size, device))
+        free = free_bytes(device)  # the step has built its graphs
     if needed >= free:
         raise OutOfMemoryError(
-            f"{label} needs at least {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB for it. {_ADVICE}"
+            f"{label} needs at least {needed / 1e9:.1f} GB more on {device}, which has {free / 1e9:.1f} GB left. "
+            f"{_ADVICE}"
         )
 
 

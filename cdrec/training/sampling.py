@@ -24,13 +24,15 @@ Where it has a length, the examples of an epoch, the default batch size grows wi
 _LEAST_BATCH = 1024
 _MOST_STEPS = 64
 _MANY_SEQUENCES = 12_000
-_MOST_GROWTH = 8
+# Beyond this, batches are so large that one of the longest sequences would decide the memory. It is taken in parts.
+_VERY_MANY_SEQUENCES = 96_000
+_MOST_EVENTS = 2  # in a part, times those of the mean batch
 
 
 def default_batch_size(sampler: Sampler | None) -> int:
     examples = len(sampler) if isinstance(sampler, Sized) else 0
-    if isinstance(sampler, SequenceSampler):  # whose activations are large, hence the upper limit
-        return math.ceil(sampler.least_batch * min(max(1, examples / _MANY_SEQUENCES), _MOST_GROWTH))
+    if isinstance(sampler, SequenceSampler):
+        return math.ceil(sampler.least_batch * max(1, examples / _MANY_SEQUENCES))
     return max(_LEAST_BATCH, math.ceil(examples / _MOST_STEPS))
 
 
@@ -154,11 +156,13 @@ class SequenceSampler:
         """An epoch's batches, each of sequences of about one length, so that little is padding."""
         order = np.argsort(self.length * rng.uniform(1, _LENGTH_SPREAD, len(self.length)))
         batches = np.array_split(order, -(-len(order) // size))
-        for rows in (batches[index] for index in rng.permutation(len(batches))):
-            user = self.user[rows]
-            items = self.sequences.padded(self.end[rows], self.length[rows])
-            usual_targets = len(rows) * float(self.length.mean() - 1)
-            yield SequenceBatch(torch.from_numpy(user), torch.from_numpy(items), usual_targets)
+        mean_length = float(self.length.mean())
+        for batch in (batches[index] for index in rng.permutation(len(batches))):
+            usual_targets = len(batch) * (mean_length - 1)
+            parts = self.length[batch].max() / (_MOST_EVENTS * mean_length) if len(self) > _VERY_MANY_SEQUENCES else 1
+            for rows in np.array_split(batch, min(math.ceil(parts), len(batch))):
+                items = self.sequences.padded(self.end[rows], self.length[rows])
+                yield SequenceBatch(torch.from_numpy(self.user[rows]), torch.from_numpy(items), usual_targets)
 
 
 class RowSampler:

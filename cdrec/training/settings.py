@@ -39,7 +39,7 @@ BatchSize = Annotated[
     Option("Positive examples in a step. Unless set: 1,024, or what makes an epoch 64 steps if that is more.", 1),
 ]
 Sequences = Annotated[
-    int | None, Option("Sequences in a step. Unless set: 64 (SR-GNN: 32), growing up to eightfold on large data.", 1)
+    int | None, Option("Sequences in a step. Unless set: 64 (SR-GNN: 32), growing with large data.", 1)
 ]
 WeightDecay = Annotated[float, Option("L2 penalty on every weight.", 0, role=Role.WEIGHT_DECAY)]
 Heads = Annotated[int, Option("Attention heads.", 1)]
