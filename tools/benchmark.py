@@ -140,6 +140,7 @@ def models(
     }
     rows = []
     rankings = []
+    torch_steps = {}
     for model in only or LIKE_THE_PEERS:
         options = f"{LIKE_THE_PEERS[model]} --batch-size 1024 --epochs {epochs} --device {device}"
         metrics, _ = train(model, few_cases, scratch / model, options, steps)
@@ -150,11 +151,18 @@ def models(
             peers[model] = ("plain torch", peer("plain", scratch / model)[0])
         name, theirs = peers.get(model, ("", 0))
         floor = sum(count * each for count, each in zip(PRODUCTS.get(model, ()), products, strict=False))
+        by_torch = ["", ""]
+        if model in PRODUCTS and on_cpu:
+            again, _ = train(model, few_cases, scratch / f"{model} by torch", f"{options} --kernel torch", steps)
+            torch_steps[model] = quicker = again["seconds_per_epoch"] / again["steps_per_epoch"]
+            rival = torch_steps.get("sgl", 0) if model == "pgprec" else theirs
+            by_torch = [f"{1000 * quicker:.1f}", f"{rival / quicker:.1f}x" if rival else ""]
         rows.append(
             [
                 *(model, name, f"{metrics['seconds_per_epoch']:.2f}", f"{1000 * step:.1f}"),
                 *([f"{1000 * theirs:.1f}", f"{theirs / step:.1f}x"] if theirs else ["", ""]),
                 f"{step / (floor + adam * metrics['parameters']['tuned']):.1f}x" if floor else "",
+                *by_torch,
             ]
         )
         if model in STATED_RANKINGS:
@@ -165,6 +173,7 @@ def models(
             )
     where = f"{read_json(data / MANIFEST)['name']}, {device}, {os.cpu_count()} cores"
     header = ["model", "peer", "s an epoch", "ms a step", "peer's ms", "speed-up", "of the floor"]
+    header += ["ms, --kernel torch", "speed-up"]
     print_table(f"Training on {where}", header, rows, text_columns=2)
     print_table(f"Full ranking on {where}", ["model", "seconds", "RecBole-CDR, stated", "speed-up"], rankings)
 
