@@ -49,6 +49,7 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     checkpoints._LEAST_SECONDS_APART = checkpoints._WORK_FOR_A_SAVE = 0
     use_threads(1)
+    os.fsync = lambda descriptor: None  # what a killed process wrote is kept without it
     main([*sys.argv[3:], "--out", f"{sys.argv[2]}/warm-up"], standalone_mode=False)  # for its late imports and caches
     gc.freeze()  # or each fork would copy every page, to collect garbage
     for number in count(1):
