@@ -44,8 +44,8 @@ def study(
     """Tune and train many models on many datasets, then report.
 
     FILE is a study's .toml file, or a shipped study: `fusion`, `content`, `transfer`, `cold-users`, `claims`,
-    `sequences`, or the papers' `pgprec` and `c2dsr`. Finished runs are skipped, and those whose settings or data
-    changed are done again.
+    `sequences`, `published`, or the papers' `pgprec` and `c2dsr`. Finished runs are skipped, and those whose settings
+    or data changed are done again.
     """
     from cdrec.cli.show_report import print_tables
     from cdrec.report.study_document import brief_study
