@@ -78,7 +78,7 @@ def train(trainer: Trainer, settings: Settings) -> Fusion:
         """It is trained twice: without the ranker's `cases`, on which it stops, and with all rows."""
         if not (settings.sequence_model and history.by_time):
             return None
-        plain = SequenceSettings(sampled_softmax=8192 if history.n_items > LARGE_CATALOGUE else None)
+        plain = SequenceSettings(patience=3, sampled_softmax=8192 if history.n_items > LARGE_CATALOGUE else None)
         own = WITH_CONTENT if content else plain
         own = replace(own, epochs=settings.epochs)
         if settings.valid_users != Settings.valid_users:

@@ -10,13 +10,12 @@ from cdrec.models.sequence import Shape
 from cdrec.models.sequential.gru4rec import GRU4Rec
 from cdrec.runs.script import main
 from cdrec.training.sampling import SequenceSampler
-from cdrec.training.settings import SEQUENCE_SEARCH, Option, Patience, SequenceSettings
+from cdrec.training.settings import SEQUENCE_SEARCH, Option, SequenceSettings
 from cdrec.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class Settings(SequenceSettings):
-    patience: Patience = None  # it stays at popularity's level for over a hundred steps
     state_size: Annotated[int, Option("Size of the GRU's state.", 1, 4096)] = 128
 
 

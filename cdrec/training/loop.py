@@ -28,8 +28,7 @@ from cdrec.training.weights import copy_weights
 
 logger = logging.getLogger(__name__)
 
-# On small data ten epochs are too few steps: validation often dips for that long before it climbs.
-_PATIENT_EPOCHS = 10
+# On small data a few epochs are too few steps: validation often dips for that long before it climbs.
 _PATIENT_STEPS = 300
 StopOn = Sequence[Cases] | Literal["loss"]
 
@@ -101,7 +100,7 @@ def run_stage(
 def _has_ended(stage: Stage, settings: TrainingSettings) -> bool:
     if not stage.epochs:
         return False
-    patience = settings.patience or max(_PATIENT_EPOCHS, _PATIENT_STEPS / stage.epochs[-1].steps)
+    patience = settings.patience or max(settings.patient_epochs, _PATIENT_STEPS / stage.epochs[-1].steps)
     return len(stage.epochs) >= min(settings.epochs, stage.best_epoch + patience)
 
 

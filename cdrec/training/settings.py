@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from enum import Enum, auto
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from cdrec.errors import CdrecError
 from cdrec.spelling import flag_of
@@ -32,7 +32,8 @@ class Option:
 
 Epochs = Annotated[int, Option("Most epochs of each training stage.", 1)]
 Patience = Annotated[
-    int | None, Option("Stop after this many epochs without a gain. Unless set: 10, or 300 steps if that is longer.", 1)
+    int | None,
+    Option("Epochs without a gain that end a stage. Unless set: 10 (sequence models: 3), or 300 steps if longer.", 1),
 ]
 BatchSize = Annotated[
     int | None,
@@ -106,6 +107,8 @@ class TrainingSettings:
     lr: LearningRate = 0.003
     valid_users: ValidUsers = 5000
 
+    patient_epochs: ClassVar[int] = 10  # the least patience, unless that is set
+
     @classmethod
     def describe(cls) -> Iterator[Setting]:
         hints = get_type_hints(cls, include_extras=True)
@@ -177,7 +180,6 @@ class PretrainingSettings(TrainingSettings):
 class SequenceSettings(TrainingSettings):
     """The settings of recipes that predict the next item."""
 
-    patience: Patience = 3
     batch_size: Sequences = None
     lr: LearningRate = 0.001
     item_lr: ItemRate = 0.005
@@ -189,6 +191,8 @@ class SequenceSettings(TrainingSettings):
     sampled_softmax: Annotated[
         int | None, Option("Train against this many sampled items, for a large catalogue.  [default: all items]", 1)
     ] = None
+
+    patient_epochs = 3
 
 
 @dataclass(frozen=True)

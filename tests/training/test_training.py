@@ -12,7 +12,10 @@ from cdrec.errors import CdrecError
 from cdrec.runs.execute import learnt_splits, new_trainer
 from cdrec.runs.recipe import Recipe, shipped_recipes
 from cdrec.runs.stored import Run
+from cdrec.training import loop
 from cdrec.training.averaging import WeightMean
+from cdrec.training.settings import SequenceSettings, TrainingSettings
+from cdrec.training.stage import Epoch, Stage
 from cdrec.training.weights import load_weights
 
 LAST_ITEM_RECIPE = '''
@@ -149,3 +152,19 @@ print({tensor.data_ptr() % 4096 for tensor in [torch.empty(1 << 20) for _ in ran
 """
     done = subprocess.run([sys.executable, "-c", program, small_folder, tmp_path], capture_output=True, text=True)
     assert done.stdout == "{0}\n", done.stderr  # with them, torch aligns its tensors to pages
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps", "epochs"),
+    [
+        (SequenceSettings(), 200, 4),
+        (SequenceSettings(), 30, 11),
+        (SequenceSettings(patience=3), 30, 4),
+        (TrainingSettings(), 200, 11),
+    ],
+)
+def test_patience_lasts_300_steps_unless_it_is_set(settings, steps, epochs):
+    stage = Stage(0, best_epoch=1)
+    while not loop._has_ended(stage, settings):
+        stage.epochs.append(Epoch(len(stage.epochs) + 1, 1, 0, steps, 1))
+    assert len(stage.epochs) == epochs
