@@ -16,7 +16,7 @@ class Part:
 
     def of(self, study: StudyFile) -> StudyFile:
         kept = self._models(study)
-        changes = {} if self.sweeps else {"sweep": []}
+        changes: dict[str, list[object]] = {} if self.sweeps else {"sweep": []}
         models = {name: table.model_copy(update=changes) for name, table in study.models.items() if name in kept}
         return study.model_copy(update={"models": models, "settings": self._settings(study)})
 
