@@ -35,6 +35,9 @@ def peers() -> None:
 def pyg(data: Path, device: str, epochs: int) -> None:
     """PyG's LightGCN at its fastest: a CSR adjacency that is normalised once. Prints the median seconds a step."""
     import torch
+
+    # PyG scripts a class on import, which its LightGCN does not use. torch no longer has TorchScript.
+    vars(torch.jit).setdefault("script", lambda scripted: scripted)
     from torch_geometric.nn import LightGCN
     from torch_geometric.nn.conv.gcn_conv import gcn_norm
     from torch_geometric.utils import to_torch_csr_tensor

@@ -11,13 +11,14 @@ from contextlib import nullcontext
 import psutil
 import pytest
 from helpers import cli, cli_error
-from studies import report_of, study, write
+from studies import in_this_process, report_of, study, write
 
 import cdrec
 from cdrec.runs.recipe import shipped_recipes
 from cdrec.study.plan import load_plan
 from cdrec.study.runner import run_study
 from cdrec.study.schedule import Tuning
+from cdrec.workers import executors
 from cdrec.workers.executors import Executor, allocate_workers
 from cdrec.workers.tasks import perform
 
@@ -160,15 +161,19 @@ def test_ray_gives_the_local_results_although_its_workers_are_killed(undisturbed
     assert results(tmp_path) == undisturbed
 
     tuning = "tune", "itemknn", "--data", small_folder, "--trials", 3
-    for arguments in ((*tuning, "--out", "tuned"), ("advise", "--data", small_folder, "--out", "a", "--minutes", 0.01)):
-        sent = [sys.executable, "-m", "cdrec", *map(str, arguments), "--ray", address]
-        subprocess.run(sent, env=environment, cwd=tmp_path, check=True)
+    sent = [sys.executable, "-m", "cdrec", *map(str, tuning), "--out", "tuned", "--ray", address]
+    subprocess.run(sent, env=environment, cwd=tmp_path, check=True)
     cli(*tuning, "--out", tmp_path / "here")
     there, here = (json.loads((tmp_path / name / "tuning.json").read_text())["trials"] for name in ("tuned", "here"))
     assert [each | {"seconds": 0} for each in there] == [each | {"seconds": 0} for each in here]
     assert len(list(tmp_path.glob("tuned/logs/*"))) == 3
-    assert len(list(tmp_path.glob("a/logs/*"))) == len(list(tmp_path.glob("a/runs/*"))) + 1
-    assert cdrec.load(tmp_path / "a/final").config["final"]
+
+
+def test_advise_sends_every_run_to_the_cluster(small_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(executors, "ray_executor", in_this_process)
+    advice = cdrec.advise(small_folder, out=tmp_path / "a", minutes=0.01, ray=True)
+    assert len(list(tmp_path.glob("a/logs/*"))) == len(list(tmp_path.glob("a/runs/*"))) + 1 > 3
+    assert advice.final.config["final"]
 
 
 def test_a_trial_that_lacked_memory_fails_no_study_and_is_tried_once_at_each_start(small_folder, tmp_path):
