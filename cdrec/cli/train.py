@@ -49,11 +49,10 @@ def recipe_command(recipe: Recipe) -> click.Command:
         note(f"Wrote {out}")
 
     command.params += setting_options(recipe)
-    if "kernel" not in {each.name for each in command.params}:
-        command.params.append(kernel_option())
-    common = {USE_SOURCE: "Read the sources, or the target alone.", USE_CONTENT: "This model reads no content."}
-    for name in sorted(common.keys() - {each.name for each in command.params}):
-        command.params.append(_option(Setting(name, bool | None, Option(common[name]), None)))
+    switches = {USE_CONTENT: "This model reads no content.", USE_SOURCE: "Read the sources, or the target alone."}
+    common = [_option(Setting(name, bool | None, Option(text), None)) for name, text in switches.items()]
+    own = {each.name for each in command.params}
+    command.params += [each for each in (kernel_option(), *common) if each.name not in own]
     return command
 
 

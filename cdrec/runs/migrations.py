@@ -37,7 +37,7 @@ _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     "sasrec": {"tied_output": True},
     "walk": {"prune": False},
 }
-# Under these, a study's work of format 1 still counts. Its fusion, MIFN and PGPRec are trained again.
+# Under these, a study's work of format 1 still counts, unless a default has changed since.
 _UNNAMED = {"walk": {"prune": None}} | {name: _ADDED_SETTINGS[name] for name in ("bitgcf", "c2dsr", "sasrec")}
 _SPLITS_WITHOUT_TIME = ("random", "cold-user")
 

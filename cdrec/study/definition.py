@@ -107,6 +107,11 @@ class StudyFile(_Table):
     datasets: dict[str, DatasetTable] = {}
     models: Annotated[dict[str, ModelTable], Field(min_length=1)]
 
+    @property
+    def reference_model(self) -> str:
+        """The named reference, or else the first model that is no variant."""
+        return self.reference or next((name for name, table in self.models.items() if not table.variant_of), "")
+
 
 def shipped_studies() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(__file__).with_name("shipped").glob("*.toml"))}

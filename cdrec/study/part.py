@@ -29,8 +29,7 @@ class Part:
         if not self.only:
             return set(study.models)
         known = {name.casefold(): name for name in study.models}
-        first = next(name for name, table in study.models.items() if not table.variant_of)
-        wanted = [study.reference or first, study.rival]
+        wanted = [study.reference_model, study.rival]
         for text in self.only:
             for name in [text] if text.casefold() in known else map(str.strip, text.split(",")):
                 if name.casefold() not in known:

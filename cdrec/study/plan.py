@@ -125,7 +125,6 @@ def load_plan(
         problems.append("datasets: two have the same name.")
     if problems:
         raise StudyFileError(file, problems)
-    reference = study.reference or next(model.name for model in models if not model.variant_of)
     title = study.title or file.stem
     return Plan(
         file,
@@ -133,7 +132,7 @@ def load_plan(
         title,
         datasets,
         models,
-        reference,
+        study.reference_model,
         study.rival,
         seeds,
         study.trials,
