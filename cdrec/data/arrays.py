@@ -14,6 +14,12 @@ def binary_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int])
     return matrix
 
 
+def from_rows(columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_array:
+    """The matrix whose rows have these columns and values, equally many each."""
+    starts = np.arange(len(values) + 1) * values.shape[1]
+    return narrowed(sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(values), width)))
+
+
 def narrowed(matrix: sparse.csr_array) -> sparse.csr_array:
     """The matrix with 32-bit indices. In a product, scipy would copy the other matrix's to match wider ones."""
     if matrix.indices.dtype == np.int32 and matrix.dtype == np.float32:
@@ -68,4 +74,24 @@ def largest_of_rows(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
     for start, stop in zip(matrix.indptr[long_rows].tolist(), matrix.indptr[long_rows + 1].tolist(), strict=True):
         keep[start:stop][matrix.data[start:stop].argpartition(-count)[-count:]] = True
     starts = np.append(0, np.minimum(lengths, count).cumsum()).astype(matrix.indptr.dtype)
-    return sparse.csr_array((matrix.data[keep], matrix.indices[keep], starts), matrix.shape)
+    kept = np.flatnonzero(keep)  # a mask without pattern is slow to index by
+    return sparse.csr_array((matrix.data.take(kept), matrix.indices.take(kept), starts), matrix.shape)
+
+
+def sorted_product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+    """`left @ right` in float32, with sorted indices.
+
+    scipy adds into a table of all columns. With very many that misses the cache, and sorting the terms is quicker.
+    """
+    picked = right[left.indices]
+    terms = np.empty(picked.nnz, [("value", "<f4"), ("column", "<i4")])  # which order by column, as integers
+    np.multiply(picked.data, left.data.repeat(np.diff(picked.indptr)), out=terms["value"])
+    terms["column"] = picked.indices
+    starts = picked.indptr[left.indptr]
+    keys = terms.view("<i8")
+    for start, stop in pairwise(starts.tolist()):
+        keys[start:stop].sort()
+    product = sparse.csr_array((terms["value"].copy(), terms["column"].copy(), starts), (left.shape[0], right.shape[1]))
+    product.has_sorted_indices = True
+    product.sum_duplicates()
+    return product

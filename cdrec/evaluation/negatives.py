@@ -16,28 +16,34 @@ class Negatives:
         self.owned = owned
         self.count = count
         self.seed = seed
-        self.closed = np.asarray(closed, int)
+        self._is_closed = np.isin(np.arange(owned.n_items), closed)
         self._scarce = owned.n_items < 4 * (count + owned.user_degree.max() + len(closed))
 
     def draw(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Negatives, a row for each case. Where there are too few, the case's own item fills the row."""
         keys = mix(self.seed, self.count, users, items)[:, None]
-        owned = self.owned.matrix[users].astype(bool).toarray()
-        owned[:, self.closed] = True
+        rows, owned = self.owned.of_users(users)
         if not self._scarce:
-            return self._redraw_until_valid(keys, owned)
-        shuffled = np.where(owned, np.iinfo(np.uint64).max, mix(keys + np.arange(owned.shape[1], dtype=np.uint64)))
-        chosen = np.argsort(shuffled, axis=1)[:, : self.count]
-        return np.where(np.take_along_axis(owned, chosen, axis=1), items[:, None], chosen)
+            return self._redraw_until_valid(keys, rows, owned)
+        is_barred = np.tile(self._is_closed, (len(users), 1))
+        is_barred[rows, owned] = True
+        drawn = mix(keys + np.arange(self.owned.n_items, dtype=np.uint64))
+        chosen = np.argsort(np.where(is_barred, np.iinfo(np.uint64).max, drawn), axis=1)[:, : self.count]
+        return np.where(np.take_along_axis(is_barred, chosen, axis=1), items[:, None], chosen)
 
-    def _redraw_until_valid(self, keys: np.ndarray, owned: np.ndarray) -> np.ndarray:
+    def _redraw_until_valid(self, keys: np.ndarray, rows: np.ndarray, owned: np.ndarray) -> np.ndarray:
+        """`rows` and `owned` are the cases' users' events."""
         slots = keys + np.arange(self.count, dtype=np.uint64)
         chosen = np.zeros(slots.shape, np.int32)
         invalid = np.ones(slots.shape, bool)
+        own_pairs = rows << 32 | owned
         while invalid.any():
-            chosen[invalid] = (mix(slots[invalid]) >> 32) * owned.shape[1] >> 32
+            chosen[invalid] = (mix(slots[invalid]) >> 32) * self.owned.n_items >> 32
             slots += self.count
             chosen.sort(axis=1)
-            invalid = np.take_along_axis(owned, chosen, axis=1)
+            invalid = self._is_closed.take(chosen)
             invalid[:, 1:] |= chosen[:, 1:] == chosen[:, :-1]
+            pairs = (np.arange(len(chosen))[:, None] << 32 | chosen).ravel()
+            places = pairs.searchsorted(own_pairs).clip(max=len(pairs) - 1)
+            invalid.flat[places[pairs[places] == own_pairs]] = True
         return chosen.astype(np.int64)

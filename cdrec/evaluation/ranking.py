@@ -11,7 +11,8 @@ from cdrec.data.history import Domain, History, Interactions
 from cdrec.errors import CdrecError, DivergenceError
 from cdrec.evaluation.cases import Cases
 from cdrec.evaluation.negatives import Negatives
-from cdrec.models.base import DotScorer, Model, PairScorer, Scorer
+from cdrec.evaluation.sparse_ranking import UsualOrder
+from cdrec.models.base import DotScorer, Model, PairScorer, Scorer, SparseScorer
 from cdrec.nn.selection import top
 
 _BLOCK = {"cpu": 1 << 22, "cuda": 1 << 27}  # scores held at once
@@ -97,6 +98,9 @@ def _rank(
         {sampler.count: np.zeros(len(held_out), np.int64) for sampler in negatives},
         np.zeros((len(users), min(depth, seen.n_items)), np.int32),
     )
+    if isinstance(scorer, SparseScorer):
+        _rank_sparsely(scorer, cases, negatives, ranking)
+        return ranking
     size = block_size(seen.n_items, device)
     for start in range(0, len(users), size):
         chosen = users[start : start + size]
@@ -118,6 +122,21 @@ def _rank(
                 ahead = _comes_first(case_scores.gather(1, numbers), numbers, own, items)
                 ranking.sampled[sampler.count][block] = ahead.sum(1).cpu().numpy() + 1
     return ranking
+
+
+def _rank_sparsely(scorer: SparseScorer, cases: Cases, negatives: Sequence[Negatives], ranking: Ranking) -> None:
+    held_out = cases.held_out
+    users, starts = np.unique(held_out.user, return_index=True)
+    order = UsualOrder(scorer, np.isin(np.arange(held_out.n_items), cases.closed, invert=True))
+    of_users = zip(order.of_each(users, cases.barred), starts, held_out.user.searchsorted(users, "right"), strict=True)
+    for row, (scores, start, stop) in enumerate(of_users):
+        items = held_out.item[start:stop]
+        ranking.full[start:stop] = scores.ranks(items)
+        if depth := ranking.top.shape[1]:
+            ranking.top[row] = scores.top(depth)[0]
+        for sampler in negatives:
+            ahead = scores.standing(sampler.draw(held_out.user[start:stop], items)) > scores.standing(items[:, None])
+            ranking.sampled[sampler.count][start:stop] = ahead.sum(1) + 1
 
 
 def own_scores(scorer: Scorer, users: np.ndarray, n_items: int, device: torch.device) -> Tensor:

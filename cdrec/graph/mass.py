@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from cdrec.data.arrays import binary_matrix, largest_of_rows, narrowed, with_values
+from cdrec.data.arrays import binary_matrix, from_rows, largest_of_rows, narrowed, sorted_product, with_values
 from cdrec.graph.adjacency import Adjacency
+from cdrec.nn.selection import top
 
 REACH = 512  # the nodes that pass on a pruned walk's mass, for each user
 FAN_OUT = 128  # the edges along which each of them does
@@ -67,9 +69,8 @@ class DenseMass:
         return self.values
 
     def largest(self, count: int) -> sparse.csr_array:
-        values, nodes = (each.cpu().numpy() for each in self.values.T.topk(min(count, len(self.values)), sorted=False))
-        starts = np.arange(len(values) + 1) * values.shape[1]
-        return sparse.csr_array((values.ravel(), nodes.ravel(), starts), self.values.T.shape)
+        values, nodes = (each.cpu().numpy() for each in top(self.values.T, min(count, len(self.values))))
+        return from_rows(nodes, values, len(self.values))
 
     def totals(self) -> Tensor:
         return self.values.sum(0)
@@ -93,8 +94,8 @@ class DenseMass:
 
     def without(self, nodes: np.ndarray) -> DenseMass:
         """Zero in place each user's mass on one node, unless that is -1."""
-        values = self.values.numpy() if self.values.is_cpu else self.values  # whose indexing costs far less
-        values[torch.from_numpy(nodes[nodes >= 0]).long(), torch.from_numpy(np.flatnonzero(nodes >= 0))] = 0
+        values: Any = self.values.numpy() if self.values.is_cpu else self.values  # whose indexing costs far less
+        values[nodes[nodes >= 0], np.flatnonzero(nodes >= 0)] = 0
         return self
 
     def add_to(self, total: Tensor) -> Tensor:
@@ -228,7 +229,6 @@ def total_of(masses: Sequence[Mass], pruned: bool, depth: int) -> Mass:
     # One product sums the stacked parts several times as quickly as adding them in turn.
     starts = np.cumsum([0, *(part.shape[0] for part in parts)])
     picked = np.stack([start + users % part.shape[0] for start, part in zip(starts, parts, strict=False)], axis=1)
-    rows = binary_matrix(users.repeat(len(parts)), picked.ravel(), (len(users), starts[-1])) @ sparse.vstack(
-        parts, format="csr"
-    )
+    picks = binary_matrix(users.repeat(len(parts)), picked.ravel(), (len(users), starts[-1]))
+    rows = sorted_product(picks, sparse.vstack(parts, format="csr"))
     return SparseMass(rows, first.device if isinstance(first, SparseMass) else first.values.device)

@@ -19,6 +19,7 @@ from cdrec.graph.mass import REACH, DenseMass, Edges, Mass, SparseMass, as_share
 from cdrec.graph.round_trips import RoundTrip
 
 _SHRINKAGE = 2  # added to an item's degree, so that one coincidence is not taken for a pattern
+_BRIDGES = 128  # the items through which a pruned step between users goes
 Shares = Callable[[Tensor], Tensor]
 
 
@@ -83,7 +84,7 @@ class UserWalk:
         if not self.pruned:
             return DenseMass(self.product(mass.dense()).clamp_(min=0))
         start = SparseMass(mass.largest(REACH // 4), self.device)
-        arrived = self._from_bridges.first_step(self._to_bridges.first_step(start.rows).rows)
+        arrived = self._from_bridges.push(self._to_bridges.push(start.rows).largest(_BRIDGES))
         rows = arrived.rows + start.times(self._loops).rows
         rows.data.clip(0, out=rows.data)
         return SparseMass(rows, self.device)

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from cdrec.data.history import TARGET_ONLY, Domain, History
@@ -31,6 +34,24 @@ class DotScorer(PairScorer):
     users: Callable[[Tensor], Tensor]
     items: Tensor
     biases: Tensor | None
+
+
+@dataclass(frozen=True, eq=False)
+class SparseScorer:
+    """A scorer that gives most items their `usual` score, whoever asks. Ranks then need no pass over the catalogue."""
+
+    usual: np.ndarray  # float32, for each item
+    own: Callable[[np.ndarray], sparse.csr_array]  # some users' other scores, in float32 and with sorted indices
+
+    @cached_property
+    def most_usual(self) -> float:
+        return self.usual.max()
+
+    def __call__(self, user: Tensor) -> Tensor:
+        own = self.own(user.cpu().numpy()).tocoo()
+        scores = np.tile(self.usual, (len(user), 1))
+        scores[own.coords] = own.data
+        return torch.from_numpy(scores).to(user.device)
 
 
 class Reason(NamedTuple):

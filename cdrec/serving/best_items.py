@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cdrec.data.history import Interactions
 from cdrec.evaluation.ranking import block_size, finite, top_items, without_seen
+from cdrec.evaluation.sparse_ranking import UsualOrder
 from cdrec.nn.linear import linear
 
 _FIRST_SHARE = 16  # one in this many items is scored for everyone
@@ -33,6 +34,11 @@ def best_by_scores(
     if is_open is not None:
         scores.masked_fill_(torch.from_numpy(~is_open).to(scores.device), -torch.inf)
     return Best(*top_items(without_seen(scores, users, owned), depth), is_blank)
+
+
+def best_by_sparse_scores(order: UsualOrder, users: np.ndarray, owned: Interactions, depth: int) -> Best:
+    items, scores = zip(*(each.top(depth) for each in order.of_each(users, owned)), strict=True)
+    return Best(np.stack(items), np.stack(scores), np.zeros(len(users), bool))
 
 
 class LongestFirst:

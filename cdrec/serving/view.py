@@ -8,15 +8,16 @@ import torch
 
 from cdrec.data.history import DOMAINS, TARGET_ONLY, Domain, History, Interactions
 from cdrec.evaluation.ranking import block_size, own_scores
-from cdrec.models.base import DotScorer, Scorer
+from cdrec.evaluation.sparse_ranking import UsualOrder
+from cdrec.models.base import DotScorer, Scorer, SparseScorer
 from cdrec.models.renumbered import Renumbered
 from cdrec.runs.loading import LoadedRun
-from cdrec.serving.best_items import Best, LongestFirst, best_by_scores
+from cdrec.serving.best_items import Best, LongestFirst, best_by_scores, best_by_sparse_scores
 from cdrec.serving.popular import popular_lately
 from cdrec.serving.request import Request, users_with
 from cdrec.serving.tables import ListTables
 
-_MOST_VECTORS = 4096  # of users, at once
+_MOST_USERS = 4096  # at once
 
 
 class DomainView:
@@ -48,9 +49,9 @@ class DomainView:
         self.is_known = users_with(loaded.scorers.history, self.is_telling) if model.scores_strangers else is_trained
 
     def users_at_once(self, depth: int) -> int:
-        if self.index is None:
+        if not isinstance(self.scorer, DotScorer | SparseScorer):
             return block_size(self.n_items, self.device)
-        return min(_MOST_VECTORS, block_size(4 * min(depth, self.n_items), self.device))
+        return min(_MOST_USERS, block_size(4 * min(depth, self.n_items), self.device))
 
     def lister(self, request: Request, is_open: np.ndarray | None, depth: int) -> Callable[[slice], pd.DataFrame]:
         """A function from a stretch of the request's users to their lists."""
@@ -86,6 +87,8 @@ class DomainView:
     ) -> Best:
         if self.is_scored is not None:
             is_open = self.is_scored if is_open is None else is_open & self.is_scored
+        if isinstance(scorer, SparseScorer):
+            return best_by_sparse_scores(UsualOrder(scorer, is_open), users, owned, depth)
         if not isinstance(scorer, DotScorer):
             return best_by_scores(own_scores(scorer, users, self.n_items, self.device), users, owned, is_open, depth)
         index = self.index

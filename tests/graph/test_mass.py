@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from cdrec.data.arrays import largest_of_rows
+from cdrec.data.arrays import largest_of_rows, sorted_product
 from cdrec.graph.mass import Candidates, DenseMass, Edges, SparseMass, total_of
 from cdrec.nn.selection import largest
 
@@ -58,3 +58,12 @@ def test_the_largest_of_rows(seed, count):
         ours.equal(theirs[:, :count])
         for ours, theirs in zip(largest(torch.from_numpy(rows), count), expected, strict=True)
     )
+
+
+@pytest.mark.parametrize("density", [0, 0.1, 0.9])
+def test_a_sorted_product_is_the_product(density):
+    left, right = (sparse.random_array(shape, density=density, format="csr", rng=0) for shape in ((7, 30), (30, 50)))
+    right.data -= 0.5
+    product = sorted_product(left, right)
+    assert product.toarray() == pytest.approx(left.toarray() @ right.toarray(), abs=1e-5)
+    assert all((np.diff(row) > 0).all() for row in np.split(product.indices, product.indptr))

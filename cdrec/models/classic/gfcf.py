@@ -58,7 +58,7 @@ class GFCF(Model):
 
         def score(user: Tensor) -> Tensor:
             own = owned[user.cpu().numpy()]
-            near = self.to_items.first_step(self.to_users.first_step(own).rows).on(nodes)
+            near = self.to_items.push(self.to_users.push(own).rows).on(nodes)
             return near.add_to_rows(linear(SparseMass(own, self.device).sum_of(down), up))
 
         return score

@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cdrec.data.arrays import binary_matrix, largest_of_rows
+from cdrec.data.arrays import binary_matrix, largest_of_rows, narrowed
 from cdrec.data.history import Domain, History
 from cdrec.data.queries import Queries
 from cdrec.errors import CdrecError
@@ -18,7 +18,7 @@ from cdrec.graph.mass import Candidates, DenseMass, Mass, SparseMass, total_of
 from cdrec.memo import Memo
 from cdrec.models.base import Model
 from cdrec.models.fusion.signals import SIGNALS
-from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, joined
 from cdrec.models.item_content import ItemContent
 from cdrec.nn.selection import largest
 from cdrec.registry import class_in
@@ -44,7 +44,7 @@ class Retrieved(NamedTuple):
             each[:, places] if isinstance(places, slice) else each.gather(1, places)
             for each in (self.candidates, self.chances)
         )
-        return torch.cat([part for _, part in self._parts(items, chances)], dim=2)
+        return joined([part for _, part in self._parts(items, chances)])
 
     def features_by_reason(self, items: Tensor) -> tuple[Tensor, np.ndarray]:
         """The features of any items, and each feature's `Signal.reason`."""
@@ -54,7 +54,7 @@ class Retrieved(NamedTuple):
         else:
             parts = self._parts(items, of_all.gather(1, items))
         reasons = np.repeat([reason for reason, _ in parts], [part.shape[2] for _, part in parts])
-        return torch.cat([part for _, part in parts], dim=2), reasons
+        return joined([part for _, part in parts]), reasons
 
     def _parts(self, items: Tensor, chances: Tensor) -> list[tuple[str, Tensor]]:
         candidates = Candidates(items, self.n_items)
@@ -158,7 +158,7 @@ def _likeliest(
         of_all = chances.values.T.contiguous()
         of_all[barred] = -1
         return *largest(of_all, depth), of_all
-    rows = chances.rows - binary_matrix(*barred, chances.rows.shape) * np.float32(2)
+    rows = chances.rows - narrowed(binary_matrix(*barred, chances.rows.shape)) * np.float32(2)
     rows.data[rows.data < 0] = -1
     best = largest_of_rows(rows, depth)
     values, order = largest(torch.from_numpy(best.data.reshape(-1, depth)).to(chances.device), depth)

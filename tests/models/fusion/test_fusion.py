@@ -132,3 +132,18 @@ def test_pruned_walks_rank_about_as_well(split):
         for prune in (False, True)
     )
     assert pruned.summary("target")["ndcg@10"] > 0.93 * whole.summary("target")["ndcg@10"]
+
+
+def test_pruned_scores_are_those_of_each_user_alone_on_any_number_of_threads(small):
+    model, trainer = fit("fusion", small, epochs=1, cases=300, prune=True, candidates=20)
+    users = torch.arange(trainer.history.n_users)
+    threads = torch.get_num_threads()
+    with torch.no_grad():
+        scorer = model.scorer("target", trainer.history)
+        alone = torch.cat([scorer(user) for user in users[::10].split(1)])
+        torch.set_num_threads(2)
+        together = scorer(users)
+        assert torch.get_num_threads() == 2
+        torch.set_num_threads(threads)
+    assert ((together >= 2).sum(1) == 20).all()
+    assert torch.isclose(together[::10], alone, atol=1e-3).float().mean() > 0.99

@@ -96,6 +96,11 @@ class Signal:
         return [cls(context)] if cls.applies(context) else []
 
 
+def joined(features: Sequence[Tensor]) -> Tensor:
+    """`torch.cat(features, dim=2)`, with each feature in one stretch of memory, which is quicker to write."""
+    return torch.cat([each.permute(2, 0, 1) for each in features]).permute(1, 2, 0)
+
+
 def lift(chances: Tensor, candidates: Candidates) -> Tensor:
     """Turn, in place, the candidates' probabilities into their log lift over a uniform one: `log(n_items p + 0.05)`."""
     return chances.mul_(candidates.n_items).add_(0.05).log_()
@@ -104,4 +109,4 @@ def lift(chances: Tensor, candidates: Candidates) -> Tensor:
 def lifts(masses: Sequence[Mass], candidates: Candidates) -> Tensor:
     """The candidates' `lift` in each mass's shares, as [users, candidates, masses]."""
     shares = [mass.at(candidates).div_(mass.totals().clamp(min=1e-12)[:, None, None]) for mass in masses]
-    return lift(torch.cat(shares, dim=2), candidates)
+    return lift(joined(shares), candidates)

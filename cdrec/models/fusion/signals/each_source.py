@@ -61,9 +61,9 @@ class EachSource(Signal):
         weights = queries.weights()
         similar = self.to_users.first_step(by_product(self.history, weights))
         similar = similar.without(queries.node)
-        steps = [each.first_step(similar.rows) for each in self.to_items]
-        activity = np.log1p(np.stack([weights[:, self.columns].sum(axis=1), similar.rows.sum(axis=1)], 1))
-        users = torch.from_numpy(activity).to(self.device, torch.float32)
+        steps = [each.first_step(similar) for each in self.to_items]
+        events = torch.from_numpy(weights[:, self.columns].sum(axis=1)).to(self.device, torch.float32)
+        users = torch.stack([events, similar.totals()], 1).log1p_()
 
         def features(candidates: Candidates) -> list[Tensor]:
             of_items = [] if self.popularity is None else [take(self.popularity, candidates.items)]

@@ -15,7 +15,7 @@ from cdrec.data.queries import Queries
 from cdrec.graph.mass import Candidates, DenseMass, Edges, Mass
 from cdrec.graph.spectrum import leading_modes
 from cdrec.graph.walks import UsersToItems, UserWalk
-from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, lift
+from cdrec.models.fusion.signals.base import Evidence, Signal, SignalContext, joined, lift
 from cdrec.models.layers import take
 from cdrec.nn.linear import linear
 
@@ -28,7 +28,7 @@ _KERNELS = ((12, 3), (48, 8))  # a rank, and the sharpness of the similarity at 
 _WEIGHTS = (0.1, 0.2, 0.2, 0.5, 0.25)  # of the steps and the kernels, in retrieval
 _GROUPS = 512
 _NEAREST_GROUPS = 6
-_ITEMS_A_GROUP = 1000
+_ITEMS_A_GROUP = 400
 type _Reached = tuple[list[Mass], Callable[[Candidates], Tensor]]  # chances, and each walk's share on the candidates
 
 
@@ -113,7 +113,7 @@ class Neighbours(Signal):
             each.shares() for each in (*map(self.to_items.step, steps), *nearby, *map(self.to_items.step, others))
         ]
         chances = [mass.shares(weight) for mass, weight in zip(masses, _WEIGHTS, strict=False)]
-        return chances, lambda candidates: torch.cat([mass.at(candidates) for mass in masses], dim=2)
+        return chances, lambda candidates: joined([mass.at(candidates) for mass in masses])
 
 
 class _Groups:
