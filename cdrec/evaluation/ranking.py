@@ -15,7 +15,7 @@ from cdrec.evaluation.sparse_ranking import UsualOrder
 from cdrec.models.base import DotScorer, Model, PairScorer, Scorer, SparseScorer
 from cdrec.nn.selection import top
 
-_BLOCK = {"cpu": 1 << 22, "cuda": 1 << 27}  # scores held at once
+_BLOCK = {"cpu": 1 << 23, "cuda": 1 << 27}  # scores held at once
 _PROBE_RATIO = 16
 _PROBED_CASES = 128
 _ROUNDING = 1e-4  # of the largest score; a product of another shape can swap scores that are closer
@@ -112,14 +112,13 @@ def _rank(
         for case in range(first, last, size):
             block = slice(case, min(case + size, last))
             rows, items = (
-                torch.from_numpy(x).to(device) for x in (user_index[block] - start, held_out.item[block, None])
+                torch.from_numpy(x).to(device) for x in (user_index[block, None] - start, held_out.item[block, None])
             )
-            case_scores = scores if last - first == len(scores) else scores.index_select(0, rows)
-            own = case_scores.gather(1, items)
-            ranking.full[block] = _full_rank(case_scores, own, items).cpu().numpy()
+            own = scores[rows, items]
+            ranking.full[block] = _full_ranks(scores, rows, items)
             for sampler in negatives:
                 numbers = torch.from_numpy(sampler.draw(held_out.user[block], held_out.item[block])).to(device)
-                ahead = _comes_first(case_scores.gather(1, numbers), numbers, own, items)
+                ahead = _comes_first(scores.take(rows * seen.n_items + numbers), numbers, own, items)
                 ranking.sampled[sampler.count][block] = ahead.sum(1).cpu().numpy() + 1
     return ranking
 
@@ -167,17 +166,18 @@ def _comes_first(rivals: Tensor, numbers: Tensor, own: Tensor, items: Tensor) ->
     return (rivals > own) | ((rivals == own) & (numbers < items))
 
 
-def _full_rank(scores: Tensor, own: Tensor, items: Tensor) -> Tensor:
-    """Each case's rank among all items.
-
-    Comparing into floats is several times faster than summing booleans, so only rows with ties do the latter.
-    """
-    flags = torch.empty_like(scores)
-    ahead = torch.gt(scores, own, out=flags).sum(1).long()
-    tied = (torch.eq(scores, own, out=flags).sum(1) > 1).nonzero()[:, 0]
-    numbers = torch.arange(scores.shape[1], device=scores.device)
-    ahead[tied] = _comes_first(scores[tied], numbers, own[tied], items[tied]).sum(1)
-    return ahead + 1
+def _full_ranks(scores: Tensor, rows: Tensor, items: Tensor) -> list[int]:
+    """Each case's rank in its row of the scores. `rows` and `items` are columns."""
+    if not scores.is_cpu:
+        numbers = torch.arange(scores.shape[1], device=scores.device)
+        return (_comes_first(scores[rows[:, 0]], numbers, scores[rows, items], items).sum(1) + 1).tolist()
+    # One pass over a row, where torch would make several over the block.
+    table = scores.numpy()
+    ranks = []
+    for row, item in zip(rows.flatten().tolist(), items.flatten().tolist(), strict=True):
+        own = table[row, item]
+        ranks.append(int(np.count_nonzero(table[row, :item] >= own) + np.count_nonzero(table[row, item:] > own)) + 1)
+    return ranks
 
 
 def top_items(scores: Tensor, depth: int, numbers: Tensor | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from cdrec.graph import backend
 from cdrec.graph.lookups import hands_over_gradient
 
 _PICKING_COST = 3  # of an edge that is picked out, beside one of a whole sum
+_SCALING_COST = 3  # of a whole sum whose senders are scaled first, beside a bare one
 _MOST_AROUND = 0.6  # of the nodes
 
 
@@ -102,7 +103,7 @@ class Adjacency:
 
         On the CPU it reads only those rows' edges, where they are few.
         """
-        if (picked := self._few_edges_into(rows)) is None:
+        if (picked := self._few_edges_into(rows, 1 if scale is None else _SCALING_COST)) is None:
             return self.sum(x if scale is None else x * scale).index_select(0, rows)
         if scale is not None:
             picked.data *= scale.numpy().take(picked.indices)
@@ -120,7 +121,7 @@ class Adjacency:
         is_near[rows.numpy()] = True
         return torch.from_numpy(np.flatnonzero(is_near)) if is_near.mean() < _MOST_AROUND else None
 
-    def _few_edges_into(self, rows: Tensor) -> sparse.csr_array | None:
+    def _few_edges_into(self, rows: Tensor, whole_cost: float = 1) -> sparse.csr_array | None:
         """The matrix's `rows`, or None where a whole sum is cheaper.
 
         Always None on a GPU, which would have to wait for the rows, and could not replay the step.
@@ -129,7 +130,7 @@ class Adjacency:
             return None
         starts = self._matrix.indptr
         chosen = rows.numpy()
-        are_few = _PICKING_COST * (starts[chosen + 1] - starts[chosen]).sum() < self.n_edges
+        are_few = _PICKING_COST * (starts[chosen + 1] - starts[chosen]).sum() < whole_cost * self.n_edges
         return self._matrix[chosen] if are_few else None
 
     def mean(self, x: Tensor) -> Tensor:

@@ -3,18 +3,19 @@
 import codecs
 import lzma
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import chardet
 import numpy as np
 import pyarrow as pa
+from isal import igzip, isal_zlib
 import pyarrow.compute as pc
 
 from cdrec.data.readers.archives import choose_member, is_workbook, require_sane_size
@@ -28,6 +29,8 @@ _HEAD_BYTES = 1 << 18
 # Tables have too little prose to tell more code pages apart.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"}
+# Arrow has no xz, and ISA-L unpacks gzip in half of its time.
+_OPENERS: dict[str | None, Callable[..., Any]] = {"xz": lzma.open, "gzip": igzip.open}
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _KINDS = {b"PAR1": "parquet", b"ARROW1": "feather", b"PK\x03\x04": "xlsx"}
 _UNSUPPORTED = {
@@ -127,8 +130,8 @@ class RawFile:
         """The unpacked bytes."""
         with self._explained(self.compression), ExitStack() as stack:
             packed = stack.enter_context(self.open() if self._member else pa.OSFile(str(self.on_disk)))
-            if self.compression == "xz":
-                stream = pa.PythonFile(stack.enter_context(lzma.open(packed)), "r")
+            if opener := _OPENERS.get(self.compression):
+                stream = pa.PythonFile(stack.enter_context(opener(packed)), "r")
             else:
                 stream = pa.input_stream(packed, compression=self.compression)
             unpacked = 0
@@ -153,7 +156,7 @@ class RawFile:
             ) from error
         except NotImplementedError as error:
             raise CdrecError(f"{self.path}: {error}. Unpack it first.") from error
-        except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error) as error:
+        except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error, isal_zlib.error) as error:
             if packing is None:
                 raise
             raise CdrecError(
@@ -207,14 +210,20 @@ class RawFile:
             yield chunk.first_line + filled, lines.take(filled)
 
     def chunks(self) -> Iterator[Chunk]:
-        """The text in chunks of whole lines. The next is decompressed while the caller parses this one."""
-        with self.stream() as unpacked, ThreadPoolExecutor(1) as reader:
+        """The text in chunks of whole lines. The next is made while the caller parses this one."""
+        with closing(self._chunks()) as chunks, ThreadPoolExecutor(1) as reader:
+            ahead = reader.submit(next, chunks, None)
+            while chunk := ahead.result():
+                ahead = reader.submit(next, chunks, None)
+                yield chunk
+
+    def _chunks(self) -> Generator[Chunk]:
+        with self.stream() as unpacked:
             stream = pa.transcoding_input_stream(unpacked, self.encoding, "utf-8")
             block = stream.read(CHUNK_BYTES).removeprefix(b"\xef\xbb\xbf")
             rest = b""
             line = 1
             while block or rest:
-                ahead = reader.submit(stream.read, CHUNK_BYTES)
                 data = rest + (block or b"\n")
                 ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
                 if (ends[0] if len(ends) else len(data)) > MAX_LINE_BYTES:
@@ -222,6 +231,6 @@ class RawFile:
                 cut = ends[-1] + 1 if len(ends) else 0
                 if cut:
                     yield Chunk(data[:cut], ends, line)
-                block = ahead.result()
+                block = stream.read(CHUNK_BYTES)
                 rest = data[cut:]
                 line = line + len(ends)
