@@ -4,27 +4,22 @@ import importlib.util
 import os
 import shutil
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
 import pandas as pd
-from containers import CONTAINERS, random_log
-from timing import TOOLS, peer, run_python, train
-from workloads import REVIEW_WORDS
+from benchmark_commands import commands, million
+from benchmark_reading import containers, reading, scale
+from timing import TOOLS, WORKLOADS, generated_logs, peer, run_python, train
 
 from cdrec.cli.terminal import Command, note, print_table
 from cdrec.data.dataset import Dataset
 from cdrec.data.manifest import MANIFEST
-from cdrec.data.readers.events import ReadSettings, read_events
-from cdrec.data.readers.products import read_metadata
-from cdrec.data.synthetic import World, write_metadata, write_reviews
 from cdrec.runs.recipe import shipped_recipes
 from cdrec.storage import WEIGHTS, read_json, read_table
 
-WORKLOADS = TOOLS / "workloads.py"
 # Seconds of peers that do not install beside cdrec, measured on data of STATED_STEPS steps an epoch, on a machine where
 # an epoch of PyG's LightGCN took STATED_PYG.
 STATED_PYG = 5.9
@@ -64,9 +59,10 @@ PRODUCTS = (
 SEQUENCE_MODELS = {"sasrec": "SASRec", "gru4rec": "GRU4Rec", "srgnn": "SRGNN"} | dict.fromkeys(
     ["pinet", "psjnet", "mifn", "c2dsr", "abxi"], ""
 )
+IN_ORDER = [*SEQUENCE_MODELS, "unisrec"]
 _PAPERS_PGPREC = "--pretrain-loss contrast --hard-prompts 5 --prompt-ranking dot"
 AT_ANY_SIZE = {"fusion": "--cases 1000", "disencdr": "--warm-up 0", "pgprec": _PAPERS_PGPREC} | dict.fromkeys(
-    SEQUENCE_MODELS, "--sampled-softmax 1024"
+    IN_ORDER, "--sampled-softmax 1024"
 )
 # Two need descriptions, and EASE's fitting is quadratic. --only still takes them.
 ON_ANY_DATA = [name for name in shipped_recipes() if name not in ("content", "unisrec", "ease")]
@@ -77,33 +73,20 @@ _TESTED_USERS = 250
 device_option = click.option("--device", default="cpu", show_default=True, help="cpu or cuda.")
 
 
-@click.group(help=__doc__)
+@click.group(help=__doc__, commands=[commands, containers, million, reading, scale])
 @click.pass_context
 def benchmark(context: click.Context) -> None:
     context.obj = Path(context.with_resource(tempfile.TemporaryDirectory()))
 
 
-def generate(scratch: Path, size: str) -> tuple[Path, list[list[str]]]:
+def generate(scratch: Path, size: str, described: bool = False) -> tuple[Path, list[list[str]]]:
     """A dataset, and the table row of the `cdrec prepare` that made it."""
-    source = scratch / "source.parquet"
-    target = scratch / "target.parquet"
     data = scratch / f"generated {size}"
-    run_python(WORKLOADS, "long-tailed", *size.split(","), source, target)
-    done = run_python(
-        "-m",
-        "cdrec",
-        "prepare",
-        "--source",
-        source,
-        "--target",
-        target,
-        "--name",
-        size,
-        "--out",
-        data,
-        "--split",
-        "random",
-    )
+    inputs = generated_logs(scratch, size)
+    if described:
+        run_python(WORKLOADS, "titles", size.split(",")[1], titles := scratch / "titles.parquet")
+        inputs += ["--meta", titles]
+    done = run_python("-m", "cdrec", "prepare", *inputs, "--name", size, "--out", data)
     return data, [["prepare", "", "", f"{done.seconds:.2f}", f"{done.peak_gb:.2f}"]]
 
 
@@ -208,22 +191,23 @@ def sizes(
     if not data and not generated:
         raise click.UsageError("Give --data or --generate.")
     for each in (*data, *generated):
-        folder, rows = (each, []) if isinstance(each, Path) else generate(scratch, str(each))
+        folder, rows = (each, []) if isinstance(each, Path) else generate(scratch, str(each), described=True)
+        chosen = only or (ON_ANY_DATA if isinstance(each, Path) else list(shipped_recipes()))
         copies = sampled(scratch, folder)
         runs = Path(tempfile.mkdtemp(dir=scratch))
-        for model in only or ON_ANY_DATA:
+        for model in chosen:
             options = f"{AT_ANY_SIZE.get(model, '')} --epochs {epochs} --device {device}"
-            metrics, done = train(model, copies[model in SEQUENCE_MODELS], runs / model, options, steps)
+            metrics, done = train(model, copies[model in IN_ORDER], runs / model, options, steps)
             epoch = sum(stage["seconds_per_epoch"] for stage in metrics["stages"].values())
             figures = epoch, 1000 * metrics["test_seconds"] / _TESTED_USERS, *done[1:]
             rows.append([model, *(f"{figure:.2f}" if figure else "" for figure in figures)])
             note(" ".join(map(str, rows[-1])))
             (runs / model / WEIGHTS).unlink()
-        alike = [runs / model for model in only or ON_ANY_DATA if model not in SEQUENCE_MODELS]
-        commands: dict[str, list[object]] = {"start-up": ["--help"]}
+        alike = [runs / model for model in chosen if model not in IN_ORDER]
+        others: dict[str, list[object]] = {"start-up": ["--help"]}
         if len(alike) > 1:
-            commands["compare"] = ["compare", *alike, "--reference", alike[0], "--out", runs / "report"]
-        for name, arguments in commands.items():
+            others["compare"] = ["compare", *alike, "--reference", alike[0], "--out", runs / "report"]
+        for name, arguments in others.items():
             done = run_python("-m", "cdrec", *arguments)
             rows.append([name, "", "", f"{done.seconds:.2f}", f"{done.peak_gb:.2f}"])
         header = ["", "s an epoch of all stages", "ms a test user", "s of the cut command", "peak GB"]
@@ -277,7 +261,7 @@ def lists(
             copies = sampled(scratch, each if isinstance(each, Path) else generate(scratch, str(each))[0])
         for model in lacking:
             options = f"{AT_ANY_SIZE.get(model, '')} --epochs 1 --valid-users 50 --device {device}"
-            train(model, copies[model in SEQUENCE_MODELS], runs[model], options, 1)
+            train(model, copies[model in IN_ORDER], runs[model], options, 1)
         rows = []
         for (model, run), seconds in zip(
             runs.items(), np.reshape(serving("lists", device, *runs.values()), (len(runs), -1)), strict=True
@@ -289,6 +273,41 @@ def lists(
         print_table(f"Lists on {name}, {device}; single ones in ms at the 95th percentile", header, rows)
 
 
+def to_the_same_score(model: str, theirs: list[float], run: Path) -> dict[str, list[float]]:
+    """A peer's seconds and a run's to the validation score that both reach. `theirs` alternates seconds and scores."""
+    epochs = pd.DataFrame(read_json(run / "history.json")["epochs"])
+    curves = np.reshape(theirs, (-1, 2)), np.stack([epochs["seconds"].cumsum(), epochs["valid"]], axis=1)
+    goal = _NEARLY * min(curve[:, 1].max() for curve in curves)
+    bests = " and ".join(f"{curve[:, 1].max():.4f}" for curve in curves)
+    seconds = [curve[curve[:, 1] >= goal, 0].min() for curve in curves]
+    return {f"{model} to NDCG@10 {goal:.4f}; the bests are {bests}": seconds}
+
+
+@benchmark.command(cls=Command)
+@click.option("--data", type=Path, required=True, help="A dataset prepared with --split next-item.")
+@click.option("--python", type=Path, required=True, help="That of an environment with RecTools; see docs/speed.md.")
+@click.option("--epochs", default=8, show_default=True, help="The most that either trains.")
+@click.pass_obj
+def rectools(scratch: Path, data: Path, python: Path, epochs: int) -> None:
+    """SASRec beside RecTools', to the validation score that both reach."""
+    dataset = Dataset.load(data)
+    events = pd.concat(
+        frame.assign(domain=domain, item=2 * frame["item"] + (domain == "target"))
+        for domain, frame in dataset.events.items()
+    )
+    events[["user", "item", "order", "domain", "split"]].to_csv(file := scratch / "events.csv", index=False)
+    output = run_python("-W", "ignore", TOOLS / "rectools_peer.py", file, epochs, python=python).output
+    curve = list(map(float, output.split()))
+    times: dict[str, list[float]] = {}
+    for name, loss in (("Full softmax", ""), ("256 negatives", "--sampled-softmax 256")):
+        options = f"{loss} --device cpu --epochs {epochs} --valid-users 1000000"
+        metrics, _ = train("sasrec", data, scratch / name, options, None)
+        times[f"{name}, an epoch"] = [curve[-2] / epochs, metrics["seconds_per_epoch"]]
+        times |= to_the_same_score(name, curve, scratch / name)
+    rows = [[name, f"{theirs:.1f}", f"{own:.1f}", f"{theirs / own:.1f}x"] for name, (theirs, own) in times.items()]
+    print_table(f"Beside RecTools on {dataset.name}", ["", "its seconds", "ours", "speed-up"], rows)
+
+
 @benchmark.command(cls=Command)
 @click.option("--data", type=Path, help="A prepared dataset.  [default: generated, of cloth_sport's size]")
 @click.pass_obj
@@ -297,17 +316,10 @@ def implicit(scratch: Path, data: Path | None) -> None:
     if importlib.util.find_spec("implicit") is None:
         raise click.ClickException('The benchmark needs implicit: pip install -e ".[benchmark]"')
     data = data or generate(scratch, "9928,39008,95369")[0]
-    times = {}
+    times: dict[str, list[float]] = {}
     for model in ("ials", "bprmf"):
         train(model, data, scratch / model, "--device cpu --valid-users 1000000", None)
-        epochs = pd.DataFrame(read_json(scratch / model / "history.json")["epochs"])
-        ours = np.stack([epochs["seconds"].cumsum(), epochs["valid"]], axis=1)
-        curves = np.reshape(serving("implicit-training", data, model), (-1, 2)), ours
-        goal = _NEARLY * min(curve[:, 1].max() for curve in curves)
-        bests = " and ".join(f"{curve[:, 1].max():.4f}" for curve in curves)
-        times[f"{model} to NDCG@10 {goal:.4f}; the bests are {bests}"] = [
-            curve[curve[:, 1] >= goal, 0].min() for curve in curves
-        ]
+        times |= to_the_same_score(model, serving("implicit-training", data, model), scratch / model)
     pairs = np.reshape(serving("beside-implicit", scratch / "ials"), (-1, 2)).tolist()
     times |= dict(zip(("All test users", "One known user", "One new user"), pairs, strict=True))
     rows = [
@@ -371,76 +383,6 @@ def sequences(
         rows.append([model, f"{seconds:.1f}", step, *against, f"{finished.peak_gb:.2f}"])
     header = ["model", "s an epoch", "ms a step", "peer", "peer's s", "speed-up", "peak GB"]
     print_table(f"Training on {dataset.name}, {device}, {os.cpu_count()} cores", header, rows)
-
-
-@benchmark.command(cls=Command)
-@click.option("--reviews", default=750_000, show_default=True, help="Rows of the generated review file.")
-@click.pass_obj
-def reading(scratch: Path, reviews: int) -> None:
-    """Gzipped 2014 reviews and metadata, beside the usual Python loops."""
-    world = World(users=reviews // 18, items=reviews // 10)
-    review_file = scratch / "reviews.json.gz"
-    metadata_file = scratch / "meta.json.gz"
-    links = world.links(each=60)
-    write_reviews(world.events()[0], review_file, REVIEW_WORDS)
-    write_metadata(links, metadata_file)
-    wanted = set(links["item"].unique()[::10])
-    rows = []
-    for kind, file, read in (
-        ("reviews", review_file, lambda: read_events(review_file, ReadSettings(), optional=("time", "text"))),
-        ("metadata", metadata_file, lambda: read_metadata(metadata_file, wanted)),
-    ):
-        (theirs,) = peer(kind, file)
-        started = time.perf_counter()
-        read()
-        ours = time.perf_counter() - started
-        rows.append([kind, f"{file.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x"])
-    header = ["file", "gzipped MB", "seconds", "peer's seconds", "speed-up"]
-    print_table("Reading; a tenth of the metadata's items are wanted", header, rows)
-
-
-@benchmark.command(cls=Command)
-@click.option("--rows", "sizes", type=int, multiple=True, default=[100_000, 1_000_000], show_default=True)
-@click.pass_obj
-def containers(scratch: Path, sizes: tuple[int, ...]) -> None:
-    """A log in each container, beside pandas reading it with its ids as categories. Needs openpyxl."""
-    rows = []
-    for name, container in CONTAINERS.items():
-        row = [name]
-        for size in sizes:
-            container.write(random_log(size), file := scratch / f"{size}-{name}")
-            started = time.perf_counter()
-            read_events(file, ReadSettings(), optional=("time",))
-            between = time.perf_counter()
-            container.read_with_pandas(file)[["user", "item"]].astype("str").astype("category")
-            row += [f"{between - started:.2f}", f"{time.perf_counter() - between:.2f}"]
-        rows.append(row)
-    print_table("Seconds to read", ["", *(each for size in sizes for each in (f"{size:,} rows", "pandas"))], rows)
-
-
-@benchmark.command(cls=Command)
-@click.option(
-    "--reviews", type=int, multiple=True, default=[2_000_000, 20_000_000], show_default=True, help="Repeatable."
-)
-@click.pass_obj
-def scale(scratch: Path, reviews: tuple[int, ...]) -> None:
-    """`cdrec prepare` and `audit` on generated review files of growing size."""
-    rows = []
-    for index, count in enumerate(reviews):
-        note(f"Generating about {count:,} reviews")
-        source = scratch / "source.json.gz"
-        target = scratch / "target.json.gz"
-        data = scratch / f"data-{index}"
-        run_python(WORKLOADS, "reviews", count, source, target)
-        os.sync()  # or the disk would still be writing them while they are read
-        prepared = run_python("-m", "cdrec", "prepare", "--source", source, "--target", target, "--out", data)
-        audited = run_python("-m", "cdrec", "audit", data)
-        read = sum(read_json(data / MANIFEST)["rows_read"].values())
-        figures = (prepared.seconds, prepared.seconds / read * 1e6, prepared.peak_gb, audited.seconds, audited.peak_gb)
-        rows.append([read, *(f"{figure:.2f}" for figure in figures)])
-    print_table(
-        "Preparing", ["reviews", "seconds", "s a million", "peak GB", "audit seconds", "audit peak GB"], rows, 0
-    )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from cdrec.errors import CdrecError
 from cdrec.storage import read_json
 
 TOOLS = Path(__file__).parent
+WORKLOADS = TOOLS / "workloads.py"
 
 
 class Finished(NamedTuple):
@@ -39,3 +40,10 @@ def train(model: str, data: Path, out: Path, options: str, steps: int | None) ->
     command = (TOOLS / "capped.py", steps) if steps else ("-m", "cdrec", "train")
     finished = run_python(*command, model, "--data", data, "--out", out, *options.split())
     return read_json(out / "metrics.json"), finished
+
+
+def generated_logs(folder: Path, size: str) -> list[object]:
+    """Write both domains' events, of a size that is given as `USERS,ITEMS,ROWS`. Gives the options to prepare them."""
+    source, target = (folder / f"{domain}.parquet" for domain in ("source", "target"))
+    run_python(WORKLOADS, "long-tailed", *size.split(","), source, target)
+    return ["--source", source, "--target", target]

@@ -13,6 +13,8 @@ from cdrec.data.synthetic import World, write_reviews
 
 REVIEW_WORDS = 50
 _ROWS_A_USER = 24
+_TITLE_WORDS = 8
+_VOCABULARY = 20_000
 _HEAD = 0.0002  # the share of the items at which popularity stops rising
 
 
@@ -45,6 +47,16 @@ def long_tailed(sizes: tuple[int, int, int], files: tuple[Path, Path]) -> None:
         user = draw(rng.lognormal(0, 0.7, users))
         item = draw((np.arange(items) + _HEAD * items) ** -0.8)
         pd.DataFrame({"user": user, "item": item + side * items}).to_parquet(path)
+
+
+@workloads.command()
+@click.argument("items", type=int)
+@click.argument("file", type=Path)
+def titles(items: int, file: Path) -> None:
+    """Titles for both domains' items, of made-up words that are as unevenly common as real ones."""
+    words = np.random.default_rng(0).zipf(1.3, (2 * items, _TITLE_WORDS)) % _VOCABULARY
+    texts = [" ".join(f"word{word}" for word in row) for row in words.tolist()]
+    pd.DataFrame({"item": range(2 * items), "title": texts}).to_parquet(file)
 
 
 @workloads.command()

@@ -199,13 +199,19 @@ class Edges:
     def _adjacency(self) -> Adjacency:
         return Adjacency(self._by_receiver, self.device, weighted=True)
 
-    def first_step(self, start: sparse.csr_array) -> SparseMass:
-        """A step from a few nodes, given as users x senders."""
-        start = largest_of_rows(start, REACH) if self.pruned else start
+    def push(self, start: sparse.csr_array) -> SparseMass:
+        """A sparse step, which the CPU takes, from mass that is given as users x senders."""
+        if self.pruned:
+            return SparseMass(sorted_product(largest_of_rows(start, REACH), self.matrix), self.device)
         return SparseMass(narrowed(start) @ self.matrix, self.device)
 
+    def first_step(self, start: sparse.csr_array | Mass) -> Mass:
+        """A step from a few nodes. A GPU takes a whole one, and so does not wait for the CPU."""
+        mass = start if isinstance(start, DenseMass | SparseMass) else SparseMass(start, self.device)
+        return self.push(mass.rows) if isinstance(mass, SparseMass) and self.device.type == "cpu" else self.step(mass)
+
     def step(self, mass: Mass, reach: int = REACH) -> Mass:
-        return self.first_step(mass.largest(reach)) if self.pruned else DenseMass(self._adjacency.sum(mass.dense()))
+        return self.push(mass.largest(reach)) if self.pruned else DenseMass(self._adjacency.sum(mass.dense()))
 
     def arrivals(self, masses: Sequence[Mass], candidates: Candidates) -> Tensor:
         """What a whole step from each of the masses brings to the candidates, as [users, candidates, masses]."""

@@ -15,8 +15,8 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 import chardet
 import numpy as np
 import pyarrow as pa
-from isal import igzip, isal_zlib
 import pyarrow.compute as pc
+from isal import igzip, igzip_lib
 
 from cdrec.data.readers.archives import choose_member, is_workbook, require_sane_size
 from cdrec.errors import CdrecError, NoRowsError
@@ -156,7 +156,7 @@ class RawFile:
             ) from error
         except NotImplementedError as error:
             raise CdrecError(f"{self.path}: {error}. Unpack it first.") from error
-        except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error, isal_zlib.error) as error:
+        except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error, igzip_lib.IsalError) as error:
             if packing is None:
                 raise
             raise CdrecError(
