@@ -1,6 +1,5 @@
 """Cross-entropy over one domain's items."""
 
-import math
 from typing import Any
 
 import torch
@@ -16,17 +15,28 @@ _BLOCK = {"cpu": 1 << 22, "cuda": 1 << 28}  # logits held at once
 def cross_entropies(states: Tensor, output: Output, targets: Tensor, negatives: int | None) -> Tensor:
     """Each row's softmax cross-entropy, over all items or over its target and a sample.
 
-    The sample is `negatives` uniform items that all rows share.
+    All rows share the sample. Half of it is uniform, and half is drawn from the targets: popular items hold most of
+    the softmax, and a uniform sample would rarely have them.
     """
     weight, bias = output
     if negatives is None or negatives >= len(weight):
         return F.cross_entropy(linear(states, weight, bias), targets, reduction="none")
-    drawn = torch.randperm(len(weight), device=weight.device)[:negatives]
+    drawn, expected = _sample(len(weight), targets, negatives)
     own = (states * weight.index_select(0, targets)).sum(1) + (0 if bias is None else bias.index_select(0, targets))
     others = linear(states, weight.index_select(0, drawn), None if bias is None else bias.index_select(0, drawn))
-    others = others + math.log(len(weight) / negatives)  # each stands for this many items
+    others = others - expected.log()
     logits = torch.cat([own[:, None], others.masked_fill_(drawn == targets[:, None], -torch.inf)], dim=1)
     return logits.logsumexp(1) - own
+
+
+def _sample(n_items: int, targets: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The drawn items, and how often each is expected among them."""
+    popular = count // 2
+    uniform = torch.randint(n_items, (count - popular,), device=targets.device)
+    drawn = torch.cat([uniform, targets[torch.randint(len(targets), (popular,), device=targets.device)]])
+    ordered = targets.sort().values
+    as_target = torch.searchsorted(ordered, drawn, right=True) - torch.searchsorted(ordered, drawn)
+    return drawn, len(uniform) / n_items + as_target * (popular / len(targets))
 
 
 def total_cross_entropy(

@@ -1,4 +1,4 @@
-"""The blockwise and the sampled cross-entropy against torch's and a hand-worked case."""
+"""The blockwise and the sampled cross-entropy against torch's."""
 
 import pytest
 import torch
@@ -20,6 +20,10 @@ def test_the_softmax_in_blocks_matches_torchs(monkeypatch, with_bias):
         assert_close(*pair)
 
 
-def test_a_sampled_softmax_never_counts_the_target_as_a_negative():
-    losses = softmax.cross_entropies(torch.zeros(5, 2), (torch.ones(5, 2), torch.zeros(5)), torch.arange(5), 3)
-    assert_close(losses.exp().sort().values, [1 + 2 * 5 / 3] * 3 + [6, 6])
+@pytest.mark.parametrize("negatives", [1, 5])
+def test_a_sampled_softmax_estimates_the_whole_sum_without_bias(negatives):
+    states, weight, bias = torch.randn(4, 2) / 2, torch.randn(6, 2), torch.randn(6) / 2
+    targets = torch.tensor([0, 0, 0, 3])
+    draws = [softmax.cross_entropies(states, (weight, bias), targets, negatives).exp() for _ in range(2000)]
+    whole = F.cross_entropy(F.linear(states, weight, bias), targets, reduction="none").exp()
+    assert torch.stack(draws).mean(0).tolist() == pytest.approx(whole.tolist(), rel=0.05)
