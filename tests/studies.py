@@ -1,14 +1,15 @@
 """Helpers for running studies."""
 
 import json
+import os
 import shutil
 from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import cache
 
 import pytest
 import torch
 from click.testing import CliRunner
+from filelock import FileLock
 from reports import AWKWARD
 
 from cdrec.cli.main import main
@@ -69,14 +70,14 @@ def raw_files(folder):
     shutil.copy(shipped_recipes()["bprmf"], folder / "mine.py")
 
 
-@cache
 def whole_study(base):
-    """The folder of a finished study that has every kind of model, run once for all test modules."""
-    folder = base / "whole-study"
+    """The folder of a finished study that has every kind of model, run once for all test modules and processes."""
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "whole-study"
     folder.mkdir(exist_ok=True)
-    raw_files(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(executors, "local_executor", in_this_process)
-        result = study(write(folder / "study.toml", WHOLE), folder / "out")
-    assert result.exit_code == 0, result.stderr
+    with FileLock(folder / "lock"), pytest.MonkeyPatch.context() as patch:
+        if not (folder / "out" / "report").exists():
+            raw_files(folder)
+            patch.setattr(executors, "local_executor", in_this_process)
+            result = study(write(folder / "study.toml", WHOLE), folder / "out")
+            assert result.exit_code == 0, result.stderr
     return folder / "out"

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from cdrec.storage import digest, file_digest
 
+_INSTALLED = [Path(sysconfig.get_path(place)) for place in ("stdlib", "purelib", "platlib")]
+
 
 def code_digest(recipe: Path) -> str:
     """A digest of the recipe's file, and of the user's own modules that it imports, directly or not."""
@@ -42,8 +44,7 @@ def _own_module(name: str) -> ModuleSpec | None:
     """The module of this name, if it is a Python file of the user's: not cdrec's, and not installed."""
     spec = None if name.partition(".")[0] == "cdrec" else _find_module(name)
     file = Path(spec.origin or "") if spec else Path()
-    installed = [Path(sysconfig.get_path(place)) for place in ("stdlib", "purelib", "platlib")]
-    is_installed = "site-packages" in file.parts or any(map(file.is_relative_to, installed))
+    is_installed = "site-packages" in file.parts or any(map(file.is_relative_to, _INSTALLED))
     return spec if file.suffix == ".py" and not is_installed else None
 
 
