@@ -299,7 +299,7 @@ def rectools(scratch: Path, data: Path, python: Path, epochs: int) -> None:
     output = run_python("-W", "ignore", TOOLS / "rectools_peer.py", file, epochs, python=python).output
     curve = list(map(float, output.split()))
     times: dict[str, list[float]] = {}
-    for name, loss in (("Full softmax", ""), ("256 negatives", "--sampled-softmax 256")):
+    for name, loss in (("Full softmax", ""), ("1,024 negatives", "--sampled-softmax 1024")):
         options = f"{loss} --device cpu --epochs {epochs} --valid-users 1000000"
         metrics, _ = train("sasrec", data, scratch / name, options, None)
         times[f"{name}, an epoch"] = [curve[-2] / epochs, metrics["seconds_per_epoch"]]

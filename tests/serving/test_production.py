@@ -171,7 +171,7 @@ def test_a_very_long_basket(name, run_on_shop):
 def test_streamed_blocks_are_the_whole(run_on_shop, monkeypatch):
     run = run_on_shop("ials")
     whole = run.recommend()
-    monkeypatch.setattr("cdrec.serving.view._MOST_VECTORS", 150)
+    monkeypatch.setattr("cdrec.serving.view._MOST_USERS", 150)
     blocks = list(run.stream())
     assert len(blocks) == 3 and pd.concat(blocks, ignore_index=True)[["user", "item"]].equals(whole[["user", "item"]])
 
