@@ -30,6 +30,7 @@ NOT_RUN = (
     "ln ",
     "ray ",
     "recbole/",
+    "rectools/",
     "python3.12 -m venv",
     "python tools/benchmark.py",
 )
