@@ -19,7 +19,6 @@ from cdrec.graph.mass import REACH, DenseMass, Edges, Mass, SparseMass, as_share
 from cdrec.graph.round_trips import RoundTrip
 
 _SHRINKAGE = 2  # added to an item's degree, so that one coincidence is not taken for a pattern
-_BRIDGES = 128  # the items through which a pruned step between users goes
 Shares = Callable[[Tensor], Tensor]
 
 
@@ -38,8 +37,13 @@ class UserWalk:
         device: torch.device,
         users: np.ndarray | None = None,
         pruned: bool = False,
+        bridges: int = REACH,
     ) -> None:
-        """The source's share is one number, or one for each source. Given `users`, the walk visits only those."""
+        """The source's share is one number, or one for each source. Given `users`, the walk visits only those.
+
+        A pruned step goes through at most so many items as `bridges`.
+        """
+        self._bridges = bridges
         sizes = [*history.source_sizes.values(), history.target.n_items]
         of_items = np.repeat([*np.broadcast_to(shares["source"], len(sizes) - 1), shares["target"]], sizes)
         share = of_items.copy()
@@ -84,7 +88,7 @@ class UserWalk:
         if not self.pruned:
             return DenseMass(self.product(mass.dense()).clamp_(min=0))
         start = SparseMass(mass.largest(REACH // 4), self.device)
-        arrived = self._from_bridges.push(self._to_bridges.push(start.rows).largest(_BRIDGES))
+        arrived = self._from_bridges.push(self._to_bridges.push(start.rows).largest(self._bridges))
         rows = arrived.rows + start.times(self._loops).rows
         rows.data.clip(0, out=rows.data)
         return SparseMass(rows, self.device)

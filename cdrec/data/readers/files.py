@@ -31,6 +31,7 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"}
 # Arrow has no xz, and ISA-L unpacks gzip in half of its time.
 _OPENERS: dict[str | None, Callable[..., Any]] = {"xz": lzma.open, "gzip": igzip.open}
+_DAMAGED: Any = (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error, igzip_lib.IsalError)
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _KINDS = {b"PAR1": "parquet", b"ARROW1": "feather", b"PK\x03\x04": "xlsx"}
 _UNSUPPORTED = {
@@ -156,7 +157,7 @@ class RawFile:
             ) from error
         except NotImplementedError as error:
             raise CdrecError(f"{self.path}: {error}. Unpack it first.") from error
-        except (OSError, EOFError, BadZipFile, lzma.LZMAError, zlib.error, igzip_lib.IsalError) as error:
+        except _DAMAGED as error:
             if packing is None:
                 raise
             raise CdrecError(

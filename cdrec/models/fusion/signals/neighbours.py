@@ -26,6 +26,7 @@ _FEW_USERS = 1 / 3
 _RANKS = (3, 6, 12, 48)
 _KERNELS = ((12, 3), (48, 8))  # a rank, and the sharpness of the similarity at that rank
 _WEIGHTS = (0.1, 0.2, 0.2, 0.5, 0.25)  # of the steps and the kernels, in retrieval
+_BRIDGES = 128
 _GROUPS = 512
 _NEAREST_GROUPS = 6
 _ITEMS_A_GROUP = 400
@@ -151,6 +152,6 @@ def _user_walks(
     """The walks between users with and without the other domain, so that the ranker can ignore it."""
     shares = {"alone": 0.0} | ({"joined": _OTHER_DOMAIN} if len(history.source) else {})
     return {
-        f"{domain}_{name}": UserWalk(history, {domain: 1, other_than(domain): share}, device, users, pruned)
+        f"{domain}_{name}": UserWalk(history, {domain: 1, other_than(domain): share}, device, users, pruned, _BRIDGES)
         for name, share in shares.items()
     }
